@@ -1,0 +1,5 @@
+"""The op table, `Value`, the backward pass, and derivatives of any order."""
+
+from autograd_mini.engine.value import Value
+
+__all__ = ["Value"]

@@ -1,0 +1,133 @@
+"""The math functions. Each gives a Value for Values, a float for numbers, and maps over arrays."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from autograd_mini.engine import arrays, table
+from autograd_mini.engine.ieee import real
+from autograd_mini.engine.op import Op
+from autograd_mini.engine.value import Value, as_float, lift, record
+
+
+def apply(op: Op, *arguments: Any) -> Any:
+    """An operation on anything that a user may hold: Values, real numbers, or arrays of either."""
+    inputs = []
+    for argument in arguments:
+        x = argument if isinstance(argument, Value) else real(argument)
+        if x is None and arrays.is_array(argument):
+            return arrays.broadcast(lambda *elements: apply(op, *elements), arguments)
+        inputs.append(as_float(argument) if x is None else x)
+    if any(isinstance(x, Value) for x in inputs):
+        return record(op, tuple(map(lift, inputs)))
+    return op.value(*inputs)
+
+
+class Function:
+    """An operation as users call it."""
+
+    def __init__(self, op: Op, doc: str) -> None:
+        self.op, self.__name__, self.__doc__ = op, op.name, doc
+
+    def __call__(self, *arguments: Any) -> Any:
+        domain = self.op.domain
+        if domain is not None and len(arguments) != len(domain):
+            raise TypeError(
+                f"{self.__name__} takes {len(domain)} argument(s) but was given {len(arguments)}"
+            )
+        return apply(self.op, *arguments)
+
+    def __repr__(self) -> str:
+        return f"<function {self.__name__}>"
+
+
+exp = Function(table.exp, "eˣ.")
+expm1 = Function(table.expm1, "eˣ − 1, accurate near 0.")
+log = Function(table.log, "The natural logarithm.")
+log2 = Function(table.log2, "The logarithm to base 2.")
+log10 = Function(table.log10, "The logarithm to base 10.")
+log1p = Function(table.log1p, "log(1 + x), accurate near 0.")
+sqrt = Function(table.sqrt, "The square root.")
+sin = Function(table.sin, "The sine of an angle in radians.")
+cos = Function(table.cos, "The cosine of an angle in radians.")
+tan = Function(table.tan, "The tangent of an angle in radians.")
+asin = Function(table.asin, "The inverse sine.")
+acos = Function(table.acos, "The inverse cosine.")
+atan = Function(table.atan, "The inverse tangent.")
+atan2 = Function(table.atan2, "atan2(y, x): the angle of the point (x, y).")
+hypot = Function(table.hypot, "hypot(x, y): √(x² + y²), with slope 0 at the origin.")
+sinh = Function(table.sinh, "The hyperbolic sine.")
+cosh = Function(table.cosh, "The hyperbolic cosine.")
+tanh = Function(table.tanh, "The hyperbolic tangent.")
+erf = Function(table.erf, "The error function.")
+sigmoid = Function(table.sigmoid, "σ(x) = 1 / (1 + e⁻ˣ).")
+softplus = Function(table.softplus, "log(1 + eˣ).")
+relu = Function(table.relu, "max(x, 0), with slope 0 at 0.")
+gelu = Function(table.gelu, "x·Φ(x), where Φ is the standard normal distribution function.")
+step = Function(table.step, "The hard limit: 1 for x > 0, else 0. Its slope is 0 everywhere.")
+detach = Function(table.detach, "x itself, but no gradient flows back through it.")
+maximum = Function(table.maximum, "maximum(a, b): the larger; a tie splits the gradient evenly.")
+minimum = Function(table.minimum, "minimum(a, b): the smaller; a tie splits the gradient evenly.")
+where = Function(table.where, "where(condition, a, b): a or b; the other gets no gradient at all.")
+
+
+def leaky_relu(x: Any, slope: Any = 0.01) -> Any:
+    """x for x > 0, else slope·x."""
+    return apply(table.leaky_relu, x, slope)
+
+
+def clip(x: Any, lo: Any, hi: Any) -> Any:
+    """minimum(maximum(x, lo), hi). A bound of None is no bound."""
+    above = x if lo is None else maximum(x, lo)
+    return above if hi is None else minimum(above, hi)
+
+
+def sum(xs: Iterable[Any]) -> Any:
+    """The sum of all the elements, as one node."""
+    return table.total(*_elements(xs, "sum", may_be_empty=True))
+
+
+def mean(xs: Iterable[Any]) -> Any:
+    """The mean of all the elements."""
+    elements = _elements(xs, "mean")
+    return table.total(*elements) / len(elements)
+
+
+def dot(ws: Iterable[Any], xs: Iterable[Any]) -> Any:
+    """Σ wᵢxᵢ, as one node."""
+    left, right = (_vector(vector, "dot", may_be_empty=True) for vector in (ws, xs))
+    if len(left) != len(right):
+        raise ValueError(f"dot takes vectors of one length but got {len(left)} and {len(right)}")
+    return table.dot(*left, *right)
+
+
+def logsumexp(xs: Iterable[Any]) -> Any:
+    """log Σ exp(xᵢ) without overflow, as one node."""
+    return table.logsumexp(*_elements(xs, "logsumexp"))
+
+
+def softmax(xs: Iterable[Any]) -> Any:
+    """exp(xᵢ) / Σ exp(xⱼ) for each i: an array for an array, else a list."""
+    shares = table.logsumexp.partials(*_vector(xs, "softmax"), None)
+    # The slope of a share near 1 cancels to nothing; that of "1 minus the rest" does not.
+    rest = table.total(*[table.pick(share > 0.75, 0.0, share) for share in shares])
+    shares = [table.pick(share > 0.75, 1.0 - rest, share) for share in shares]
+    return arrays.assemble((len(shares),), shares) if hasattr(xs, "__array__") else shares
+
+
+def _elements(xs: Any, name: str, *, may_be_empty: bool = False, flat: bool = True) -> list[Any]:
+    if not isinstance(xs, Iterable):
+        raise TypeError(f"{name} takes a list or an array, as in ag.{name}([a, b]), not {xs!r}")
+    items = xs if hasattr(xs, "__array__") else list(xs)
+    if isinstance(items, list) and all(isinstance(x, Value | float | int) for x in items):
+        elements = [x if isinstance(x, Value) else as_float(x) for x in items]
+    else:
+        shape, elements = arrays.flatten(items)
+        if not flat and len(shape) > 1:
+            raise ValueError(f"{name} takes a vector, not shape {shape}; pass one row at a time")
+    if not elements and not may_be_empty:
+        raise ValueError(f"{name} needs at least one number but was given none")
+    return elements
+
+
+def _vector(xs: Any, name: str, *, may_be_empty: bool = False) -> list[Any]:
+    return _elements(xs, name, may_be_empty=may_be_empty, flat=False)

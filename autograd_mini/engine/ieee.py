@@ -1,0 +1,75 @@
+"""Floats that follow IEEE 754, where Python's own raise an error or turn complex."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from math import inf, nan
+from numbers import Real
+from typing import Any
+
+
+def real(number: Any) -> float | None:
+    """The float64 nearest to any real number, or None if this is not one."""
+    if isinstance(number, (float, int, Real, Decimal)):
+        try:
+            return float(number)
+        except OverflowError:
+            return inf if number > 0 else -inf
+    if getattr(number, "ndim", None) == 0 and number.dtype.kind in "biufO":
+        return real(number.item())
+    return None
+
+
+def _total(
+    function: Callable[[float], float], otherwise: Callable[[float], float] = lambda x: nan
+) -> Callable[[float], float]:
+    def everywhere(x: float) -> float:
+        try:
+            return function(x)
+        except (ValueError, OverflowError):
+            return otherwise(x)
+
+    return everywhere
+
+
+def _pole_at(pole: float) -> Callable[[float], float]:
+    return lambda x: -inf if x == pole else nan
+
+
+exp = _total(math.exp, lambda x: inf)
+expm1 = _total(math.expm1, lambda x: inf)
+cosh = _total(math.cosh, lambda x: inf)
+sinh = _total(math.sinh, lambda x: math.copysign(inf, x))
+log, log2, log10 = (_total(f, _pole_at(0)) for f in (math.log, math.log2, math.log10))
+log1p = _total(math.log1p, _pole_at(-1))
+sqrt, sin, cos, tan, asin, acos = map(
+    _total, (math.sqrt, math.sin, math.cos, math.tan, math.asin, math.acos)
+)
+
+
+def divide(a: float, b: float) -> float:
+    return a / b if b else a * math.copysign(inf, b)
+
+
+def power(x: float, y: float) -> float:
+    try:
+        return math.pow(x, y)
+    except (ValueError, OverflowError):
+        if x < 0 and y % 1:
+            return nan
+        return math.copysign(inf, x) if y % 2 == 1 else inf
+
+
+def total(terms: Sequence[float]) -> float:
+    """The sum, rounded once."""
+    try:
+        return math.fsum(terms)
+    except (ValueError, OverflowError):
+        return sum(terms)
+
+
+def dot(ws: Sequence[float], xs: Sequence[float], bias: float = 0.0) -> float:
+    products = map(operator.mul, ws, xs)
+    # A short plain sum is as good to 14 digits, and every neuron pays for this line.
+    return sum(products, bias) if len(ws) < 64 else total([bias, *products])  # type: ignore[no-any-return]

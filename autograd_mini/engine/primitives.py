@@ -1,0 +1,117 @@
+"""`primitive`: an operation of the user's own."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from autograd_mini.engine.functions import Function
+from autograd_mini.engine.ieee import real
+from autograd_mini.engine.op import Op
+from autograd_mini.engine.tracing import TraceError
+from autograd_mini.engine.value import Value
+
+
+def primitive(name: str, value: Callable[..., Any], partials: Callable[..., Any]) -> Function:
+    """A new operation, from `value(*inputs)` and `partials(*inputs, out)`, one for each input.
+
+    Written with operators and `ag` functions, it has derivatives of every order and compiles.
+    If it calls code that takes only floats, it has first derivatives.
+    """
+    if not (isinstance(name, str) and callable(value) and callable(partials)):
+        raise TypeError(
+            "primitive takes a name and two functions, as in "
+            'primitive("cube", value=lambda x: x**3, partials=lambda x, out: (3 * x**2,))'
+        )
+    code = _UserCode(name, value, partials)
+    return Function(_UserOp(name, code.value, code.partials, domain=None), f"{name}, a primitive.")
+
+
+class _UserOp(Op):
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By reference, like a function, if a module holds it: its lambdas would not pickle."""
+        code = self.value.__self__  # type: ignore[attr-defined]
+        for function in (code.user_value, code.user_partials):
+            module = sys.modules.get(getattr(function, "__module__", None) or "")
+            for attribute, held in vars(module).items() if module else ():
+                if isinstance(held, Function) and held.op is self:
+                    return _imported, (function.__module__, attribute)
+        return _UserOp, (self.name, self.value, self.partials, None)
+
+
+def _imported(module: str, attribute: str) -> Op:
+    op: Op = getattr(__import__(module, fromlist=[attribute]), attribute).op
+    return op
+
+
+@dataclass(frozen=True)
+class _UserCode:
+    """The user's two functions, held to the engine's semantics."""
+
+    name: str
+    user_value: Callable[..., Any]
+    user_partials: Callable[..., Any]
+
+    def value(self, *inputs: Any) -> Any:
+        return self._run("value", lambda *xs: [self.user_value(*xs)], inputs)[0]
+
+    def partials(self, *seen: Any) -> list[Any]:
+        partials = self._run("rule", self.user_partials, seen)
+        if len(partials) != len(seen) - 1:
+            raise ValueError(
+                f"the rule of {self.name!r} returned {len(partials)} partial(s) for "
+                f"{len(seen) - 1} input(s); return a tuple with one for each input"
+            )
+        return partials
+
+    def _run(self, part: str, code: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
+        symbolic = any(isinstance(x, Value) for x in arguments)
+        try:
+            results = _with_ieee_semantics(code, arguments)
+        except TraceError as error:
+            raise TraceError(f"in the {part} of {self.name!r}: {error}") from error
+        except (ArithmeticError, ValueError) as error:
+            raise ValueError(
+                f"the {part} of {self.name!r} failed at {tuple(arguments)} ({error}); ag.log, "
+                "ag.exp and NumPy's functions give NaN or inf where those of math raise an error"
+            ) from error
+        except (TypeError, AttributeError) as error:
+            if not symbolic:
+                error.add_note(f"Raised by the {part} of {self.name!r}, which is given floats.")
+                raise
+            raise TypeError(
+                f"the {part} of {self.name!r} works only on floats, so the operation has no "
+                "higher derivatives and cannot be compiled; write it with ag functions or with "
+                "other primitives"
+            ) from error
+        return [self._number(part, result, symbolic) for result in results]
+
+    def _number(self, part: str, result: Any, symbolic: bool) -> Any:
+        if getattr(result, "ndim", None) == 0:
+            result = result.item()
+        if isinstance(result, Value) and symbolic:
+            return result
+        if (number := real(result)) is None:
+            raise TypeError(
+                f"the {part} of {self.name!r} returned {result!r} where a real number belongs; "
+                "if it uses a Value, pass that Value as an input"
+            )
+        return number
+
+
+def _with_ieee_semantics(code: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
+    def run(arguments: Iterable[Any]) -> list[Any]:
+        results = code(*arguments)
+        is_many = isinstance(results, Iterable) and getattr(results, "ndim", 1)
+        return list(results) if is_many else [results]
+
+    try:
+        results = run(arguments)
+        if not any(isinstance(result, complex) for result in results):
+            return results
+    except (ArithmeticError, TypeError):  # A TypeError may come of a complex intermediate.
+        pass
+    import numpy as np
+
+    with np.errstate(all="ignore"):
+        return run(np.float64(x) if isinstance(x, float) else x for x in arguments)

@@ -1,0 +1,95 @@
+"""Many derivatives at once, forward or backward, as floats or as a graph of their own."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
+from typing import Any
+
+from autograd_mini.engine import table
+from autograd_mini.engine.backward import topological_order
+from autograd_mini.engine.value import Value, node
+
+# (from, to, local derivative, whether the branch is taken)
+Link = tuple[Value, Value, Any, Any]
+# For each seed that reaches a node: (the derivative, whether a taken branch carries it)
+Arrivals = dict[int, tuple[Any, Any]]
+
+
+def local_derivatives(result: Value, *, symbolic: bool = False) -> Iterator[tuple[Value, Any, Any]]:
+    """(input, ∂result/∂input, taken) for each input, as the computation was recorded."""
+    op = result._operation
+    arguments: Sequence[Any] = result._seen
+    if symbolic:
+        arguments = list(map(_as_recorded, (*result._inputs, result), result._seen))
+    taken = op.taken(*arguments) if op.taken else repeat(True)
+    return zip(result._inputs, op.partials(*arguments), taken, strict=False)
+
+
+def derivatives(
+    outputs: Sequence[Value],
+    inputs: Sequence[Value],
+    *,
+    symbolic: bool,
+    forward: bool | None = None,
+) -> list[dict[int, Any]]:
+    """For each output, {position of an input: ∂output/∂input}; what is absent is 0.
+
+    The sweep starts from whichever side has fewer nodes, unless `forward` says.
+    """
+    if forward is None:
+        forward = len(inputs) < len(outputs)
+    links = _links(outputs, inputs, symbolic)
+    if forward:
+        arrived = _spread(inputs, links)
+        return [{j: d for j, (d, _) in arrived.get(output, {}).items()} for output in outputs]
+    arrived = _spread(outputs, ((to, source, *rest) for source, to, *rest in reversed(links)))
+    rows: list[dict[int, Any]] = [{} for _ in outputs]
+    for j, x in enumerate(inputs):
+        for i, (derivative, _) in arrived.get(x, {}).items():
+            rows[i][j] = derivative
+    return rows
+
+
+def _links(outputs: Sequence[Value], inputs: Sequence[Value], symbolic: bool) -> list[Link]:
+    """The edges that lie between the inputs and the outputs, in the order of computation."""
+    oldest = min((x._serial for x in inputs), default=0)
+    starts = set(inputs)
+    active = set(inputs)
+    links = []
+    for result in topological_order(outputs, lambda node: node._serial > oldest):
+        if result not in starts and not active.isdisjoint(result._inputs):
+            # Reversed, so that a backward sweep adds up in the same order as backward().
+            for source, partial, taken in reversed([*local_derivatives(result, symbolic=symbolic)]):
+                if taken is not False and source in active:
+                    active.add(result)
+                    links.append((source, result, partial, taken))
+    return links
+
+
+def _spread(seeds: Sequence[Value], links: Iterable[Any]) -> dict[Value, Arrivals]:
+    """The chain rule: multiply along each link, and add where links meet."""
+    arrived: dict[Value, Arrivals] = {}
+    for position, seed in enumerate(seeds):
+        arrived.setdefault(seed, {})[position] = 1.0, True
+    for start, end, partial, taken in links:
+        if start not in arrived:
+            continue
+        totals = arrived.setdefault(end, {})
+        is_one = type(partial) is float and partial == 1
+        for position, (amount, live) in arrived[start].items():
+            if not is_one:
+                amount = partial if type(amount) is float and amount == 1 else amount * partial
+            live = live & taken
+            if live is not True and not (is_one and taken is True):
+                amount = table.where(live, amount, 0.0)  # In a trace, the branch is not yet known.
+            if position in totals:
+                earlier, was_live = totals[position]
+                amount, live = earlier + amount, was_live | live
+            totals[position] = amount, live
+    return arrived
+
+
+def _as_recorded(value: Value, seen: float) -> Value | float:
+    if value._operation is table.constant:
+        return seen
+    # If .data has been written since, stand in for it with the number that was used.
+    return value if value._data is seen else node(table.identity, (value,), (seen, seen))

@@ -1,0 +1,88 @@
+"""The losses: how one row's outputs are scored, and how the scores of a batch are combined."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from autograd_mini.engine import Value, table
+from autograd_mini.engine.value import lift
+
+
+@dataclass(frozen=True)
+class Loss:
+    name: str
+    score: Callable[[Any, Any], Any]
+    """Of one output and its target if `per_output`; else of a row's outputs and targets."""
+    per_output: bool
+    average: bool
+    targets: Literal["real", "probability", "sign", "class", "any"] = "real"
+
+    def of_row(self, outputs: Sequence[Value], targets: Sequence[Any]) -> Value:
+        if not self.per_output:
+            return lift(self.score(outputs, targets))
+        scores = list(map(self.score, outputs, targets))
+        return lift(scores[0] if len(scores) == 1 else table.total(*scores))
+
+    def terms_per_row(self, outputs: int) -> int:
+        """What each row adds to the count that the total is divided by; 0 for a plain sum."""
+        return 0 if not self.average else outputs if self.per_output else 1
+
+    def divisor(self, rows: int, outputs: int) -> int:
+        return max(1, rows * self.terms_per_row(outputs))
+
+
+def _squared_error(output: Value, target: Any) -> Value:
+    error = output - target
+    return error * error
+
+
+def _absolute_error(output: Value, target: Any) -> Value:
+    return abs(output - target)
+
+
+def _binary_cross_entropy(logit: Value, target: Any) -> Any:
+    return target * (-logit).softplus() + (1 - target) * logit.softplus()
+
+
+def _hinge(output: Value, target: Any) -> Any:
+    return (1 - target * output).relu()
+
+
+def _cross_entropy(logits: Sequence[Value], shares: Sequence[Any]) -> Any:
+    return table.logsumexp(*logits) - table.dot(*logits, *shares)
+
+
+LOSSES = {
+    loss.name: loss
+    for loss in (
+        Loss("sse", _squared_error, per_output=True, average=False),
+        Loss("sae", _absolute_error, per_output=True, average=False),
+        Loss("mse", _squared_error, per_output=True, average=True),
+        Loss("bce", _binary_cross_entropy, per_output=True, average=True, targets="probability"),
+        Loss("hinge", _hinge, per_output=True, average=True, targets="sign"),
+        Loss("cross_entropy", _cross_entropy, per_output=False, average=True, targets="class"),
+    )
+}
+
+
+def loss_for(loss: str | Callable[[Any, Any], Any]) -> Loss:
+    """A loss by its name, or from a user's function of one row's (output, target)."""
+    if isinstance(loss, str) and loss in LOSSES:
+        return LOSSES[loss]
+    if not callable(loss):
+        raise ValueError(
+            f"unknown loss {loss!r}; choose from {', '.join(LOSSES)}, "
+            "or pass a function of one row's (output, target)"
+        )
+
+    def score(outputs: Sequence[Value], targets: Sequence[Any]) -> Value:
+        result = loss(*(row[0] if len(row) == 1 else list(row) for row in (outputs, targets)))
+        if not isinstance(result, Value | int | float):
+            raise TypeError(
+                f"the loss must return one Value for a row but returned a {type(result).__name__}; "
+                "add up its parts with ag.sum"
+            )
+        return lift(result)
+
+    name = getattr(loss, "__name__", "custom")
+    return Loss(name, score, per_output=False, average=True, targets="any")

@@ -1,0 +1,101 @@
+"""`Module`: anything that has parameters."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from math import isfinite
+from typing import Any
+
+from autograd_mini.engine import Value, arrays, table
+
+_write_data = vars(Value)["_data"].__set__
+
+
+class Module:
+    """Subclass this and define `__call__`; parameters are found among the attributes."""
+
+    def __call__(self, x: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define __call__(self, x)")
+
+    def parameters(self) -> list[Value]:
+        """Each leaf Value held by the module, directly or in its lists, dicts and modules."""
+        found: list[Value] = []
+        for _, held in _holdings(vars(self)):
+            found += held.parameters() if isinstance(held, Module) else [held]
+        return list(dict.fromkeys(found))
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters():
+            parameter.grad = 0.0
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of every parameter's number, by name, in floats and NumPy arrays."""
+        state = {}
+        for name, held in self._state().items():
+            shape, values = arrays.flatten(held)
+            state[name] = arrays.assemble(shape, [value.data for value in values])
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Set the parameters from a `state_dict()`. If anything does not fit, none changes."""
+        own = self._state()
+        if set(state) != set(own):
+            missing, extra = sorted(set(own) - set(state)), sorted(set(state) - set(own))
+            raise ValueError(
+                f"the state is that of another kind of model: it lacks {missing} and has "
+                f"{extra} besides; build the model as it was built when the state was taken"
+            )
+        parameters, numbers = [], []
+        for name, held in own.items():
+            shape, values = arrays.flatten(held)
+            try:
+                given_shape, given = arrays.flatten(state[name])
+            except (TypeError, ValueError) as error:
+                raise ValueError(f"{name!r} in the state: {error}") from error
+            if given_shape != shape:
+                raise ValueError(f"{name!r} has shape {given_shape} but the model needs {shape}")
+            if not all(isinstance(x, float) and isfinite(x) for x in given):
+                raise ValueError(f"{name!r} in the state must hold finite numbers only")
+            parameters += values
+            numbers += given
+        assign(parameters, numbers)
+
+    def _state(self) -> dict[str, Any]:
+        """The Values behind `state_dict()`: all of `parameters()`, even where that is overridden."""
+        unnamed = dict.fromkeys(self.parameters())
+        state = {}
+        for name, part in self._names().items():
+            if named := [value for value in arrays.flatten(part)[1] if value in unnamed]:
+                state[name] = part
+                for value in named:
+                    unnamed.pop(value, None)
+        return state | ({"parameters": list(unnamed)} if unnamed else {})
+
+    def _names(self) -> dict[str, Any]:
+        names = {}
+        for path, held in _holdings(vars(self)):
+            if isinstance(held, Module):
+                names |= {f"{path}.{name}": part for name, part in held._names().items()}
+            else:
+                names[path] = held
+        return names
+
+
+def assign(parameters: Iterable[Value], numbers: Iterable[float], *also: Iterable[None]) -> None:
+    """Write all the numbers, and run `also`, as one act that Ctrl-C cannot cut in two.
+
+    Python handles signals between bytecodes, and this loop runs none.
+    """
+    deque(chain(map(_write_data, parameters, numbers), *also), maxlen=0)
+
+
+def _holdings(attributes: Mapping[Any, Any]) -> Iterator[tuple[str, Value | Module]]:
+    for name, held in attributes.items():
+        if isinstance(held, Module):
+            yield str(name), held
+        elif isinstance(held, Value):
+            if not held.inputs and held._operation is not table.constant:
+                yield str(name), held
+        elif isinstance(held, dict | list | tuple) or getattr(held, "dtype", None) == "O":
+            items = held if isinstance(held, dict) else dict(enumerate(held))
+            yield from ((f"{name}.{path}", inner) for path, inner in _holdings(items))

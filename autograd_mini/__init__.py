@@ -1,0 +1,51 @@
+"""Scalar automatic differentiation: record with `Value`, differentiate, draw, check, compile."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from autograd_mini import nn
+from autograd_mini.engine import Value
+from autograd_mini.engine.diagnosis import why_nan
+from autograd_mini.engine.functions import (
+    acos, asin, atan, atan2, clip, cos, cosh, detach, dot, erf, exp, expm1, gelu, hypot,
+    leaky_relu, log, log1p, log2, log10, logsumexp, maximum, mean, minimum, relu, sigmoid, sin,
+    sinh, softmax, softplus, sqrt, step, sum, tan, tanh, where,
+)  # fmt: skip
+from autograd_mini.engine.primitives import primitive
+from autograd_mini.engine.tracing import TraceError
+from autograd_mini.engine.transforms import grad, hessian, jacobian, value_and_grad
+from autograd_mini.nn import DivergenceError
+from autograd_mini.nn.storage import load, save
+from autograd_mini.training.history import History
+
+if TYPE_CHECKING:
+    from autograd_mini import check, viz
+    from autograd_mini.jit.compiled import compile
+    from autograd_mini.training.fitting import fit
+    from autograd_mini.training.predicting import predict
+
+__version__ = "0.1.0"
+__all__ = [
+    "DivergenceError", "History", "TraceError", "Value", "acos", "asin", "atan", "atan2", "check",
+    "clip", "compile", "cos", "cosh", "detach", "dot", "erf", "exp", "expm1", "fit", "gelu", "grad",
+    "hessian", "hypot", "jacobian", "leaky_relu", "load", "log", "log1p", "log2", "log10",
+    "logsumexp", "maximum", "mean", "minimum", "nn", "predict", "primitive", "relu", "save",
+    "sigmoid", "sin", "sinh", "softmax", "softplus", "sqrt", "step", "sum", "tan", "tanh",
+    "value_and_grad", "viz", "where", "why_nan",
+]  # fmt: skip
+
+# These need third-party packages, so they load at first use.
+_HOMES = {"compile": "jit.compiled", "fit": "training.fitting", "predict": "training.predicting"}
+
+if not TYPE_CHECKING:  # Or a type checker would accept any name.
+
+    def __getattr__(name: str) -> Any:
+        if name in ("check", "viz"):
+            return import_module(f"{__name__}.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

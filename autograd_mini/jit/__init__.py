@@ -1,0 +1,1 @@
+"""Trace, simplify, lower to LLVM, call. Nothing here knows a derivative rule."""

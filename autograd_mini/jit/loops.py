@@ -1,0 +1,221 @@
+"""The native loops over a data set: training and prediction."""
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from autograd_mini.jit import lower, machine
+from autograd_mini.jit.graph import Graph
+from autograd_mini.jit.ir import FLOAT, INT, POINTER, Function, Module, Reg, Variable
+from autograd_mini.jit.stages import Block, Score, Stage, Tile, Workspace
+
+RUNNING, FINISHED, NOT_FINITE = range(3)
+MAX_SETTINGS = 8
+_CACHED_KERNELS = 64
+
+
+@dataclass(frozen=True)
+class Network:
+    inputs: Block
+    stages: tuple[Stage, ...]
+    outputs: Block
+    weights: int
+
+
+@dataclass(frozen=True)
+class Update:
+    """An optimiser's step over all the weights."""
+
+    rates: Graph
+    """(step number, *settings) -> what all weights share."""
+    rule: Graph
+    """(*rates, 1 / divisor, gradient, w, *memory, *flags) -> (w, *memory)."""
+    remembers: int
+    flags: int
+
+
+class State(ctypes.Structure):
+    """Where a loop is. It can stop after any tile, and go on from there."""
+
+    _fields_ = (
+        *[(name, ctypes.c_void_p) for name in ("memory", "xs", "ys", "order", "results")],
+        *[(name, ctypes.c_int64) for name in (
+            "rows", "batch_size", "order_stride", "epochs", "learning", "terms_per_row",
+            "budget", "status", "epoch", "batch_start", "position", "steps", "bank",
+        )],
+        *[(name, ctypes.c_double) for name in ("tol", "batch_total", "epoch_total")],
+        ("settings", ctypes.c_double * MAX_SETTINGS),
+    )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Compiled code, which every model of one shape shares, and the memory that it needs.
+
+    That memory starts with columns of `stride` floats: the gradient, the flags, and two banks of
+    (weights, *optimiser's memory). A step writes the idle bank, and only a finite one is adopted.
+    """
+
+    run: Callable[[Any], None]
+    workspace: Workspace
+    stride: int
+
+    def allocate(self) -> Any:
+        spare = np.ones(self.workspace.size + 8)  # Ones, for the feature that stands for the bias.
+        start = -spare.ctypes.data % 64 // 8
+        return spare[start : start + self.workspace.size]
+
+
+def trainer(network: Network, score: Score, update: Update, batch_size: int) -> Kernel:
+    target = machine.host()
+    return _trainer(network, score, update, target, is_narrow=batch_size <= target.lanes)
+
+
+def predictor(network: Network) -> Kernel:
+    return _predictor(network, machine.host())
+
+
+class _Loop:
+    """A function of one State, whose fields it keeps in registers while it runs."""
+
+    def __init__(self, network: Network, columns: int, lanes: int, is_narrow: bool) -> None:
+        self.network = network
+        self.function = function = Function(Module(), "main", [POINTER])
+        self.stride = network.weights + -network.weights % 8
+        panel_rows = lanes if is_narrow else 2 * lanes
+        self.tile_rows = panel_rows if is_narrow else _tile_rows(network)
+        self.workspace = Workspace(lanes, panel_rows, self.tile_rows // panel_rows)
+        self.workspace.reserve("columns", columns * self.stride)
+        kinds = {ctypes.c_void_p: POINTER, ctypes.c_int64: INT, ctypes.c_double: FLOAT}
+        self.fields = {
+            name: Variable(self.address(name).load(kind=kinds[kind]))
+            for name, kind in State._fields_  # type: ignore[misc]
+            if kind in kinds
+        }
+        self.written: dict[str, None] = {}
+        self.lanes, self.zero = lanes, function.constant(0.0, lanes)
+
+    def address(self, name: str) -> Reg:
+        return self.function.arguments[0].at(getattr(State, name).offset // 8)
+
+    def __getitem__(self, name: str) -> Reg:
+        return self.fields[name].get()
+
+    def set(self, **values: Any) -> None:
+        for name, value in values.items():
+            self.fields[name].set(value)
+            self.written[name] = None
+
+    def column(self, index: Reg | int) -> Reg:
+        return self["memory"].at(index * self.stride)
+
+    def may_go_on(self) -> Reg:
+        self.set(budget=self["budget"] - 1)
+        return self["status"].equals(RUNNING) & (self["budget"] > 0)
+
+    def forward(self, end: Reg, weights: Reg, order: Reg, learning: bool) -> Tile:
+        rows = (end - self["position"]).at_most(self.tile_rows)
+        panels = (rows + (self.workspace.panel_rows - 1)) // self.workspace.panel_rows
+        tile = Tile(self.function, self.workspace, self["memory"], weights, self.column(0), rows, panels)
+        tile.gather(self.network.inputs, self["xs"], order)
+        for stage in self.network.stages:
+            stage.forward(tile, learning)
+        return tile
+
+    def finish(self, target: machine.Target) -> Kernel:
+        for name in self.written:
+            self.address(name).store(self[name])
+        run = machine.Code(self.function.module, target).function("main", ctypes.POINTER(State))
+        return Kernel(run, self.workspace, self.stride)
+
+
+def _tile_rows(network: Network) -> int:
+    return 128
+
+
+@lru_cache(_CACHED_KERNELS)
+def _trainer(
+    network: Network, score: Score, update: Update, target: machine.Target, is_narrow: bool
+) -> Kernel:
+    bank_size, first_bank = 1 + update.remembers, 1 + update.flags
+    loop = _Loop(network, first_bank + 2 * bank_size, target.lanes, is_narrow)
+    function = loop.function
+
+    def divisor(rows: Reg) -> Reg:
+        return (rows * loop["terms_per_row"]).at_least(1).convert("sitofp", FLOAT)
+
+    with function.repeat(loop.may_go_on):
+        is_learning = loop["learning"].differs(0)
+        end = (loop["batch_start"] + loop["batch_size"]).at_most(loop["rows"])
+        order = loop["order"].at(loop["epoch"] * loop["order_stride"] + loop["position"])
+        bank = loop.column(first_bank + loop["bank"] * bank_size)
+        tile = loop.forward(end, bank, order, learning=True)
+        tile.gather(score.targets, loop["ys"], order)
+        loop.set(batch_total=loop["batch_total"] + score.total(tile))
+        with function.when(is_learning):
+            for stage in reversed(network.stages):
+                stage.backward(tile)
+        loop.set(position=loop["position"] + tile.rows)
+
+        with function.when(loop["position"].equals(end) & is_learning):
+            idle = loop.column(first_bank + (1 - loop["bank"]) * bank_size)
+            probe = _update(loop, update, bank, idle, 1.0 / divisor(end - loop["batch_start"]))
+            is_finite = (probe + loop["batch_total"] * 0.0).equals(0.0)
+            with function.when(is_finite):  # A branch, so that the next step need not wait for it.
+                loop.set(bank=1 - loop["bank"], steps=loop["steps"] + 1)
+            with function.when(~is_finite):
+                loop.set(status=NOT_FINITE)
+
+        with function.when(loop["position"].equals(end) & loop["status"].equals(RUNNING)):
+            total = loop["epoch_total"] + loop["batch_total"]
+            loop.set(epoch_total=total, batch_total=0.0, batch_start=end)
+            with function.when(end.equals(loop["rows"])):
+                loss = total / divisor(loop["rows"])
+                loop["results"].at(loop["epoch"]).store(loss)
+                loop.set(epoch=loop["epoch"] + 1, epoch_total=0.0, batch_start=0, position=0)
+                with function.when(loop["epoch"].equals(loop["epochs"]) | (loss <= loop["tol"])):
+                    loop.set(status=FINISHED)
+    return loop.finish(target)
+
+
+def _update(loop: _Loop, update: Update, bank: Reg, idle: Reg, scale: Reg) -> Reg:
+    """Write the next weights to the idle bank; return 0 if all are finite, else NaN."""
+    function, lanes, stride = loop.function, loop.lanes, loop.stride
+    step = (loop["steps"] + 1).convert("sitofp", FLOAT)
+    settings = [loop.address("settings").at(i).load() for i in range(MAX_SETTINGS)]
+    rates = lower.inline(function, update.rates, [step, *settings])
+    shared = [function.as_reg(rate, FLOAT, lanes) for rate in (*rates, scale)]
+    probe = Variable(loop.zero.convert("bitcast", INT))
+    with function.loop(loop.network.weights, lanes) as i:
+        gradient = loop.column(0).at(i)
+        columns = [bank.at(i + n * stride) for n in range(1 + update.remembers)]
+        columns += [loop.column(1 + n).at(i) for n in range(update.flags)]
+        inputs = [*shared, *[column.load(lanes) for column in (gradient, *columns)]]
+        gradient.store(loop.zero)
+        for n, result in enumerate(lower.inline(function, update.rule, inputs)):
+            idle.at(i + n * stride).store(result)
+            probe.set(probe.get() | (result - result).convert("bitcast", INT))
+    return probe.get().convert("bitcast", FLOAT).folded()
+
+
+@lru_cache(_CACHED_KERNELS)
+def _predictor(network: Network, target: machine.Target) -> Kernel:
+    """Its only column is the weights. `results` needs room for a whole last panel."""
+    loop = _Loop(network, 1, target.lanes, is_narrow=False)
+    function, width = loop.function, network.outputs.width
+    with function.repeat(loop.may_go_on):
+        order = loop["order"].at(loop["position"])
+        tile = loop.forward(loop["rows"], loop.column(0), order, learning=False)
+        for first, [outputs] in tile.vectors(network.outputs):
+            rows = loop["results"].at((loop["position"] + first) * width)
+            with function.loop(width) as k:
+                values = outputs.at(k * loop.workspace.panel_rows).load(loop.lanes)
+                lower.Place(0, 0, stride=width).write([rows.at(k)], loop.lanes, values)
+        loop.set(position=loop["position"] + tile.rows)
+        with function.when(loop["position"].equals(loop["rows"])):
+            loop.set(status=FINISHED)
+    return loop.finish(target)

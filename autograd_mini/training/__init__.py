@@ -1,0 +1,1 @@
+"""`fit` and `predict`, eager or compiled."""

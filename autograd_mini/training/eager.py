@@ -1,0 +1,63 @@
+"""Training as one would write it by hand: zero_grad, backward, step."""
+
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from autograd_mini.engine import Value
+from autograd_mini.engine.diagnosis import why_nan
+from autograd_mini.nn import DivergenceError
+from autograd_mini.training.data import Dataset
+from autograd_mini.training.job import Job, is_penalised, penalty
+
+
+class EagerRunner:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    def advance(self, done: int, most: int) -> list[float]:
+        return [self.finish_epoch(done + 1, self.job.orders(1)[0], 0.0)]
+
+    def finish_epoch(self, epoch: int, rows: Any, total: float) -> float:
+        """Train on the epoch's remaining rows; the earlier ones' losses came to `total`."""
+        job = self.job
+        for start in range(0, len(rows), job.batch_size):
+            try:
+                total += self._step(rows[start : start + job.batch_size])
+            except DivergenceError as error:
+                raise DivergenceError(f"training diverged in epoch {epoch}: {error}") from None
+        return total / job.objective.divisor(len(job.data))
+
+    def _step(self, rows: Any) -> float:
+        job, total = self.job, 0.0
+        job.optimizer.zero_grad()
+        for part in job.objective.totals(job.data, rows):
+            total += part.data
+            self._backward(part / job.objective.divisor(len(rows)), total)
+        if job.l2 and (weights := list(filter(is_penalised, job.optimizer.parameters))):
+            self._backward(penalty(job.l2, weights), total)
+        job.optimizer.step()
+        return total
+
+    def _backward(self, loss: Value, total: float) -> None:
+        loss.backward()
+        if not isfinite(total) or not all(isfinite(p.grad) for p in self.job.optimizer.parameters):
+            raise DivergenceError(
+                f"{why_nan(loss) or 'the sum over the batch overflows'}. The model keeps its last "
+                "finite weights; lower the learning rate, or scale the data"
+            )
+
+    def evaluate(self, data: Dataset) -> float:
+        objective = self.job.objective
+        total = sum(part.data for part in objective.totals(data, np.arange(len(data))))
+        return total / objective.divisor(len(data))
+
+    def weights(self) -> list[float]:
+        return [p.data for p in self.job.objective.parameters]
+
+    def publish(self) -> None:
+        """The model is always up to date."""
+
+    def reload(self) -> None:
+        """Nothing is held apart from the model."""

@@ -1,0 +1,157 @@
+"""`fit`: the training loop and its stopping conditions."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from autograd_mini.nn import Adam, Module
+from autograd_mini.nn.arguments import non_negative, whole
+from autograd_mini.nn.module import assign
+from autograd_mini.nn.optimizers import Optimizer
+from autograd_mini.training.data import Dataset
+from autograd_mini.training.eager import EagerRunner
+from autograd_mini.training.history import History
+from autograd_mini.training.job import Job, Runner
+from autograd_mini.training.objective import Objective, objective_for
+from autograd_mini.training.paths import compiles_fit
+
+
+def fit(
+    model: Module,
+    xs: Any,
+    ys: Any,
+    loss: str | Callable[[Any, Any], Any] = "mse",
+    optimizer: Optimizer | None = None,
+    epochs: int = 100,
+    *,
+    batch_size: int | None = None,
+    tol: float | None = None,
+    l2: float = 0.0,
+    validation: tuple[Any, Any] | None = None,
+    patience: int | None = None,
+    seed: int | None = None,
+    callback: Callable[[History], object] | None = None,
+    progress: bool | None = None,
+    compile: bool | None = None,
+) -> History:
+    """Train a model in place: for each batch, zero the gradients, run backward, and step.
+
+    Args:
+        xs, ys: A row of inputs and a target (or a row of them) for each example.
+        loss: "sse", "sae", "mse", "bce", "cross_entropy", "hinge", or f(output, target) of a row.
+        optimizer: SGD or Adam over the model's parameters. By default, Adam with lr=0.01.
+        epochs: The most passes over the data.
+        batch_size: Rows for each step, shuffled every epoch by `seed`. By default, all of them.
+        tol: Stop once an epoch's loss is this or less.
+        l2: Also minimise l2·Σw² over the weights, not the biases.
+        validation: (xs, ys), whose loss is measured after each epoch.
+        patience: Stop after this many epochs without a better validation loss; keep the best.
+        callback: Called with the History after each epoch. Returning True stops training.
+        progress: Whether to show a bar. By default, only on a terminal.
+        compile: Whether to run in machine code. By default, when that pays and is safe.
+    """
+    epochs = whole("epochs", epochs, minimum=0)
+    objective, data = objective_for(model, xs, ys, loss)
+    job = Job(
+        objective,
+        _checked_optimizer(optimizer, objective),
+        data,
+        min(len(data), len(data) if batch_size is None else whole("batch_size", batch_size)),
+        -math.inf if tol is None else non_negative("tol", tol),
+        non_negative("l2", l2),
+        np.random.default_rng(None if seed is None else whole("seed", seed, minimum=0)),
+    )
+    held_out = _checked_validation(validation, objective, data)
+    if patience is not None and held_out is None:
+        raise ValueError("patience watches the validation loss, so pass validation=(xs, ys) too")
+    best = _Best(None if patience is None else whole("patience", patience))
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of the History but is {callback!r}")
+
+    history = History(compiled=compiles_fit(job, epochs, compile))
+    runner: Runner = EagerRunner(job)
+    if history.compiled:
+        from autograd_mini.training.native import NativeRunner
+
+        runner = NativeRunner(job)
+    hidden = None if progress is None else not progress
+    with tqdm(total=epochs, unit="epoch", disable=hidden, leave=False) as bar:
+        try:
+            while history.stopped is None and history.epochs < epochs:
+                most = 1 if callback or held_out else epochs - history.epochs
+                if losses := runner.advance(history.epochs, most):
+                    history.loss += losses
+                    _after_epoch(history, runner, held_out, best, callback)
+                    history.stopped = "tol" if losses[-1] <= job.tol else history.stopped
+                    if not bar.disable:
+                        bar.set_postfix_str(f"loss={losses[-1]:.4g}", refresh=False)
+                        bar.update(len(losses))
+        finally:
+            runner.publish()
+            for parameter in objective.parameters:
+                parameter.grad = 0.0
+    if best.weights is not None:
+        assign(objective.parameters, list(map(float, best.weights)))
+    history.stopped = history.stopped or "epochs"
+    return history
+
+
+class _Best:
+    """The lowest validation loss so far, and its weights."""
+
+    def __init__(self, patience: int | None) -> None:
+        self.patience, self.loss = patience, math.inf
+        self.weights: Any = None
+
+
+def _after_epoch(
+    history: History,
+    runner: Runner,
+    held_out: Dataset | None,
+    best: _Best,
+    callback: Callable[[History], object] | None,
+) -> None:
+    if held_out:
+        history.validation_loss.append(runner.evaluate(held_out))
+    if best.patience:
+        if history.validation_loss[-1] < best.loss:
+            best.loss, best.weights = history.validation_loss[-1], runner.weights()
+            history.best_epoch = history.epochs
+        elif history.epochs - (history.best_epoch or 0) >= best.patience:
+            history.stopped = "patience"
+    if callback:
+        runner.publish()
+        answer = callback(history)
+        runner.reload()
+        if answer is True or answer is np.True_:  # Not any truth: file.write returns a count.
+            history.stopped = history.stopped or "callback"
+
+
+def _checked_optimizer(optimizer: Optimizer | None, objective: Objective) -> Optimizer:
+    if optimizer is None:
+        return Adam(objective.parameters, lr=0.01)
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(
+            f"optimizer must be one such as SGD(model.parameters(), lr=0.1) but is {optimizer!r}"
+        )
+    if not set(objective.parameters).issuperset(optimizer.parameters):
+        raise ValueError(
+            "the optimizer holds parameters that are not this model's; "
+            "make it from this model's parameters()"
+        )
+    optimizer.settings()
+    return optimizer
+
+
+def _checked_validation(validation: Any, objective: Objective, data: Dataset) -> Dataset | None:
+    if validation is None:
+        return None
+    if not isinstance(validation, tuple | list) or len(validation) != 2:
+        raise TypeError("validation must be a pair (xs, ys) of held-out rows")
+    held_out = objective.dataset(*validation, names=("the validation xs", "the validation ys"))
+    if (held_out.xs.shape[1], held_out.ys.shape[1]) != (data.xs.shape[1], data.ys.shape[1]):
+        raise ValueError("the validation rows must have the same columns as the training rows")
+    return held_out

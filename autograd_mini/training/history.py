@@ -1,0 +1,28 @@
+"""What happened during a run of `fit`."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(repr=False)
+class History:
+    loss: list[float] = field(default_factory=list)
+    """For each epoch, the loss over its rows, each measured before its batch's update."""
+    validation_loss: list[float] = field(default_factory=list)
+    """For each epoch, the loss over the validation rows after it."""
+    stopped: Literal["epochs", "tol", "patience", "callback"] | None = None
+    """Why training ended; None while it runs."""
+    best_epoch: int | None = None
+    """With `patience`, the epoch whose weights were kept, counted from 1."""
+    compiled: bool = False
+
+    @property
+    def epochs(self) -> int:
+        return len(self.loss)
+
+    def __repr__(self) -> str:
+        parts = [f"epochs={self.epochs}"]
+        for name, losses in ("loss", self.loss), ("validation_loss", self.validation_loss):
+            parts += [f"{name}=[…, {last:.4g}]" for last in losses[-1:]]
+        parts += [f"best_epoch={self.best_epoch}"] * (self.best_epoch is not None)
+        return f"History({', '.join(parts)}, stopped={self.stopped!r}, compiled={self.compiled})"

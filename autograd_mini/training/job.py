@@ -1,0 +1,56 @@
+"""What a run of `fit` is to do, and what its two runners have in common."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from autograd_mini.engine import Value, table
+from autograd_mini.nn.optimizers import Optimizer
+from autograd_mini.training.data import Dataset
+from autograd_mini.training.objective import Objective
+
+
+@dataclass(frozen=True)
+class Job:
+    objective: Objective
+    optimizer: Optimizer
+    data: Dataset
+    batch_size: int
+    tol: float
+    l2: float
+    shuffler: np.random.Generator
+
+    @property
+    def shuffles(self) -> bool:
+        return self.batch_size < len(self.data)
+
+    def orders(self, epochs: int) -> Any:
+        """The order of the rows in each coming epoch, the same however many are drawn at once."""
+        rows = np.arange(len(self.data), dtype=np.int64)
+        return self.shuffler.permuted(np.tile(rows, (epochs, 1)), axis=1) if self.shuffles else rows[None]
+
+
+def is_penalised(parameter: Value) -> bool:
+    return parameter._operation is not table.bias
+
+
+def penalty(l2: Any, weights: list[Value]) -> Any:
+    return l2 * table.dot(*weights, *weights)
+
+
+class Runner(Protocol):
+    def advance(self, done: int, most: int) -> list[float]:
+        """Train for a moment, through at most `most` epochs; return the finished ones' losses."""
+
+    def evaluate(self, data: Dataset) -> float:
+        """The loss over a data set, at the present weights."""
+
+    def weights(self) -> Any:
+        """A copy of the present weights, in the order of the model's parameters."""
+
+    def publish(self) -> None:
+        """Bring the model and the optimiser up to date."""
+
+    def reload(self) -> None:
+        """Take up whatever the user has changed in the model and the optimiser."""

@@ -79,7 +79,8 @@ def _dot_partials(*terms: Any) -> tuple[Any, ...]:
 def _below_peak(xs: Sequence[Any]) -> tuple[Any, list[Any]]:
     """The largest x, and exp(x - largest) for each x. The shift cancels, so it has no slope."""
     peak = detach(reduce(maximum, xs))
-    return peak, [exp(pick((x == peak) & (abs(peak) == inf), 0.0, x - peak)) for x in xs]
+    shift = pick(abs(peak) == inf, 0.0, peak)
+    return peak, [exp(x - shift) for x in xs]
 
 
 def _logsumexp(*xs: Any) -> Any:

@@ -34,6 +34,9 @@ class Graph:
     steps: tuple[Step, ...]
     outputs: tuple[int, ...]
 
+    def is_short(self) -> bool:
+        return len(self.steps) <= 12 and not any(step[0] in LIBM for step in self.steps)
+
     def inputs_used(self) -> list[int]:
         return [step[1] for step in self.steps if step[0] == "input"]
 

@@ -16,6 +16,7 @@ from autograd_mini.jit.stages import Block, Score, Stage, Tile, Workspace
 RUNNING, FINISHED, NOT_FINITE = range(3)
 MAX_SETTINGS = 8
 _CACHED_KERNELS = 64
+_TILE_ROWS = 192
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,17 @@ class Update:
 
 
 class State(ctypes.Structure):
-    """Where a loop is. It can stop after any tile, and go on from there."""
+    """Where a loop is. It can stop after any tile, and go on from there.
+
+    With `keeps_panels`, the panels have room for all the rows, so only the first epoch fills them.
+    """
 
     _fields_ = (
-        *[(name, ctypes.c_void_p) for name in ("memory", "xs", "ys", "order", "results")],
+        *[(name, ctypes.c_void_p) for name in ("memory", "xs", "ys", "order", "results", "x_panels", "y_panels")],
         *[(name, ctypes.c_int64) for name in (
             "rows", "batch_size", "order_stride", "epochs", "learning", "terms_per_row",
             "budget", "status", "epoch", "batch_start", "position", "steps", "bank",
+            "keeps_panels", "has_panels",
         )],
         *[(name, ctypes.c_double) for name in ("tol", "batch_total", "epoch_total")],
         ("settings", ctypes.c_double * MAX_SETTINGS),
@@ -65,9 +70,18 @@ class Kernel:
     stride: int
 
     def allocate(self) -> Any:
-        spare = np.ones(self.workspace.size + 8)  # Ones, for the feature that stands for the bias.
-        start = -spare.ctypes.data % 64 // 8
-        return spare[start : start + self.workspace.size]
+        return _ones(self.workspace.size)
+
+    def allocate_panels(self, block: Block, rows: int = 0) -> Any:
+        """Room for a block of data: for this many rows, or for one tile."""
+        return _ones(block.room * (rows + self.workspace.panels * self.workspace.panel_rows))
+
+
+def _ones(size: int) -> Any:
+    """Aligned to a cache line. Ones, for the feature that stands for the bias."""
+    spare = np.ones(size + 8)
+    start = -spare.ctypes.data % 64 // 8
+    return spare[start : start + size]
 
 
 def trainer(network: Network, score: Score, update: Update, batch_size: int) -> Kernel:
@@ -87,7 +101,7 @@ class _Loop:
         self.function = function = Function(Module(), "main", [POINTER])
         self.stride = network.weights + -network.weights % 8
         panel_rows = lanes if is_narrow else 2 * lanes
-        self.tile_rows = panel_rows if is_narrow else _tile_rows(network)
+        self.tile_rows = panel_rows if is_narrow else _TILE_ROWS
         self.workspace = Workspace(lanes, panel_rows, self.tile_rows // panel_rows)
         self.workspace.reserve("columns", columns * self.stride)
         kinds = {ctypes.c_void_p: POINTER, ctypes.c_int64: INT, ctypes.c_double: FLOAT}
@@ -117,13 +131,20 @@ class _Loop:
         self.set(budget=self["budget"] - 1)
         return self["status"].equals(RUNNING) & (self["budget"] > 0)
 
-    def forward(self, end: Reg, weights: Reg, order: Reg, learning: bool) -> Tile:
+    def forward(self, end: Reg, weights: Reg, targets: Block | None) -> Tile:
+        """Gather the next tile of rows, and run the network on it."""
         rows = (end - self["position"]).at_most(self.tile_rows)
         panels = (rows + (self.workspace.panel_rows - 1)) // self.workspace.panel_rows
-        tile = Tile(self.function, self.workspace, self["memory"], weights, self.column(0), rows, panels)
-        tile.gather(self.network.inputs, self["xs"], order)
+        data = {self.network.inputs: "x"} | ({targets: "y"} if targets else {})
+        first = self["position"] * self["keeps_panels"]
+        starts = {block: self[f"{x}_panels"].at(first * block.room) for block, x in data.items()}
+        tile = Tile(self.function, self.workspace, self["memory"], weights, self.column(0), rows, panels, starts)
+        with self.function.when(self["has_panels"].equals(0)):
+            order = self["order"].at(self["epoch"] * self["order_stride"] + self["position"])
+            for block, x in data.items():
+                tile.gather(block, self[f"{x}s"], order)
         for stage in self.network.stages:
-            stage.forward(tile, learning)
+            stage.forward(tile, learning=targets is not None)
         return tile
 
     def finish(self, target: machine.Target) -> Kernel:
@@ -131,10 +152,6 @@ class _Loop:
             self.address(name).store(self[name])
         run = machine.Code(self.function.module, target).function("main", ctypes.POINTER(State))
         return Kernel(run, self.workspace, self.stride)
-
-
-def _tile_rows(network: Network) -> int:
-    return 128
 
 
 @lru_cache(_CACHED_KERNELS)
@@ -151,10 +168,8 @@ def _trainer(
     with function.repeat(loop.may_go_on):
         is_learning = loop["learning"].differs(0)
         end = (loop["batch_start"] + loop["batch_size"]).at_most(loop["rows"])
-        order = loop["order"].at(loop["epoch"] * loop["order_stride"] + loop["position"])
         bank = loop.column(first_bank + loop["bank"] * bank_size)
-        tile = loop.forward(end, bank, order, learning=True)
-        tile.gather(score.targets, loop["ys"], order)
+        tile = loop.forward(end, bank, score.targets)
         loop.set(batch_total=loop["batch_total"] + score.total(tile))
         with function.when(is_learning):
             for stage in reversed(network.stages):
@@ -177,6 +192,7 @@ def _trainer(
                 loss = total / divisor(loop["rows"])
                 loop["results"].at(loop["epoch"]).store(loss)
                 loop.set(epoch=loop["epoch"] + 1, epoch_total=0.0, batch_start=0, position=0)
+                loop.set(has_panels=loop["keeps_panels"])
                 with function.when(loop["epoch"].equals(loop["epochs"]) | (loss <= loop["tol"])):
                     loop.set(status=FINISHED)
     return loop.finish(target)
@@ -208,8 +224,7 @@ def _predictor(network: Network, target: machine.Target) -> Kernel:
     loop = _Loop(network, 1, target.lanes, is_narrow=False)
     function, width = loop.function, network.outputs.width
     with function.repeat(loop.may_go_on):
-        order = loop["order"].at(loop["position"])
-        tile = loop.forward(loop["rows"], loop.column(0), order, learning=False)
+        tile = loop.forward(loop["rows"], loop.column(0), None)
         for first, [outputs] in tile.vectors(network.outputs):
             rows = loop["results"].at((loop["position"] + first) * width)
             with function.loop(width) as k:

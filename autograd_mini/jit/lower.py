@@ -11,7 +11,7 @@ from autograd_mini.jit.ir import BOOL, FLOAT, POINTER, Function, Reg
 
 # LLVM's time grows faster than a block's length, so a long graph is cut into functions.
 CHUNK = 400
-_MOST_INLINED_CALLS = 4
+_MOST_INLINED_CALLS = 12
 
 _ON_NUMBERS: dict[str, Callable[..., Reg]] = {
     "add": operator.add,
@@ -61,13 +61,13 @@ class Place:
 def inline(function: Function, graph: Graph, inputs: Sequence[Reg]) -> list[Reg]:
     """The graph's outputs, computed in registers from these inputs."""
     regs: list[Reg] = []
-    calls = sum(step[0] in vector_math.FUNCTIONS for step in graph.steps)
+    inline_math = _has_few_calls(graph)
     for step in graph.steps:
         if step[0] == "input":
             regs.append(inputs[step[1]])
         else:
             arguments = [regs[i] for i in operands(step)]
-            regs.append(_step(function, step, arguments, calls <= _MOST_INLINED_CALLS))
+            regs.append(_step(function, step, arguments, inline_math))
     return [_number(regs[output]) for output in graph.outputs]
 
 
@@ -85,6 +85,7 @@ class Routine:
         self.targets: dict[int, list[Place]] = {}
         for output, place in zip(graph.outputs, targets, strict=True):
             self.targets.setdefault(output, []).append(place)
+        self.inline_math = _has_few_calls(graph)
         self.slots = _spill_slots(graph)
         self.scratch_size = (max(self.slots.values(), default=-1) + 1) * lanes
 
@@ -114,12 +115,16 @@ class Routine:
 
         for index in range(start, min(start + CHUNK, len(steps))):
             if needs := operands(steps[index]):
-                regs[index] = _step(function, steps[index], list(map(fetch, needs)), False)
+                regs[index] = _step(function, steps[index], list(map(fetch, needs)), self.inline_math)
             if index in self.slots:
                 value = function.as_reg(_number(regs[index]), FLOAT, lanes)
                 scratch.at(self.slots[index] * lanes).store(value)
             for place in self.targets.get(index, ()):
                 place.write(pointers, lanes, _number(fetch(index)))
+
+
+def _has_few_calls(graph: Graph) -> bool:
+    return sum(step[0] in vector_math.FUNCTIONS for step in graph.steps) <= _MOST_INLINED_CALLS
 
 
 def _spill_slots(graph: Graph) -> dict[int, int]:

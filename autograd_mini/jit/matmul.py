@@ -7,11 +7,13 @@ vector holds one feature of several rows, and a weight is the same in every lane
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from autograd_mini.jit.ir import Function, Reg, Variable
+from autograd_mini.jit.ir import FLOAT, Function, Reg, Variable
 from autograd_mini.jit.vector_math import fma
 
 # Twelve accumulators keep two FMA units busy, and leave four of sixteen registers for operands.
 _ACCUMULATORS = 12
+_SHAPES = ((3, 4), (4, 3), (2, 6), (1, 12))
+_UNROLLED = 4
 _CACHED_WEIGHTS = 24_000  # About 200 kB, which stays in the second-level cache.
 
 
@@ -35,19 +37,26 @@ class Matrix:
     width: int
     down: int
     across: int = 1
+    ends_in_bias: bool = False
 
     def at(self, row: Reg | int, column: Reg | int) -> Reg:
         return self.start.at(row * self.down + column * self.across)
 
 
-def blocks(function: Function, length: int, size: int) -> Iterator[tuple[Reg, int]]:
-    """Emit a loop over whole blocks, then what is left: the body is written at most twice."""
-    whole = length - length % size
-    if whole:
-        with function.loop(whole, size) as start:
-            yield start, size
-    if whole < length:
-        yield function.constant(whole), length - whole
+def _split(length: int, most: int) -> list[tuple[int, int]]:
+    """(count, size) of nearly equal blocks: a small leftover block would run at half speed."""
+    count = -(-length // most)
+    size, larger = divmod(length, count)
+    return [(n, each) for n, each in ((larger, size + 1), (count - larger, size)) if n]
+
+
+def blocks(function: Function, length: int, most: int) -> Iterator[tuple[Reg, int]]:
+    """Emit loops over the blocks, whose body is written at most twice. Yield (start, size)."""
+    done = 0
+    for count, size in _split(length, most):
+        with function.loop(count * size, size) as start:
+            yield start + done, size
+        done += count * size
 
 
 def multiply(
@@ -55,56 +64,84 @@ def multiply(
 ) -> None:
     """Compute matrix · panel for each panel; call finish(panel, first feature, its sums)."""
     function = matrix.start.function
-    block = min(8, _ACCUMULATORS * lanes // source.rows)
-    band = max(1, _CACHED_WEIGHTS // (matrix.width * block)) * block
-    whole = matrix.height - matrix.height % block
 
     def product(panel: Reg, first: Reg, size: int) -> None:
-        sums = [Variable(function.constant(0.0, source.rows)) for _ in range(size)]
         weights, features = matrix.at(first, 0), source.at(panel)
-        with function.loop(matrix.width) as k:
-            feature = features.at(k * source.rows).load(source.rows)
-            column = weights.at(k * matrix.across)
-            for i, total in enumerate(sums):
-                total.set(fma(column.at(i * matrix.down).load(), feature, total.get()))
+        rows = [weights.at(i * matrix.down) for i in range(size)]
+        # Starting from the last column saves a step; if it holds the biases, it needs no product.
+        last = matrix.width - 1
+        starts = [row.at(last * matrix.across).load() for row in rows]
+        ending = None if matrix.ends_in_bias else features.at(last * source.rows).load(source.rows)
+        sums = [
+            Variable(start * ending if ending else function.as_reg(start, FLOAT, source.rows))
+            for start in starts
+        ]
+        for k, steps in blocks(function, last, _UNROLLED) if last else ():
+            here, column = features.at(k * source.rows), k * matrix.across
+            for step in range(steps):
+                feature = here.at(step * source.rows).load(source.rows)
+                for row, total in zip(rows, sums, strict=True):
+                    weight = row.at(column).at(step * matrix.across).load()
+                    total.set(fma(weight, feature, total.get()))
         finish(panel, first, [total.get() for total in sums])
 
-    if whole:
-        with function.loop(whole, band) as top, function.loop(source.count) as panel:
-            height = whole if whole <= band else (whole - top).at_most(band)
-            with function.loop(height, block) as offset:
-                product(panel, top + offset, block)
-    if whole < matrix.height:
-        with function.loop(source.count) as panel:
-            product(panel, function.constant(whole), matrix.height - whole)
+    done = 0
+    for count, size in _split(matrix.height, min(8, _ACCUMULATORS * lanes // source.rows)):
+        height = count * size
+        band = max(1, _CACHED_WEIGHTS // (matrix.width * size)) * size
+        with function.loop(height, band) as top, function.loop(source.count) as panel:
+            rest = height if height <= band else (height - top).at_most(band)
+            with function.loop(rest, size) as offset:
+                product(panel, top + offset + done, size)
+        done += height
 
 
 def add_outer_products(matrix: Matrix, left: Panels, right: Panels, lanes: int) -> None:
     """matrix[i, k] += Σ left[i]·right[k] over all the rows of all the panels."""
     function = matrix.start.function
-    for k, width in blocks(function, matrix.width, 4):
-        for i, height in blocks(function, matrix.height, min(8, _ACCUMULATORS // width)):
+    tallest, widest = min(_SHAPES, key=lambda shape: _cycles(matrix, *shape))
+    for k, width in blocks(function, matrix.width, widest):
+        for i, height in blocks(function, matrix.height, tallest):
             zero = function.constant(0.0, lanes)
             sums = [[Variable(zero) for _ in range(width)] for _ in range(height)]
             with function.loop(left.count) as panel:
-                lefts, rights = left.at(panel, i), right.at(panel, k)
+                sides = [(left.at(panel, i), height), (right.at(panel, k), width)]
+                # Only the shorter side fits in registers; the longer one streams past it.
+                (short, count), (long, _) = sides if height <= width else sides[::-1]
+                lines = list(zip(*sums, strict=True)) if height <= width else sums
                 for part in range(0, left.rows, lanes):
-                    held = [lefts.at(a * left.rows + part).load(lanes) for a in range(height)]
-                    for b in range(width):
-                        other = rights.at(b * right.rows + part).load(lanes)
-                        for a, row in enumerate(sums):
-                            row[b].set(fma(held[a], other, row[b].get()))
+                    held = [short.at(a * left.rows + part).load(lanes) for a in range(count)]
+                    for b, line in enumerate(lines):
+                        other = long.at(b * left.rows + part).load(lanes)
+                        for factor, total in zip(held, line, strict=True):
+                            total.set(fma(factor, other, total.get()))
             corner = matrix.at(i, k)
             for a, row in enumerate(sums):
                 _add_lanes(corner.at(a * matrix.down), [total.get() for total in row])
 
 
+def _cycles(matrix: Matrix, tallest: int, widest: int) -> float:
+    """Roughly, for one vector of rows: a block is bound by FMAs, by loads, or by latency."""
+    return sum(
+        downs * acrosses * max(height * width / 2, (height + width) * 0.7, 4.5)
+        for downs, height in _split(matrix.height, tallest)
+        for acrosses, width in _split(matrix.width, widest)
+    )
+
+
 def _add_lanes(address: Reg, vectors: list[Reg]) -> None:
     """address[i] += the sum of the lanes of vectors[i]."""
-    if len(vectors) != 4 or vectors[0].lanes < 4:
-        for i, vector in enumerate(vectors):
-            address.at(i).accumulate(vector.folded())
-        return
-    a, b, c, d = (vector.folded(4) for vector in vectors)
-    ab, cd = (x.shuffle(y, [0, 4, 2, 6]) + x.shuffle(y, [1, 5, 3, 7]) for x, y in ((a, b), (c, d)))
-    address.accumulate(ab.shuffle(cd, [0, 1, 6, 7]) + ab.shuffle(cd, [2, 3, 4, 5]))
+
+    def pair(a: Reg, b: Reg) -> Reg:
+        a, b = a.folded(4), b.folded(4)
+        evens = [i // 2 * 2 + i % 2 * a.lanes for i in range(a.lanes)]
+        return a.shuffle(b, evens) + a.shuffle(b, [i + 1 for i in evens])
+
+    if len(vectors) >= 4 and vectors[0].lanes >= 4:
+        ab, cd = pair(*vectors[:2]), pair(*vectors[2:4])
+        sums = ab.shuffle(cd, [0, 1, 6, 7]) + ab.shuffle(cd, [2, 3, 4, 5])
+    else:
+        sums = pair(*vectors[:2]).folded(2) if len(vectors) >= 2 else vectors[0].folded()
+    address.accumulate(sums)
+    if rest := vectors[sums.lanes :]:
+        _add_lanes(address.at(sums.lanes), rest)

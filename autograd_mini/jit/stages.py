@@ -18,14 +18,20 @@ class Block:
     number: int
     width: int
     role: str = "values"
+    is_activated: bool = False
+    """If so, its adjoints start as the activation's slopes, and passing back multiplies them."""
+
+    @property
+    def room(self) -> int:
+        """The floats for each row: an odd number, so that panels do not compete for cache sets."""
+        return self.width + 1 | 1
 
     @property
     def adjoints(self) -> "Block":
         return Block(self.number, self.width, "adjoints")
 
-    @property
-    def slopes(self) -> "Block":
-        return Block(self.number, self.width, "slopes")
+    def pass_back(self, address: Reg, adjoint: Reg) -> None:
+        address.store(adjoint * address.load(adjoint.lanes) if self.is_activated else adjoint)
 
 
 # A feature of a block, or (None, a position among the weights)
@@ -60,12 +66,16 @@ class Tile:
     gradient: Reg
     rows: Reg
     panels: Reg
+    elsewhere: dict[Block, Reg]
+    """The blocks that are not in the workspace."""
 
     def __getitem__(self, block: Block) -> Panels:
         rows = self.workspace.panel_rows
-        stride = (block.width + 1 | 1) * rows  # Odd, so that panels do not compete for cache sets.
-        offset = self.workspace.reserve(block, stride * self.workspace.panels)
-        return Panels(self.memory.at(offset), stride, rows, self.panels)
+        stride = block.room * rows
+        start = self.elsewhere.get(block) or self.memory.at(
+            self.workspace.reserve(block, stride * self.workspace.panels)
+        )
+        return Panels(start, stride, rows, self.panels)
 
     def vectors(self, *blocks: Block) -> Iterator[tuple[Reg, list[Reg]]]:
         """Emit a loop over the vectors of rows; yield the first row and where each block has it."""
@@ -75,12 +85,12 @@ class Tile:
             yield panel * rows + part, [place.at(panel).at(part) for place in places]
 
     def elements(self, *blocks: Block) -> Iterator[list[Reg]]:
-        """Emit a loop over every vector of these equally wide blocks."""
+        """Emit a loop over every panel and feature of these equally wide blocks."""
         function, places = self.function, [self[block] for block in blocks]
         length = blocks[0].width * self.workspace.panel_rows
         with function.loop(self.panels) as panel:
             starts = [place.at(panel) for place in places]
-            with function.loop(length, self.workspace.lanes) as offset:
+            with function.loop(length, self.workspace.panel_rows) as offset:
                 yield [start.at(offset) for start in starts]
 
     def run(self, graph: Graph, sources: Sequence[Source], targets: Sequence[Source]) -> None:
@@ -97,10 +107,12 @@ class Tile:
             graph,
             [place(*source, 0) for source in sources],
             [place(*target, 1) for target in targets],
-            self.workspace.lanes,
+            rows,  # Two vectors at once, so that one runs while the other waits.
         )
         scratch = self.memory.at(self.workspace.reserve(routine, routine.scratch_size))
-        for _, pointers in self.vectors(*blocks):
+        places = [self[block] for block in blocks]
+        with self.function.loop(self.panels) as panel:
+            pointers = [place.at(panel) for place in places]
             routine.emit(self.function, [self.weights, self.gradient, *pointers], scratch)
 
     def is_real(self, first_row: Reg) -> Reg:
@@ -144,61 +156,59 @@ class Dense:
     target: Block
     offset: int
     passes_back: bool
+    activation: Graph | None = None
+    """From a sum to the neuron's output and, when learning, its slope."""
     is_shared: bool = False
     """Whether later stages add to the target's adjoints, which must then start from 0."""
 
     def _matrix(self, start: Reg) -> Matrix:
         width = self.source.width + 1  # The bias is the weight of the feature that is always 1.
-        return Matrix(start.at(self.offset), self.target.width, width, down=width)
+        return Matrix(start.at(self.offset), self.target.width, width, width, ends_in_bias=True)
 
     def forward(self, tile: Tile, learning: bool) -> None:
-        _multiply(tile, self._matrix(tile.weights), tile[self.source], tile[self.target])
+        function, activation, lanes = tile.function, self.activation, tile.workspace.lanes
+        results = [self.target, self.target.adjoints][: len(activation.outputs) if activation else 1]
+        places = [tile[block] for block in results]
+        # A short activation runs on the sums while they are still in registers.
+        is_short = activation is not None and activation.is_short()
+
+        def activate(x: Reg, addresses: Sequence[Reg]) -> None:
+            values = lower.inline(function, activation, [x]) if activation else [x]
+            for address, value in zip(addresses, values, strict=True):
+                address.store(function.as_reg(value, FLOAT, x.lanes))
+
+        def finish(panel: Reg, first: Reg, sums: list[Reg]) -> None:
+            starts = [place.at(panel, first) for place in places]
+            for i, total in enumerate(sums):
+                if is_short:
+                    activate(total, [start.at(i * total.lanes) for start in starts])
+                else:
+                    starts[0].at(i * total.lanes).store(total)
+
+        matmul.multiply(self._matrix(tile.weights), tile[self.source], lanes, finish)
+        if activation and not is_short:
+            for addresses in tile.elements(*results):
+                activate(addresses[0].load(tile.workspace.panel_rows), addresses)
         if learning and self.is_shared:
             for [address] in tile.elements(self.target.adjoints):
-                address.store(tile.function.constant(0.0, tile.workspace.lanes))
+                address.store(function.constant(0.0, tile.workspace.panel_rows))
 
     def backward(self, tile: Tile) -> None:
         # The table's rule, run on whole matrices, says what multiplies the adjoints.
         by_weights, by_inputs = table.dot.partials(self._matrix(tile.weights), tile[self.source], None)
-        adjoints = tile[self.target.adjoints]
-        gradient = self._matrix(tile.gradient)
-        matmul.add_outer_products(gradient, adjoints, by_weights, tile.workspace.lanes)
-        if self.passes_back:
-            transposed = Matrix(
-                by_inputs.start, self.source.width, by_inputs.height, down=1, across=by_inputs.down
-            )
-            _multiply(tile, transposed, adjoints, tile[self.source.adjoints])
+        adjoints, lanes = tile[self.target.adjoints], tile.workspace.lanes
+        matmul.add_outer_products(self._matrix(tile.gradient), adjoints, by_weights, lanes)
+        if not self.passes_back:
+            return
+        earlier = tile[self.source.adjoints]
 
+        def finish(panel: Reg, first: Reg, sums: list[Reg]) -> None:
+            start = earlier.at(panel, first)
+            for i, total in enumerate(sums):
+                self.source.pass_back(start.at(i * total.lanes), total)
 
-def _multiply(tile: Tile, matrix: Matrix, source: Panels, target: Panels) -> None:
-    def store(panel: Reg, first: Reg, sums: list[Reg]) -> None:
-        start = target.at(panel, first)
-        for i, total in enumerate(sums):
-            start.at(i * target.rows).store(total)
-
-    matmul.multiply(matrix, source, tile.workspace.lanes, store)
-
-
-@dataclass(frozen=True)
-class Elementwise:
-    """An activation. Its graph takes x to the value and, when learning, the slope."""
-
-    source: Block
-    target: Block
-    graph: Graph
-
-    def forward(self, tile: Tile, learning: bool) -> None:
-        results = [self.target, self.target.slopes][: len(self.graph.outputs)]
-        for x, *addresses in tile.elements(self.source, *results):
-            values = lower.inline(tile.function, self.graph, [x.load(tile.workspace.lanes)])
-            for address, value in zip(addresses, values, strict=True):
-                address.store(tile.function.as_reg(value, FLOAT, tile.workspace.lanes))
-
-    def backward(self, tile: Tile) -> None:
-        lanes = tile.workspace.lanes
-        blocks = self.target.adjoints, self.target.slopes, self.source.adjoints
-        for adjoint, slope, result in tile.elements(*blocks):
-            result.store(adjoint.load(lanes) * slope.load(lanes))
+        transposed = Matrix(by_inputs.start, self.source.width, by_inputs.height, 1, by_inputs.down)
+        matmul.multiply(transposed, adjoints, lanes, finish)
 
 
 @dataclass(frozen=True)
@@ -255,7 +265,7 @@ class Score:
                     total.set(total.get() + is_real.select(score, 0.0))
                 else:
                     slope = starts[0].at(offset + rows).load(lanes)
-                adjoints.at(offset).store(is_real.select(slope, 0.0))
+                self.outputs.pass_back(adjoints.at(offset), is_real.select(slope, 0.0))
             if not self.per_output:
                 total.set(total.get() + is_real.select(starts[0].load(lanes), 0.0))
                 for i, position in enumerate(self.extra, 1 + width):
@@ -264,7 +274,7 @@ class Score:
         return total.get().folded()
 
 
-Stage = Dense | Elementwise | Traced
+Stage = Dense | Traced
 
 
 def _features(block: Block) -> list[Source]:

@@ -17,6 +17,7 @@ from autograd_mini.training.job import Job, is_penalised
 from autograd_mini.training.planning import Planner, update_for
 
 _SLICE_SECONDS = 0.02  # Python hears Ctrl-C only between calls.
+_MOST_KEPT_NUMBERS = 8_000_000  # Beyond this, a second copy of the data costs more than it saves.
 _EPOCHS_AT_ONCE = 65_536
 _SHUFFLED_ROWS_AT_ONCE = 65_536
 
@@ -61,19 +62,26 @@ class NativeRunner:
         if flagged:
             columns[1] = job.l2 * np.fromiter(map(is_penalised, self.values), bool)
             columns[2, self.trained] = 1
+        keeps = not job.shuffles and job.data.xs.size <= _MOST_KEPT_NUMBERS
+        rooms = [len(job.data) * keeps, 0]
+        self.panels, self.spare_panels = (
+            [kernel.allocate_panels(block, rows) for block in (inputs, score.targets)] for rows in rooms
+        )
         self.losses = np.empty(_EPOCHS_AT_ONCE)
         self.orders = np.empty((0, 0), np.int64)
-        self.state = self._state(job.data, job.batch_size, self.losses, learning=1, tol=job.tol)
+        self.state = self._state(job.data, job.batch_size, self.losses, self.panels)
+        self.state.learning, self.state.tol, self.state.keeps_panels = 1, job.tol, keeps
         self.state.order_stride = len(job.data) * job.shuffles
         self.drawn = 0
         self.reload()
 
-    def _state(self, data: Dataset, batch_size: int, results: Any, **fields: Any) -> State:
+    def _state(self, data: Dataset, batch_size: int, results: Any, panels: list[Any]) -> State:
         objective = self.job.objective
         return State(
             memory=self.memory.ctypes.data, xs=data.xs.ctypes.data, ys=data.ys.ctypes.data,
             results=results.ctypes.data, rows=len(data), batch_size=batch_size,
-            terms_per_row=objective.loss.terms_per_row(objective.outputs), **fields,
+            terms_per_row=objective.loss.terms_per_row(objective.outputs),
+            x_panels=panels[0].ctypes.data, y_panels=panels[1].ctypes.data,
         )  # fmt: skip
 
     def advance(self, done: int, most: int) -> list[float]:
@@ -108,9 +116,9 @@ class NativeRunner:
 
     def evaluate(self, data: Dataset) -> float:
         loss, order = np.empty(1), np.arange(len(data), dtype=np.int64)
-        self.pacer.finish(
-            self._state(data, len(data), loss, order=order.ctypes.data, epochs=1, bank=self.state.bank)
-        )
+        state = self._state(data, len(data), loss, self.spare_panels)
+        state.order, state.epochs, state.bank = order.ctypes.data, 1, self.state.bank
+        self.pacer.finish(state)
         self.gradient[:] = 0  # A loss that reads weights has added to it.
         return float(loss[0])
 
@@ -148,5 +156,6 @@ def predict(model: Module, xs: Table) -> Table:
     memory[: len(planner.weights)] = [value._data for value in planner.weights]
     results = np.empty((len(xs) + kernel.workspace.panel_rows, outputs.width))
     arrays = {"memory": memory, "xs": xs, "order": order, "results": results}
+    arrays["x_panels"] = kernel.allocate_panels(inputs)
     _Pacer(kernel).finish(State(rows=len(xs), **{k: v.ctypes.data for k, v in arrays.items()}))
     return results[: len(xs)]

@@ -16,7 +16,7 @@ from autograd_mini.engine.value import lift
 from autograd_mini.jit import graph
 from autograd_mini.jit.graph import Graph
 from autograd_mini.jit.loops import Network, Update
-from autograd_mini.jit.stages import Block, Dense, Elementwise, Score, Source, Stage, Traced
+from autograd_mini.jit.stages import Block, Dense, Score, Source, Stage, Traced
 from autograd_mini.nn import Module
 from autograd_mini.nn.activations import NAMED, Activation
 from autograd_mini.nn.losses import LOSSES, Loss
@@ -75,17 +75,16 @@ class Planner:
             activation = neurons[0].activation
             if any(n.activation != activation or len(n.w) != block.width for n in neurons):
                 return None
-            sums = self._block(len(neurons))
-            self.stages.append(Dense(block, sums, offset, passes_back=offset > 0))
-            offset += len(neurons) * (block.width + 1)
-            block = sums
+            values = None
             if activation != "linear":
                 traced = _named_activation if isinstance(activation, str) else _activation
                 values, closed_over = traced(activation, self.learning)
                 if closed_over:
                     return None
-                block = self._block(len(neurons))
-                self.stages.append(Elementwise(sums, block, values))
+            target = Block(next(self._numbers), len(neurons), is_activated=values is not None)
+            self.stages.append(Dense(block, target, offset, offset > 0, values))
+            offset += len(neurons) * (block.width + 1)
+            block = target
         return block
 
     def _traced(self, model: Module, inputs: Block) -> Block:

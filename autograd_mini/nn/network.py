@@ -157,7 +157,7 @@ def layers_of(model: object) -> list[list[Neuron]] | None:
 
 def _fire(neurons: list[Neuron], x: Any, kind: str) -> list[Value]:
     """Each neuron's output. Its weighted sum is a single node, and the inputs are read once."""
-    if isinstance(x, str) or getattr(x, "ndim", 1) == 0 or not isinstance(x, Iterable):
+    if type(x) is not list and (not isinstance(x, Iterable) or getattr(x, "ndim", 1) == 0):
         x = [x]
     inputs = [v if isinstance(v, Value) else _observed(v, i) for i, v in enumerate(x)]
     numbers = [v._data for v in inputs]

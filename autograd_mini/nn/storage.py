@@ -2,12 +2,11 @@
 
 import json
 import os
-import secrets
-import shutil
 import sys
 from pathlib import Path
 from typing import Any
 
+from autograd_mini import files
 from autograd_mini.engine.value import as_float
 from autograd_mini.nn import activations
 from autograd_mini.nn.module import Module, assign
@@ -20,7 +19,7 @@ _KINDS = ("MLP", "Layer", "Neuron")
 _WAY_OUT = "keep its numbers with model.state_dict(), and restore them with load_state_dict()"
 
 
-def save(model: Module, path: str | os.PathLike[str]) -> None:
+def save(model: Module, path: files.AnyPath) -> None:
     """Write an MLP, a Layer or a Neuron. The old file stays whole until the new one is."""
     document = {
         "format": FORMAT,
@@ -32,12 +31,12 @@ def save(model: Module, path: str | os.PathLike[str]) -> None:
         _check(document)
     except ValueError as error:
         raise ValueError(f"cannot save this model: {error}") from None
-    _replace(Path(path), json.dumps(document, indent=1) + "\n")
+    files.replace(path, f"{json.dumps(document, indent=1)}\n".encode())
 
 
-def load(path: str | os.PathLike[str]) -> MLP | Layer | Neuron:
+def load(path: files.AnyPath) -> MLP | Layer | Neuron:
     """Read a model that `save` wrote. Nothing in the file is run."""
-    file = Path(path)
+    file = Path(path).expanduser()
     try:
         if file.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"it is larger than any saved model ({MAX_FILE_BYTES:,} bytes)")
@@ -76,23 +75,6 @@ def _describe(model: Module) -> list[dict[str, Any]]:
         }
         for neurons in layers
     ]
-
-
-def _replace(path: Path, text: str) -> None:
-    path = path.resolve()  # Through a link, so that the link stays one.
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"cannot save to {path}: make the folder {path.parent} first")
-    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        with draft.open("x", encoding="utf-8") as file:
-            if path.is_file():
-                shutil.copymode(path, draft)
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _check(document: Any) -> None:

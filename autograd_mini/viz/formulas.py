@@ -1,0 +1,104 @@
+"""Operations and their derivative rules, written as formulas."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from autograd_mini.engine import Value, table
+from autograd_mini.engine.backward import topological_order
+from autograd_mini.engine.op import Op
+
+SUM, NEGATION, PRODUCT, POWER, ATOM = range(5)
+_BINDING = {
+    table.add: SUM, table.sub: SUM, table.neg: NEGATION, table.mul: PRODUCT, table.div: PRODUCT,
+    table.power: POWER,
+}  # fmt: skip
+_MOST_TERMS = 6
+
+
+@dataclass(frozen=True)
+class Formula:
+    text: str
+    binding: int = ATOM
+
+    def within(self, binding: int) -> str:
+        """The text, in brackets if it binds less tightly than this."""
+        return self.text if self.binding >= binding else f"({self.text})"
+
+
+def digits(x: float) -> str:
+    """Four significant digits, or all those of a whole number that is not long."""
+    text = f"{x + 0.0:.{6 if x.is_integer() and abs(x) < 1e6 else 4}g}"
+    text = re.sub(r"e\+?(-?)0*", r"e\1", text)
+    return text.replace("-", "−").replace("inf", "∞").replace("nan", "NaN")
+
+
+def number(x: float) -> Formula:
+    return Formula(digits(x), NEGATION if x < 0 else ATOM)
+
+
+def name(label: str) -> Formula:
+    return Formula(label, SUM if re.search(r"[-+−*/·<>= ]", label) else ATOM)
+
+
+def written(op: Op, operands: Sequence[Formula]) -> Formula:
+    if op is table.total:
+        return _series(operands)
+    if op is table.dot:
+        n = len(operands) // 2
+        pairs = zip(operands[:n], operands[n : 2 * n], strict=True)
+        return _series([*(written(table.mul, pair) for pair in pairs), *operands[2 * n :]])
+    if op is table.power and operands[1].text == "2":
+        return Formula(f"{operands[0].within(ATOM)}²", POWER)
+    if op is table.identity:
+        return operands[0]
+    if op not in _BINDING or op.notation is None:
+        texts = [x.text for x in operands]
+        call = f"{op.name}({', '.join(_shortened(texts))})"
+        return Formula(op.notation.format(*texts) if op.notation else call)
+    binding = _BINDING[op]
+    left = ATOM if op is table.power else NEGATION if op is table.mul else binding
+    right = max(PRODUCT, binding + 1)
+    texts = [*(x.within(left) for x in operands[:-1]), operands[-1].within(right)]
+    if op is table.mul and texts[0].endswith(")") and texts[1].startswith("("):
+        return Formula("".join(texts), binding)
+    return Formula(op.notation.format(*texts), NEGATION if binding > SUM and texts[0][:1] == "−" else binding)
+
+
+def slopes(node: Value, operands: Sequence[Formula], result: Formula) -> list[Formula]:
+    """The op's rule, run on stand-ins for its inputs and read back as text."""
+    op = node._operation
+    *inputs, out = (
+        seen if source._operation is table.constant and not source.label else Value(seen)
+        for source, seen in zip((*node._inputs, node), node._seen, strict=True)
+    )
+    known = {x: text for x, text in zip(inputs, operands, strict=True) if isinstance(x, Value)}
+    known[out] = written(op, operands) if len(operands) <= 2 else result  # type: ignore[index]
+    try:
+        partials = (op.textbook or op.partials)(*inputs, out)
+    except TypeError:  # A user's rule that takes only floats has no formula.
+        return [Formula(f"∂{result.within(ATOM)}/∂{x.within(ATOM)}") for x in operands]
+    for part in topological_order(p for p in partials if isinstance(p, Value)):
+        if part in known:
+            continue
+        texts = [known[x] for x in part._inputs]
+        if part._operation is table.mul and part._inputs[0] is part._inputs[1]:
+            known[part] = written(table.power, [texts[0], number(2.0)])
+        elif part._operation is table.power and texts[1].text == "1":
+            known[part] = texts[0]
+        else:
+            known[part] = written(part._operation, texts) if texts else number(part._data)
+        if len(known[part].text) > 200:  # Shared parts of a long rule would double and double.
+            known[part] = Formula("…")
+    return [known[p] if isinstance(p, Value) else number(p) for p in partials]
+
+
+def _series(terms: Sequence[Formula]) -> Formula:
+    if len(terms) == 1:
+        return terms[0]
+    texts = [terms[0].text, *(term.within(PRODUCT) for term in terms[1:])]
+    return Formula(" + ".join(_shortened(texts)), SUM)
+
+
+def _shortened(texts: list[str]) -> list[str]:
+    return texts if len(texts) <= _MOST_TERMS else [*texts[:2], "…", texts[-1]]

@@ -1,0 +1,14 @@
+"""The colours. Blue and orange are Okabe and Ito's, which colour-blind readers can tell apart."""
+
+BLUE, ORANGE, VERMILION = "#0072b2", "#e69f00", "#d55e00"
+CLASSES = (ORANGE, BLUE, "#009e73", "#cc79a7", "#56b4e9", VERMILION, "#f0e442", "#000000")
+DARK_ORANGE = "#9a6700"  # For text, which the true orange is too pale for.
+INK, SLATE, GREY = "#1f2328", "#59636e", "#a8afb7"
+
+
+def of_sign(number: float | None, *, text: bool = False) -> str:
+    if number is None or number == 0:
+        return SLATE
+    if number != number:
+        return VERMILION
+    return BLUE if number > 0 else DARK_ORANGE if text else ORANGE

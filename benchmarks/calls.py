@@ -44,7 +44,7 @@ def compare(name, x, f, f_in_jax, f_in_casadi):
     evaluate()
     for other in jitted(x), function(x), results:
         for own, theirs in zip(fast(x), other, strict=True):
-            np.testing.assert_allclose(np.ravel(own), np.ravel(theirs), rtol=1e-10)
+            np.testing.assert_allclose(np.ravel(own), np.array(theirs).ravel(), rtol=1e-10)
     calls = {"ours": fast, "JAX": jitted, "CasADi": function}
     runs = {name: repeated(call, x) for name, call in calls.items()}
     times = per_unit(runs | {"buffers": repeated(evaluate)})

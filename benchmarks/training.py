@@ -65,6 +65,11 @@ def cases():
     ]
 
 
+def forget_compiled_code():
+    for cached in (*vars(loops).values(), *vars(planning).values()):
+        getattr(cached, "cache_clear", lambda: None)()
+
+
 def ours(case):
     """Returns (run, the first step from empty caches), both through ag.fit."""
     model = case.model()
@@ -80,8 +85,7 @@ def ours(case):
     optimizer = ag.nn.SGD(parameters, case.lr)
 
     def first_step():
-        for cached in (*vars(loops).values(), *vars(planning).values()):
-            getattr(cached, "cache_clear", lambda: None)()
+        forget_compiled_code()
         ag.fit(model, case.xs, case.ys, case.loss, optimizer, 1, progress=False, compile=True)
 
     return run, first_step

@@ -105,7 +105,8 @@ def _condition(name: str, test: Callable[[float, float], Any], notation: str) ->
 # fmt: off
 # Leaves have no inputs; their op says what they stand for.
 variable, constant, weight, bias = (
-    define(role, float, tuple, domain=()) for role in ("variable", "constant", "weight", "bias"))
+    define(role, float, lambda *out: (), domain=())
+    for role in ("variable", "constant", "weight", "bias"))
 
 # Arithmetic
 add: Op = define("add", operator.add, lambda a, b, out: (1.0, 1.0), domain=TWO, notation="{} + {}")

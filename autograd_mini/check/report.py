@@ -1,0 +1,59 @@
+"""What a check found."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Verdict = Literal["wrong", "undefined", "kink", "inconclusive", "ok"]
+
+_MEANINGS: dict[Verdict, str] = {  # The most serious first.
+    "wrong": "backward and the reference differ by more than the reference's error",
+    "undefined": "the function or its derivative is not finite here",
+    "kink": "the slopes on the two sides differ",
+    "inconclusive": "rounding hides the answer",
+    "ok": "backward agrees with the reference",
+}
+_MOST_ROWS = 12
+
+
+@dataclass(frozen=True)
+class Row:
+    """One derivative."""
+
+    name: str
+    backward: float
+    reference: float
+    error: float
+    verdict: Verdict
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    rows: tuple[Row, ...]
+    op: str | None = None
+    """For "wrong", the name of the operation at fault, if one is."""
+    explanation: str = ""
+
+    @property
+    def verdict(self) -> Verdict:
+        """The most serious of the rows' verdicts."""
+        return min(self.rows, key=_seriousness).verdict
+
+    def __bool__(self) -> bool:
+        """So that `assert check_grad(...)` can fail."""
+        return self.verdict == "ok"
+
+    def __repr__(self) -> str:
+        hidden = len(self.rows) - _MOST_ROWS
+        rows = sorted(self.rows, key=_seriousness)[:_MOST_ROWS] if hidden > 0 else self.rows
+        cells = [("", "backward", "reference", "its error", "verdict")] + [
+            (r.name, f"{r.backward:.12g}", f"{r.reference:.12g}", f"±{r.error:.0e}", r.verdict)
+            for r in rows
+        ]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
+        lines += [f"… and {hidden} more"] * (hidden > 0)
+        return "\n".join([f"{self.verdict}: {_MEANINGS[self.verdict]}", *lines, self.explanation]).rstrip()
+
+
+def _seriousness(row: Row) -> int:
+    return list(_MEANINGS).index(row.verdict)

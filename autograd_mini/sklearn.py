@@ -60,14 +60,20 @@ class _Perceptron(BaseEstimator):  # type: ignore[misc]
                 stratify=None if loss == "mse" else ys,
             )  # fmt: skip
             stopping = {"validation": (held_xs, held_ys), "patience": self.n_iter_no_change}
-        batch = min(len(xs), 200 if self.batch_size == "auto" else whole("batch_size", self.batch_size))
+        batch = min(
+            len(xs), 200 if self.batch_size == "auto" else whole("batch_size", self.batch_size)
+        )
         sizes = [*np.ravel(self.hidden_layer_sizes), outputs]
         activation = _ACTIVATIONS.get(self.activation, self.activation)
         model = MLP(xs.shape[1], sizes, activation, seed=seed, init="glorot")
         # scikit-learn minimises ½Σ(y − t)² + ½·alpha·Σw², both divided by the batch's rows.
         scale = 2 / outputs if loss == "mse" else 1
         lr, parameters = positive("learning_rate_init", self.learning_rate_init), model.parameters()
-        optimizer = Adam(parameters, lr) if self.solver == "adam" else SGD(parameters, lr / scale, self.momentum)
+        optimizer = (
+            Adam(parameters, lr)
+            if self.solver == "adam"
+            else SGD(parameters, lr / scale, self.momentum)
+        )
         self.history_ = fit(
             model, xs, ys, loss, optimizer, whole("max_iter", self.max_iter), batch_size=batch,
             l2=scale * non_negative("alpha", self.alpha) / (2 * batch), seed=seed, progress=False,

@@ -35,7 +35,9 @@ def compare(name, x, f, f_in_jax, f_in_casadi):
     compile_times = [seconds(lambda: fast(x)), seconds(lambda: jitted(x))]
     symbols = casadi.SX.sym("x", len(x))
     value = f_in_casadi(symbols)
-    function = casadi.Function("f", [symbols], [value, casadi.gradient(value, symbols)], {"cse": True})
+    function = casadi.Function(
+        "f", [symbols], [value, casadi.gradient(value, symbols)], {"cse": True}
+    )
     buffer, evaluate = function.buffer()
     results = np.empty(1), np.empty(len(x))
     buffer.set_arg(0, memoryview(x))
@@ -59,7 +61,13 @@ def main():
     x, p = np.linspace(-1, 1, 10), np.array([10, 28, 8 / 3])
     ag.compile(abs)(1.0), jax.jit(abs)(1.0)  # Neither pays for starting up.
     rows = [
-        compare("Rosenbrock", x, rosenbrock, lambda x: rosenbrock(x, jnp.sum), lambda x: rosenbrock(x, casadi.sum1)),
+        compare(
+            "Rosenbrock",
+            x,
+            rosenbrock,
+            lambda x: rosenbrock(x, jnp.sum),
+            lambda x: rosenbrock(x, casadi.sum1),
+        ),
         compare("Lorenz", p, lorenz, lorenz_in_jax, lorenz),
     ]
     header = ["a call", "autograd-mini", "JAX", "CasADi", "CasADi, buffers", "a point of `.map`"]

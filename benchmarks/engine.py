@@ -67,14 +67,18 @@ def main():
     for _ in range(5):
         for name, step in steps.items():
             # Each pays for collecting its own garbage, and for nobody else's.
-            times[name].append(seconds(lambda step=step: ([step() for _ in range(5)], gc.collect())) / 5)
+            times[name].append(
+                seconds(lambda step=step: ([step() for _ in range(5)], gc.collect())) / 5
+            )
     peer, *ours = (statistics.median(each) for each in times.values())
     rows = [
         [f"a step, {name}", duration(time), duration(peer), f"{peer / time:.1f}× faster"]
         for name, time in zip(list(steps)[1:], ours, strict=True)
     ]
     own, theirs = bytes_per_node(ag.Value), bytes_per_node(micrograd.engine.Value)
-    rows.append(["memory for a node", f"{own:.0f} B", f"{theirs:.0f} B", f"{own / theirs:.2f} of it"])
+    rows.append(
+        ["memory for a node", f"{own:.0f} B", f"{theirs:.0f} B", f"{own / theirs:.2f} of it"]
+    )
     print_table(["work", "autograd-mini", "micrograd", "ratio"], rows)
 
 

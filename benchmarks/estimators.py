@@ -37,7 +37,9 @@ def main():
         runs = [
             [
                 cross_validate(MLPClassifier(random_state=seed), xs, ys),
-                cross_validate(neural_network.MLPClassifier(random_state=seed, n_iter_no_change=200), xs, ys),
+                cross_validate(
+                    neural_network.MLPClassifier(random_state=seed, n_iter_no_change=200), xs, ys
+                ),
             ]
             for seed in SEEDS
         ]

@@ -59,7 +59,9 @@ def in_torch(case):
             if case.loss == "cross_entropy":
                 loss = functional.cross_entropy(x, labels)
             else:
-                loss = functional.mse_loss(x, targets, reduction="sum" if case.loss == "sse" else "mean")
+                loss = functional.mse_loss(
+                    x, targets, reduction="sum" if case.loss == "sse" else "mean"
+                )
             slopes = torch.autograd.grad(loss, parameters)
             with torch.no_grad():
                 torch._foreach_add_(parameters, slopes, alpha=-case.lr)

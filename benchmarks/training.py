@@ -79,7 +79,9 @@ def ours(case):
     def run(steps):
         assign(parameters, start)
         optimizer = ag.nn.SGD(parameters, case.lr)
-        history = ag.fit(model, case.xs, case.ys, case.loss, optimizer, steps, progress=False, compile=True)
+        history = ag.fit(
+            model, case.xs, case.ys, case.loss, optimizer, steps, progress=False, compile=True
+        )
         return history.loss[-1]
 
     optimizer = ag.nn.SGD(parameters, case.lr)

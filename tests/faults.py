@@ -12,8 +12,12 @@ FAULTS = {
     "a term dropped": lambda rule: lambda *seen: [*rule(*seen)[:-1], 0.0],
     # For one input, this takes the input for the output and the other way round.
     "arguments swapped": lambda rule: lambda a, b, *rest: rule(b, a, *rest),
-    "wrong below zero": lambda rule: lambda *seen: [p if seen[0] >= 0 else 2 * p for p in rule(*seen)],
-    "wrong above zero": lambda rule: lambda *seen: [p if seen[0] <= 0 else 2 * p for p in rule(*seen)],
+    "wrong below zero": lambda rule: (
+        lambda *seen: [p if seen[0] >= 0 else 2 * p for p in rule(*seen)]
+    ),
+    "wrong above zero": lambda rule: (
+        lambda *seen: [p if seen[0] <= 0 else 2 * p for p in rule(*seen)]
+    ),
 }
 RULES = [OPS[name] for name in OP_NAMES]
 
@@ -25,7 +29,9 @@ def domain_of(op):
 def ordinary_points(op, random, count):
     ranges = [(max(low, -3), min(high, 3)) for low, high in domain_of(op)]
     points = [[random.uniform(*each) for each in ranges] for _ in range(count)]
-    if op.name == "where":  # Its condition is a number here, so only an exact 0 takes the other branch.
+    if (
+        op.name == "where"
+    ):  # Its condition is a number here, so only an exact 0 takes the other branch.
         for point in points[::2]:
             point[0] = 0.0
     return points

@@ -1,12 +1,13 @@
 """`check_grad` and `check_model`."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from autograd_mini.check.judging import FINEST, blame, compare
+from autograd_mini.check.blame import Cause, blame
+from autograd_mini.check.judging import FINEST, compare
 from autograd_mini.check.report import Report, Row
 from autograd_mini.check.subject import Subject
 from autograd_mini.engine import Value, arrays, table
@@ -21,7 +22,7 @@ _MODEL_GOAL = 1e-7  # A model has many slopes, and each further digit costs eval
 def check_grad(f: Callable[..., Any], point: Any, order: int = 1) -> Report:
     """Compare the derivatives of f(*point), up to this order, with ones from f's values alone."""
     order = whole("order", order)
-    given = list(point) if isinstance(point, Iterable) and getattr(point, "ndim", 1) else [point]
+    given = list(point) if np.iterable(point) else [point]
     leaves: list[Value] = []
     names, parts = [], []
     for name, argument in zip(_argument_names(f, len(given)), given, strict=True):
@@ -46,7 +47,9 @@ def check_grad(f: Callable[..., Any], point: Any, order: int = 1) -> Report:
     return _check(Subject(leaves, build), names, order, FINEST)
 
 
-def check_model(model: Module, xs: Any, ys: Any, loss: str | Callable[[Any, Any], Any] = "mse") -> Report:
+def check_model(
+    model: Module, xs: Any, ys: Any, loss: str | Callable[[Any, Any], Any] = "mse"
+) -> Report:
     """Check the gradient of a loss by every parameter, and leave the model as it was."""
     objective, data = objective_for(model, xs, ys, loss)
 
@@ -59,22 +62,24 @@ def check_model(model: Module, xs: Any, ys: Any, loss: str | Callable[[Any, Any]
 
 
 def _check(original: Subject, names: list[str], order: int, goal: float) -> Report:
-    rows, fault = [], None
+    rows = []
+    fault: Cause | None = None
     for subject, earlier in _subjects(original, names, order):
         for leaf, name in zip(subject.leaves, names, strict=True):
             verdict, reference = compare(subject, leaf, goal)
             claimed = subject.adjoint.get(leaf, 0.0)
             if verdict == "wrong":
-                fault = fault or blame(subject, original, leaf, reference.step)
-                if not fault:
-                    verdict = "inconclusive" if np.isfinite(claimed) else "undefined"
+                cause = fault or blame(subject, original, leaf, reference.step)
+                verdict, fault = cause.verdict, cause if cause.verdict == "wrong" else None
             power = {0: "", 1: "²", 2: "³"}.get(len(earlier), f"^{len(earlier) + 1}")
             title = f"∂{power}/∂{'∂'.join([*earlier, name])}"
             rows.append(Row(title, claimed, reference.slope, reference.error, verdict))
-    return Report(tuple(rows), *(fault or ()))
+    return Report(tuple(rows), fault.op, fault.explanation) if fault else Report(tuple(rows))
 
 
-def _subjects(original: Subject, names: list[str], order: int) -> Iterator[tuple[Subject, list[str]]]:
+def _subjects(
+    original: Subject, names: list[str], order: int
+) -> Iterator[tuple[Subject, list[str]]]:
     """The function, then its derivatives: each order is checked against the one below."""
     level: list[tuple[Subject, list[str]]] = [(original, [])]
     for _ in range(order):

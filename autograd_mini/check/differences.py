@@ -85,8 +85,10 @@ def smallest_step(x: float) -> float:
     return 2 * math.ulp(x) if x else 2.0**-100
 
 
-def slopes(probe: Probe, x: float, first_step: float, goal: float, *, exhaustive: bool = False) -> Slopes:
-    """Climb until the relative error is `goal` or stops falling; or, if `exhaustive`, to the top."""
+def slopes(
+    probe: Probe, x: float, first_step: float, goal: float, *, exhaustive: bool = False
+) -> Slopes:
+    """Climb until the relative error is `goal` or stops falling; if `exhaustive`, to the top."""
     left, central, right = Ladder(1), Ladder(2), Ladder(1)
     middle, middle_noise = probe(x)
     changes: dict[int, list[float]] = {-1: [], 1: []}
@@ -104,7 +106,8 @@ def slopes(probe: Probe, x: float, first_step: float, goal: float, *, exhaustive
         central.add(step, (high - low) / (2 * step), (low_noise + high_noise) / (2 * step))
         leader = [central] if isfinite(central.best.error) else [left, right]
         if not exhaustive and all(
-            ladder.is_finished or ladder.best.error <= goal * abs(ladder.best.slope) for ladder in leader
+            ladder.is_finished or ladder.best.error <= goal * abs(ladder.best.slope)
+            for ladder in leader
         ):
             break
         size *= _GROWTH

@@ -1,15 +1,12 @@
-"""The verdict on one derivative, and the operation to blame for a wrong one."""
+"""The verdict on one derivative."""
 
-from collections.abc import Iterator
 from functools import cache, partial
 from math import inf, isfinite
 
 from autograd_mini.check.differences import Estimate, Ladder, Slopes, slopes, smallest_step
 from autograd_mini.check.report import Verdict
-from autograd_mini.check.subject import EPSILON, Subject, is_from_table
-from autograd_mini.engine import Value, table
-from autograd_mini.engine.backward import UNREACHED, topological_order
-from autograd_mini.engine.value import record
+from autograd_mini.check.subject import EPSILON, Subject
+from autograd_mini.engine import Value
 
 SHARP = 1e-5  # "ok" needs a reference that is at least this good, so 0.01% is far outside it.
 FINEST = 1e-11
@@ -29,7 +26,9 @@ def compare(subject: Subject, leaf: Value, goal: float = FINEST) -> tuple[Verdic
             return verdict, reference
     verdict, reference = _judge(subject, leaf, slopes(probe, x, bottom, FINEST))
     if verdict != "ok" and subject.is_opaque:
-        return _judge(subject, leaf, slopes(probe, x, bottom, FINEST, exhaustive=True), doubt_noise=True)
+        return _judge(
+            subject, leaf, slopes(probe, x, bottom, FINEST, exhaustive=True), doubt_noise=True
+        )
     return verdict, reference
 
 
@@ -66,65 +65,9 @@ def _second_opinion(ladder: Ladder, claimed: float) -> Estimate:
         for estimate in ladder.estimates
         if estimate.error < abs(claimed) / 2
         and not estimate.contradicts(claimed)
-        and (ladder.best.contradicts(estimate.slope, estimate.error) or estimate.error < 30 * ladder.best.error)
+        and (
+            ladder.best.contradicts(estimate.slope, estimate.error)
+            or estimate.error < 30 * ladder.best.error
+        )
     ]
     return min(rivals, key=lambda estimate: estimate.error, default=ladder.best)
-
-
-def blame(subject: Subject, original: Subject, leaf: Value, step: float) -> tuple[str | None, str] | None:
-    """(the op at fault, an explanation), or None if only rounding can have caused the gap.
-
-    `subject` is `original`, or a derivative of it.
-    """
-    suspects = list(_downstream(subject, leaf))
-    for node, position in sorted(suspects, key=lambda suspect: is_from_table(suspect[0])):
-        if node._operation is not table.detach and (fault := _fault(node, position, _alone(node))):
-            return fault
-    for node, position in _downstream(original, leaf) if subject is not original else ():
-        for first in () if is_from_table(node) else range(len(node._inputs)):
-            if fault := _fault(node, position, _alone(node).derivative(first), "second derivative"):
-                return fault
-    if all(_other_leaves(subject, leaf, leaf._data + h) != _other_leaves(subject, leaf, leaf._data) for h in (-step, step)):
-        return None, (
-            "Every rule is right, but part of the function bypassed the graph: it reads .data, "
-            "or draws random numbers. Use ag functions on the Values themselves."
-        )
-    if any(node._operation is table.detach for node, _ in suspects):
-        return "detach", "Part of the function bypassed the graph, through detach."
-    return None
-
-
-def _downstream(subject: Subject, leaf: Value) -> Iterator[tuple[Value, int]]:
-    """Each (node, input position) between the leaf and the root."""
-    moves = {leaf}
-    for node, adjoint in subject.adjoint.items():
-        for position, source in enumerate(node._inputs):
-            if source in moves:
-                moves.add(node)
-                if adjoint is not UNREACHED:
-                    yield node, position
-
-
-def _alone(node: Value) -> Subject:
-    leaves = [Value(x) for x in node._seen[:-1]]
-    return Subject(leaves, lambda: record(node._operation, tuple(leaves)))
-
-
-def _fault(node: Value, position: int, alone: Subject, what: str = "slope") -> tuple[str, str] | None:
-    leaf = alone.leaves[position]
-    verdict, reference = compare(alone, leaf)
-    if verdict != "wrong":
-        return None
-    name, inputs = node._operation.name, node._seen[:-1]
-    by = f" by input {position + 1}" if len(inputs) > 1 else ""
-    return name, (
-        f"The rule of {name!r} is at fault: at {name}({', '.join(f'{x:.6g}' for x in inputs):.120}) "
-        f"it gives the {what} {alone.adjoint.get(leaf, 0.0):.10g}{by}, "
-        f"but its values show {reference.slope:.10g}."
-    )
-
-
-def _other_leaves(subject: Subject, leaf: Value, x: float) -> list[str]:
-    with subject.moved(leaf, x):
-        order = topological_order([subject.build()])
-    return [node._data.hex() for node in order if not node._inputs and node is not leaf]

@@ -51,7 +51,9 @@ def assert_grad(
                 "function is finite and smooth, and not flat to within rounding"
             )
     if not verdicts:
-        raise AssertionError("no point was checked; the Hypothesis profile must allow Phase.generate")
+        raise AssertionError(
+            "no point was checked; the Hypothesis profile must allow Phase.generate"
+        )
 
 
 def _strategy(given: Any) -> st.SearchStrategy[Any]:

@@ -52,7 +52,9 @@ class Report:
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
         lines += [f"… and {hidden} more"] * (hidden > 0)
-        return "\n".join([f"{self.verdict}: {_MEANINGS[self.verdict]}", *lines, self.explanation]).rstrip()
+        return "\n".join(
+            [f"{self.verdict}: {_MEANINGS[self.verdict]}", *lines, self.explanation]
+        ).rstrip()
 
 
 def _seriousness(row: Row) -> int:

@@ -14,7 +14,9 @@ from autograd_mini.nn import MLP
 from autograd_mini.nn.activations import NAMED
 
 _UNDIFFERENTIATED = (*table.CONDITIONS, table.identity, table.detach)
-OP_NAMES = tuple(name for name, op in OPS.items() if op.domain != () and op not in _UNDIFFERENTIATED)
+OP_NAMES = tuple(
+    name for name, op in OPS.items() if op.domain != () and op not in _UNDIFFERENTIATED
+)
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -53,18 +55,20 @@ class Expression:
     def evaluate(self, ops: Mapping[str, Callable[..., Any]], xs: Sequence[Any]) -> Any:
         """With your own function for each op's name, such as mpmath's."""
         if len(xs) != self.arity:
-            raise TypeError(f"the expression takes {self.arity} argument(s) but was given {len(xs)}")
+            raise TypeError(
+                f"the expression takes {self.arity} argument(s) but was given {len(xs)}"
+            )
         results = list(xs)
         for name, *operands in self.steps:
             results.append(ops[name](*[results[x] if isinstance(x, int) else x for x in operands]))
         return results[-1]
 
     def __repr__(self) -> str:
-        names = [f"x{i + 1}" for i in range(self.arity)] + [f"v{i + 1}" for i in range(len(self.steps))]
-        lines = [
-            f"{result} = {name}({', '.join(names[x] if isinstance(x, int) else repr(x) for x in operands)})"
-            for result, (name, *operands) in zip(names[self.arity :], self.steps, strict=True)
-        ]
+        names, lines = [f"x{i + 1}" for i in range(self.arity)], []
+        for number, (name, *operands) in enumerate(self.steps, 1):
+            texts = [names[x] if isinstance(x, int) else repr(x) for x in operands]
+            names.append(f"v{number}")
+            lines.append(f"v{number} = {name}({', '.join(texts)})")
         return f"<{'; '.join(lines)}>"
 
 
@@ -100,7 +104,9 @@ def networks(
 ) -> MLP:
     """Small MLPs with a linear output, and random weights and biases."""
     hidden = draw(st.lists(st.integers(1, max_width), max_size=max_hidden_layers))
-    model = MLP(nin, [*hidden, nout], draw(st.sampled_from(activations)), seed=draw(st.integers(0, 2**32)))
+    model = MLP(
+        nin, [*hidden, nout], draw(st.sampled_from(activations)), seed=draw(st.integers(0, 2**32))
+    )
     for layer in model.layers:
         for neuron in layer.neurons:
             neuron.b.data = draw(numbers(-1, 1))

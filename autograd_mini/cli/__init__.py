@@ -26,9 +26,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
     for name, command in _COMMANDS.items():
-        command.add_arguments(commands.add_parser(name, help=command.__doc__, description=command.__doc__))
+        command.add_arguments(
+            commands.add_parser(name, help=command.__doc__, description=command.__doc__)
+        )
     words = list(sys.argv[1:] if argv is None else argv)
-    options, extra = parser.parse_known_args(explain.protected(words) if words[:1] == ["explain"] else words)
+    options, extra = parser.parse_known_args(
+        explain.protected(words) if words[:1] == ["explain"] else words
+    )
     if options.command == "explain" and not any(word.startswith("-") for word in extra):
         options.values += extra  # Those that followed an option.
     elif extra:

@@ -10,7 +10,9 @@ from autograd_mini.cli import expression
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("expression", help='such as "tanh(w*x + b)"')
     parser.add_argument("values", nargs="*", metavar="NAME=NUMBER", help="such as w=0.5 x=2 b=-1")
-    parser.add_argument("--out", type=Path, help="also write .html (the page), .svg, .png, .pdf or .dot")
+    parser.add_argument(
+        "--out", type=Path, help="also write .html (the page), .svg, .png, .pdf or .dot"
+    )
 
 
 def protected(words: list[str]) -> list[str]:

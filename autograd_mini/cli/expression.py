@@ -27,7 +27,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 _REDUCTIONS = {"sum": functions.sum, "mean": functions.mean, "logsumexp": functions.logsumexp}
 _CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
 # As pasted from a slide, or from this program's own output.
-_TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "·": "*", "×": "*", "÷": "/", "²": "**2", "³": "**3"})
+_TYPOGRAPHY = str.maketrans(
+    {"−": "-", "–": "-", "·": "*", "×": "*", "÷": "/", "²": "**2", "³": "**3"}
+)
 
 
 def plain(text: str) -> str:
@@ -44,7 +46,9 @@ def evaluate(text: str, numbers: Mapping[str, float]) -> Value:
         statements = ast.parse(" ".join(plain(text).split())).body
     except (SyntaxError, RecursionError, MemoryError) as error:
         reason = error.msg if isinstance(error, SyntaxError) else "it is nested too deeply"
-        raise ValueError(f"cannot read the expression ({reason}); write it as in tanh(2*x + 1)") from None
+        raise ValueError(
+            f"cannot read the expression ({reason}); write it as in tanh(2*x + 1)"
+        ) from None
     match statements:
         case [ast.Expr(value=tree)]:
             label = None
@@ -64,13 +68,17 @@ def _leaves(tree: ast.expr, numbers: Mapping[str, float]) -> dict[str, Value]:
     if unused := [name for name in numbers if name not in used]:
         missing = sorted(used - set(numbers) - set(_CONSTANTS))
         lacking = f", and {', '.join(missing)} has no value" if missing else ""
-        raise ValueError(f"{', '.join(unused)} is given a value but is not in the expression{lacking}")
+        raise ValueError(
+            f"{', '.join(unused)} is given a value but is not in the expression{lacking}"
+        )
     return {name: Value(number, name) for name, number in numbers.items()}
 
 
 def _build(node: ast.expr, leaves: dict[str, Value], depth: int) -> Value:
     if depth > MAX_DEPTH:
-        raise ValueError(f"the expression is nested deeper than the limit of {MAX_DEPTH} operations")
+        raise ValueError(
+            f"the expression is nested deeper than the limit of {MAX_DEPTH} operations"
+        )
 
     def built(*children: ast.expr) -> list[Value]:
         return [_build(child, leaves, depth + 1) for child in children]
@@ -104,7 +112,9 @@ def _build(node: ast.expr, leaves: dict[str, Value], depth: int) -> Value:
 
 def _call(name: str, arguments: list[Value]) -> Value:
     if name not in _FUNCTIONS:
-        raise ValueError(f"unknown function {name}; choose from {', '.join(sorted(_FUNCTIONS | _REDUCTIONS))}")
+        raise ValueError(
+            f"unknown function {name}; choose from {', '.join(sorted(_FUNCTIONS | _REDUCTIONS))}"
+        )
     try:
         return lift(_FUNCTIONS[name](*arguments))
     except TypeError:

@@ -28,11 +28,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--lr", type=float, default=0.5, help="the constant learning rate (default: 0.5)")
     add("--iterations", type=int, default=10_000, help="steps of descent (default: 10000)")
     add("--seed", type=int, help="for the first weights (default: a random one, which is printed)")
-    add("--out", type=Path, default=Path("xor-out"), help="the folder for pictures (default: xor-out)")
+    add(
+        "--out",
+        type=Path,
+        default=Path("xor-out"),
+        help="the folder for pictures (default: xor-out)",
+    )
 
 
 def run(options: argparse.Namespace) -> int:
-    hidden, iterations = whole("--hidden", options.hidden), whole("--iterations", options.iterations)
+    hidden, iterations = (
+        whole("--hidden", options.hidden),
+        whole("--iterations", options.iterations),
+    )
     if hidden > MAX_HIDDEN or iterations > MAX_ITERATIONS:
         raise ValueError(f"the limits are --hidden {MAX_HIDDEN} and --iterations {MAX_ITERATIONS}")
     lr = positive("--lr", options.lr)
@@ -44,11 +52,16 @@ def run(options: argparse.Namespace) -> int:
     output = "step" if options.activation == "step" else "sigmoid"
     model = MLP(2, [hidden, 1], activation=options.activation, output=output, seed=seed)
     optimizer, history = SGD(model.parameters(), lr), ag.History()
-    print(f"A 2-{hidden}-1 {options.activation} network learns XOR: E = Σ(t − y)², rate {lr:g}, seed {seed}")
+    print(
+        f"A 2-{hidden}-1 {options.activation} network learns XOR: "
+        f"E = Σ(t − y)², rate {lr:g}, seed {seed}"
+    )
     outputs = _report(model, 0)
     for stop in sorted({min(_MIDWAY, iterations), iterations}):
         try:
-            history.loss += ag.fit(model, XS, TARGETS, "sse", optimizer, stop - history.epochs, compile=True).loss
+            history.loss += ag.fit(
+                model, XS, TARGETS, "sse", optimizer, stop - history.epochs, compile=True
+            ).loss
         except ag.DivergenceError as error:
             cause = str(error).partition(": ")[2]
             print(f"\nTraining diverged at iteration {optimizer.steps + 1:,}: {cause}.")

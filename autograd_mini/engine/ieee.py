@@ -15,7 +15,7 @@ def real(number: Any) -> float | None:
         try:
             return float(number)
         except OverflowError:
-            return inf if number > 0 else -inf
+            return -inf if number < 0 else inf
     if getattr(number, "ndim", None) == 0 and number.dtype.kind in "biufO":
         return real(number.item())
     return None
@@ -72,4 +72,4 @@ def total(terms: Sequence[float]) -> float:
 def dot(ws: Sequence[float], xs: Sequence[float], bias: float = 0.0) -> float:
     products = map(operator.mul, ws, xs)
     # A short plain sum is as good to 14 digits, and every neuron pays for this line.
-    return sum(products, bias) if len(ws) < 64 else total([bias, *products])  # type: ignore[no-any-return]
+    return sum(products, bias) if len(ws) < 64 else total([bias, *products])

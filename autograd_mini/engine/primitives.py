@@ -102,7 +102,7 @@ class _UserCode:
 def _with_ieee_semantics(code: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
     def run(arguments: Iterable[Any]) -> list[Any]:
         results = code(*arguments)
-        is_many = isinstance(results, Iterable) and getattr(results, "ndim", 1)
+        is_many = isinstance(results, Iterable) and getattr(results, "ndim", 1) > 0
         return list(results) if is_many else [results]
 
     try:

@@ -138,7 +138,10 @@ class _Builder:
             return self._sum([*products, *xs[2 * n :]])
         if op not in _ELEMENTARY:
             return self._expand(op, xs)
-        if op.name in _COMMUTATIVE and (xs[0] in self.numbers, xs[0]) > (xs[1] in self.numbers, xs[1]):
+        if op.name in _COMMUTATIVE and (xs[0] in self.numbers, xs[0]) > (
+            xs[1] in self.numbers,
+            xs[1],
+        ):
             xs = xs[::-1]  # A fixed order, with a constant last.
         shorter = self._rewrite(op.name, xs)
         return self.add((op.name, *xs)) if shorter is None else shorter

@@ -64,10 +64,10 @@ class Reg:
         a, b = self.function.unify(a, b, lanes=self.lanes)
         return self.function.emit(a.kind, a.lanes, f"select {self}, {a}, {b}")
 
-    def at_most(self, limit: Any) -> Reg:
+    def at_most(self, limit: Reg | float) -> Reg:
         return (self > limit).select(limit, self)  # A NaN stays one.
 
-    def at_least(self, limit: Any) -> Reg:
+    def at_least(self, limit: Reg | float) -> Reg:
         return (self < limit).select(limit, self)
 
     def convert(self, instruction: str, kind: str) -> Reg:
@@ -172,7 +172,9 @@ class Function:
             return scalars[0]
         result = Reg(self, scalars[0].kind, len(scalars), "poison")
         for i, scalar in enumerate(scalars):
-            result = self.emit(result.kind, result.lanes, f"insertelement {result}, {scalar}, i32 {i}")
+            result = self.emit(
+                result.kind, result.lanes, f"insertelement {result}, {scalar}, i32 {i}"
+            )
         return result
 
     def intrinsic(self, name: str, *xs: Any) -> Reg:

@@ -39,22 +39,34 @@ class Update:
     flags: int
 
 
-class State(ctypes.Structure):
-    """Where a loop is. It can stop after any tile, and go on from there.
+_FIELDS = {
+    POINTER: (
+        "memory",  # The kernel's workspace.
+        "xs", "ys",  # The data, a row after a row.
+        "x_panels", "y_panels",  # The same, as gathered into panels.
+        "order",  # Row numbers; those of each epoch start `order_stride` after the last's.
+        "results",  # Each epoch's loss, or each row's predictions.
+    ),
+    INT: (
+        "rows", "batch_size", "order_stride", "epochs", "terms_per_row",
+        "learning",  # 0 to measure the loss and leave the weights alone.
+        "keeps_panels", "has_panels",  # With room for every row, only one epoch need gather them.
+        "budget",  # The tiles left before the loop returns to Python.
+        "status", "epoch", "batch_start", "position", "steps",
+        "bank",  # Which of the two holds the present weights.
+    ),
+    FLOAT: ("tol", "batch_total", "epoch_total"),
+}  # fmt: skip
+_C_TYPES: dict[str, Any] = {POINTER: ctypes.c_void_p, INT: ctypes.c_int64, FLOAT: ctypes.c_double}
 
-    With `keeps_panels`, the panels have room for all the rows, so only the first epoch fills them.
-    """
+
+class State(ctypes.Structure):
+    """Where a loop is. It can stop after any tile, and go on from there."""
 
     _fields_ = (
-        *[(name, ctypes.c_void_p) for name in ("memory", "xs", "ys", "order", "results", "x_panels", "y_panels")],
-        *[(name, ctypes.c_int64) for name in (
-            "rows", "batch_size", "order_stride", "epochs", "learning", "terms_per_row",
-            "budget", "status", "epoch", "batch_start", "position", "steps", "bank",
-            "keeps_panels", "has_panels",
-        )],
-        *[(name, ctypes.c_double) for name in ("tol", "batch_total", "epoch_total")],
+        *[(name, _C_TYPES[kind]) for kind, names in _FIELDS.items() for name in names],
         ("settings", ctypes.c_double * MAX_SETTINGS),
-    )  # fmt: skip
+    )
 
 
 @dataclass(frozen=True)
@@ -104,11 +116,10 @@ class _Loop:
         self.tile_rows = panel_rows if is_narrow else _TILE_ROWS
         self.workspace = Workspace(lanes, panel_rows, self.tile_rows // panel_rows)
         self.workspace.reserve("columns", columns * self.stride)
-        kinds = {ctypes.c_void_p: POINTER, ctypes.c_int64: INT, ctypes.c_double: FLOAT}
         self.fields = {
-            name: Variable(self.address(name).load(kind=kinds[kind]))
-            for name, kind in State._fields_  # type: ignore[misc]
-            if kind in kinds
+            name: Variable(self.address(name).load(kind=kind))
+            for kind, names in _FIELDS.items()
+            for name in names
         }
         self.written: dict[str, None] = {}
         self.lanes, self.zero = lanes, function.constant(0.0, lanes)
@@ -138,7 +149,16 @@ class _Loop:
         data = {self.network.inputs: "x"} | ({targets: "y"} if targets else {})
         first = self["position"] * self["keeps_panels"]
         starts = {block: self[f"{x}_panels"].at(first * block.room) for block, x in data.items()}
-        tile = Tile(self.function, self.workspace, self["memory"], weights, self.column(0), rows, panels, starts)
+        tile = Tile(
+            self.function,
+            self.workspace,
+            self["memory"],
+            weights,
+            self.column(0),
+            rows,
+            panels,
+            starts,
+        )
         with self.function.when(self["has_panels"].equals(0)):
             order = self["order"].at(self["epoch"] * self["order_stride"] + self["position"])
             for block, x in data.items():

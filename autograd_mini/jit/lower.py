@@ -115,7 +115,9 @@ class Routine:
 
         for index in range(start, min(start + CHUNK, len(steps))):
             if needs := operands(steps[index]):
-                regs[index] = _step(function, steps[index], list(map(fetch, needs)), self.inline_math)
+                regs[index] = _step(
+                    function, steps[index], list(map(fetch, needs)), self.inline_math
+                )
             if index in self.slots:
                 value = function.as_reg(_number(regs[index]), FLOAT, lanes)
                 scratch.at(self.slots[index] * lanes).store(value)

@@ -57,7 +57,7 @@ class Code:
     def function(self, name: str, *argument_types: Any) -> Any:
         """A callable that releases the GIL and keeps this code alive."""
         address = self._engine.get_function_address(name)
-        function = ctypes.CFUNCTYPE(None, *argument_types)(address)
+        function: Any = ctypes.CFUNCTYPE(None, *argument_types)(address)
         function.code = self
         return function
 

@@ -125,7 +125,9 @@ class Tile:
         """Copy the rows that `order` lists into panels."""
         function, target, lanes = self.function, self[block], self.workspace.lanes
         for first, [start] in self.vectors(block):
-            numbers = [order.at((first + i).at_most(self.rows - 1)).load(kind=INT) for i in range(lanes)]
+            numbers = [
+                order.at((first + i).at_most(self.rows - 1)).load(kind=INT) for i in range(lanes)
+            ]
             rows = [data.at(number * block.width) for number in numbers]
             for k, size in matmul.blocks(function, block.width, 2):
                 here = start.at(k * target.rows)
@@ -167,7 +169,9 @@ class Dense:
 
     def forward(self, tile: Tile, learning: bool) -> None:
         function, activation, lanes = tile.function, self.activation, tile.workspace.lanes
-        results = [self.target, self.target.adjoints][: len(activation.outputs) if activation else 1]
+        results = [self.target, self.target.adjoints][
+            : len(activation.outputs) if activation else 1
+        ]
         places = [tile[block] for block in results]
         # A short activation runs on the sums while they are still in registers.
         is_short = activation is not None and activation.is_short()
@@ -195,7 +199,9 @@ class Dense:
 
     def backward(self, tile: Tile) -> None:
         # The table's rule, run on whole matrices, says what multiplies the adjoints.
-        by_weights, by_inputs = table.dot.partials(self._matrix(tile.weights), tile[self.source], None)
+        by_weights, by_inputs = table.dot.partials(
+            self._matrix(tile.weights), tile[self.source], None
+        )
         adjoints, lanes = tile[self.target.adjoints], tile.workspace.lanes
         matmul.add_outer_products(self._matrix(tile.gradient), adjoints, by_weights, lanes)
         if not self.passes_back:

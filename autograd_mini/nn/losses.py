@@ -20,7 +20,7 @@ class Loss:
     def of_row(self, outputs: Sequence[Value], targets: Sequence[Any]) -> Value:
         if not self.per_output:
             return lift(self.score(outputs, targets))
-        scores = list(map(self.score, outputs, targets))
+        scores = [self.score(*pair) for pair in zip(outputs, targets, strict=True)]
         return lift(scores[0] if len(scores) == 1 else table.total(*scores))
 
     def terms_per_row(self, outputs: int) -> int:
@@ -31,12 +31,12 @@ class Loss:
         return max(1, rows * self.terms_per_row(outputs))
 
 
-def _squared_error(output: Value, target: Any) -> Value:
+def _squared_error(output: Value, target: Any) -> Any:
     error = output - target
     return error * error
 
 
-def _absolute_error(output: Value, target: Any) -> Value:
+def _absolute_error(output: Value, target: Any) -> Any:
     return abs(output - target)
 
 

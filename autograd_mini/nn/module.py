@@ -61,7 +61,7 @@ class Module:
         assign(parameters, numbers)
 
     def _state(self) -> dict[str, Any]:
-        """The Values behind `state_dict()`: all of `parameters()`, even where that is overridden."""
+        """The Values behind `state_dict()`: all of `parameters()`, even if that is overridden."""
         unnamed = dict.fromkeys(self.parameters())
         state = {}
         for name, part in self._names().items():
@@ -72,7 +72,7 @@ class Module:
         return state | ({"parameters": list(unnamed)} if unnamed else {})
 
     def _names(self) -> dict[str, Any]:
-        names = {}
+        names: dict[str, Any] = {}
         for path, held in _holdings(vars(self)):
             if isinstance(held, Module):
                 names |= {f"{path}.{name}": part for name, part in held._names().items()}

@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any
 
 from autograd_mini.engine import Value, ieee, table
@@ -118,7 +119,7 @@ class MLP(Module):
         if not isinstance(nouts, Iterable) or not (nouts := list(nouts)):
             raise ValueError(f"nouts must list the layers' sizes, as in [4, 1], but is {nouts!r}")
         sizes = [whole("nin", nin), *(whole("each size in nouts", size) for size in nouts)]
-        _check_size(sum((a + 1) * b for a, b in zip(sizes, sizes[1:], strict=False)))
+        _check_size(sum((a + 1) * b for a, b in pairwise(sizes)))
         kinds = [activations.canonical(activation)] * (len(nouts) - 1) + [output]
         seed = _generator(seed)
         self.layers = [
@@ -135,7 +136,8 @@ class MLP(Module):
         """As in a torch.nn.Sequential, where an activation takes a position too."""
         if layers_of(self) is None:
             return super()._names()
-        state, position = {}, 0
+        state: dict[str, Any] = {}
+        position = 0
         for layer in self.layers:
             state |= {f"{position}.{name}": part for name, part in layer._names().items()}
             position += 1 if layer.neurons[0].activation == "linear" else 2
@@ -174,7 +176,7 @@ def _fire(neurons: list[Neuron], x: Any, kind: str) -> list[Value]:
 
 
 def _observed(number: Any, position: int) -> Value:
-    if isinstance(number, list | tuple) or getattr(number, "ndim", 0):
+    if isinstance(number, list | tuple) or getattr(number, "ndim", 0) > 0:
         raise TypeError("a model takes one row at a time; for many, use ag.predict(model, xs)")
     return leaf(table.constant, as_float(number), f"x{position + 1}")
 

@@ -32,7 +32,9 @@ class Optimizer:
         self.parameters = list(dict.fromkeys(given))
         self.lr = lr
         self.steps = 0
-        self.memory: list[Sequence[float]] = [[0.0] * len(self.parameters) for _ in range(remembers)]
+        self.memory: list[Sequence[float]] = [
+            [0.0] * len(self.parameters) for _ in range(remembers)
+        ]
         self.settings()
 
     def settings(self) -> tuple[float, ...]:
@@ -77,7 +79,9 @@ class Optimizer:
 class SGD(Optimizer):
     """w ← w − lr·∂E/∂w. With momentum μ: v ← μ·v + ∂E/∂w, then w ← w − lr·v."""
 
-    def __init__(self, parameters: Iterable[Value], lr: float = 0.01, momentum: float = 0.0) -> None:
+    def __init__(
+        self, parameters: Iterable[Value], lr: float = 0.01, momentum: float = 0.0
+    ) -> None:
         self.momentum = momentum
         super().__init__(parameters, lr, remembers=1)
 

@@ -31,7 +31,7 @@ def as_table(data: Any, name: str) -> Table:
     is_rows = isinstance(data, Iterable) and not isinstance(data, str | bytes | Mapping | Set)
     if not is_rows or getattr(data, "ndim", 1) == 0:
         raise TypeError(f"{name} must be a list, an array or a frame of rows, not {data!r:.60}")
-    rows = data if hasattr(data, "__array__") else list(data)
+    rows: Any = data if hasattr(data, "__array__") else list(data)
     if np.ma.is_masked(rows):
         rows = rows.astype(float).filled(np.nan)
     if not len(rows):
@@ -58,8 +58,10 @@ def as_targets(table: Table, name: str, loss: Loss, outputs: int) -> Table:
             raise ValueError('"cross_entropy" needs an output for each class; for one, use "bce"')
         if width == 1:
             is_label = (table >= 0) & (table < outputs) & (table % 1 == 0)
-            _require(is_label, table, name, f"with {outputs} outputs, labels are 0 to {outputs - 1}")
-            return (table == np.arange(outputs)).astype(float)
+            _require(
+                is_label, table, name, f"with {outputs} outputs, labels are 0 to {outputs - 1}"
+            )
+            return np.asarray(table == np.arange(outputs), dtype=float)
     if width != outputs and loss.targets != "any":
         raise ValueError(
             f"the model has {outputs} output(s) but each row of {name} has {width} target(s); "
@@ -68,7 +70,9 @@ def as_targets(table: Table, name: str, loss: Loss, outputs: int) -> Table:
     if loss.targets == "sign":
         _require(abs(table) == 1, table, name, '"hinge" takes -1 and 1; from 0 and 1, use 2*y - 1')
     elif loss.targets in ("probability", "class"):
-        _require((table >= 0) & (table <= 1), table, name, f'"{loss.name}" takes targets from 0 to 1')
+        _require(
+            (table >= 0) & (table <= 1), table, name, f'"{loss.name}" takes targets from 0 to 1'
+        )
     if loss.targets == "class":
         totals = table.sum(axis=1, keepdims=True)
         _require(abs(totals - 1) < 1e-5, totals, name, "the row's shares must add up to 1")

@@ -151,7 +151,9 @@ def _checked_validation(validation: Any, objective: Objective, data: Dataset) ->
         return None
     if not isinstance(validation, tuple | list) or len(validation) != 2:
         raise TypeError("validation must be a pair (xs, ys) of held-out rows")
-    held_out = objective.dataset(*validation, names=("the validation xs", "the validation ys"))
+    held_out = objective.dataset(
+        validation[0], validation[1], ("the validation xs", "the validation ys")
+    )
     if (held_out.xs.shape[1], held_out.ys.shape[1]) != (data.xs.shape[1], data.ys.shape[1]):
         raise ValueError("the validation rows must have the same columns as the training rows")
     return held_out

@@ -28,7 +28,11 @@ class Job:
     def orders(self, epochs: int) -> Any:
         """The order of the rows in each coming epoch, the same however many are drawn at once."""
         rows = np.arange(len(self.data), dtype=np.int64)
-        return self.shuffler.permuted(np.tile(rows, (epochs, 1)), axis=1) if self.shuffles else rows[None]
+        return (
+            self.shuffler.permuted(np.tile(rows, (epochs, 1)), axis=1)
+            if self.shuffles
+            else rows[None]
+        )
 
 
 def is_penalised(parameter: Value) -> bool:

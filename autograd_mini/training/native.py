@@ -1,6 +1,5 @@
 """Training and prediction in machine code."""
 
-import operator
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +13,7 @@ from autograd_mini.nn import Module
 from autograd_mini.training.data import Dataset, Table
 from autograd_mini.training.eager import EagerRunner
 from autograd_mini.training.job import Job, is_penalised
-from autograd_mini.training.planning import Planner, update_for
+from autograd_mini.training.planning import Planner, are_same, update_for
 
 _SLICE_SECONDS = 0.02  # Python hears Ctrl-C only between calls.
 _MOST_KEPT_NUMBERS = 8_000_000  # Beyond this, a second copy of the data costs more than it saves.
@@ -46,11 +45,14 @@ class NativeRunner:
         self.job, objective, optimizer = job, job.objective, job.optimizer
         planner = Planner(objective.parameters, learning=True)
         inputs, outputs = planner.network(objective.model, job.data.xs.shape[1])
+        if outputs.width != objective.outputs:
+            raise ValueError("the model must give the same number of outputs at every call")
         score = planner.score(objective.loss, outputs, job.data.ys.shape[1])
         self.values = planner.weights
         self.trained = _positions(optimizer.parameters, self.values)
         flagged = bool(job.l2) or len(optimizer.parameters) < len(self.values)
-        update = update_for(type(optimizer), len(optimizer.settings()), len(optimizer.memory), flagged)
+        kind: Any = type(optimizer)
+        update = update_for(kind, len(optimizer.settings()), len(optimizer.memory), flagged)
         kernel = loops.trainer(planner.finished(inputs, outputs), score, update, job.batch_size)
 
         self.pacer, self.memory = _Pacer(kernel), kernel.allocate()
@@ -65,14 +67,15 @@ class NativeRunner:
         keeps = not job.shuffles and job.data.xs.size <= _MOST_KEPT_NUMBERS
         rooms = [len(job.data) * keeps, 0]
         self.panels, self.spare_panels = (
-            [kernel.allocate_panels(block, rows) for block in (inputs, score.targets)] for rows in rooms
+            [kernel.allocate_panels(block, rows) for block in (inputs, score.targets)]
+            for rows in rooms
         )
         self.losses = np.empty(_EPOCHS_AT_ONCE)
         self.orders = np.empty((0, 0), np.int64)
         self.state = self._state(job.data, job.batch_size, self.losses, self.panels)
         self.state.learning, self.state.tol, self.state.keeps_panels = 1, job.tol, keeps
         self.state.order_stride = len(job.data) * job.shuffles
-        self.drawn = 0
+        self.drawn = self.published = 0
         self.reload()
 
     def _state(self, data: Dataset, batch_size: int, results: Any, panels: list[Any]) -> State:
@@ -109,7 +112,9 @@ class NativeRunner:
         state = self.state
         self.publish()
         rows = self.orders[state.epoch * self.job.shuffles, state.batch_start :]
-        self.losses[state.epoch] = EagerRunner(self.job).finish_epoch(epoch, rows, state.epoch_total)
+        self.losses[state.epoch] = EagerRunner(self.job).finish_epoch(
+            epoch, rows, state.epoch_total
+        )
         state.epoch, state.batch_start, state.epoch_total = state.epoch + 1, 0, 0.0
         self._forget_batch()
         self.reload()
@@ -139,10 +144,11 @@ class NativeRunner:
         bank[1:, self.trained] = optimizer.memory
         state.settings[: len(settings)] = settings
         state.steps = self.published = optimizer.steps
+        state.has_panels = 0  # A callback may have changed the data in place.
 
 
 def _positions(some: Sequence[Value], values: Sequence[Value]) -> Any:
-    if len(some) == len(values) and all(map(operator.is_, some, values)):
+    if are_same(some, values):
         return slice(None)
     position = {value: i for i, value in enumerate(values)}
     return np.array([position[value] for value in some])

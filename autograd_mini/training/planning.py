@@ -3,6 +3,7 @@
 Every slope in them is the engine's, taken by tracing.
 """
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import count
@@ -69,7 +70,7 @@ class Planner:
         """The library's own layers need no trace, so their code is the same at every width."""
         layers, offset = layers_of(model) or [], 0
         held = [p for neurons in layers for neuron in neurons for p in (*neuron.w, neuron.b)]
-        if not layers or len(held) != len(self.weights):  # Some weights are shared, or added.
+        if not layers or not are_same(held, self.weights):  # Some weights are shared, or added.
             return None
         for neurons in layers:
             activation = neurons[0].activation
@@ -122,7 +123,11 @@ class Planner:
         return layers
 
     def _straight(
-        self, results: Sequence[Value], known: dict[Value, Source], since: int, may_reuse: bool = True
+        self,
+        results: Sequence[Value],
+        known: dict[Value, Source],
+        since: int,
+        may_reuse: bool = True,
     ) -> Block:
         """A stage that computes these results from the data, earlier layers and weights."""
         first = next(iter(known.values()))[0]
@@ -142,8 +147,14 @@ class Planner:
             slopes = [row.get(i, 0.0) for i in learned]
             pullback, _ = graph.simplify([*reads, *adjoints], slopes, since)
         target = self._block(len(results))
-        self.stages.append(Traced(sources, target, values, pullback, tuple(sources[i] for i in learned)))
+        self.stages.append(
+            Traced(sources, target, values, pullback, tuple(sources[i] for i in learned))
+        )
         return target
+
+
+def are_same(these: Sequence[Value], those: Sequence[Value]) -> bool:
+    return len(these) == len(those) and all(map(operator.is_, these, those))
 
 
 def _activation(activation: Activation, learning: bool) -> tuple[Graph, list[Value]]:
@@ -174,7 +185,10 @@ def update_for(kind: type[Optimizer], settings: int, remembers: int, flagged: bo
     rates, _ = graph.trace(kind.rates, 1 + settings)
 
     def rule(*inputs: Value) -> Sequence[Any]:
-        shared, (scale, gradient, *rest) = inputs[: len(rates.outputs)], inputs[len(rates.outputs) :]
+        shared, (scale, gradient, *rest) = (
+            inputs[: len(rates.outputs)],
+            inputs[len(rates.outputs) :],
+        )
         old, flags = rest[: 1 + remembers], rest[1 + remembers :]
         gradient = gradient * scale
         if not flagged:

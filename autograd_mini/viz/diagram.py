@@ -18,7 +18,12 @@ from autograd_mini.viz import formulas
 from autograd_mini.viz.formulas import Formula
 
 MAX_EDGES = 3_000_000
-_KINDS = {table.variable: "input", table.constant: "input", table.weight: "parameter", table.bias: "parameter"}
+_KINDS = {
+    table.variable: "input",
+    table.constant: "input",
+    table.weight: "parameter",
+    table.bias: "parameter",
+}
 
 
 @dataclass(eq=False, slots=True)
@@ -52,7 +57,10 @@ class Card:
         return self.node._operation if self.node is not None and self.node._inputs else None
 
     def _operand_names(self) -> list[Formula]:
-        return [formulas.name(x.name) if isinstance(x, Card) else formulas.number(x) for x in self.operands]
+        return [
+            formulas.name(x.name) if isinstance(x, Card) else formulas.number(x)
+            for x in self.operands
+        ]
 
     def title(self) -> str:
         if self.op is None:
@@ -87,7 +95,9 @@ def record(root: Value, start: Value | None = None) -> Diagram:
         )
     adjoint = adjoints(root)
     if sum(len(node._inputs) for node in adjoint) > MAX_EDGES:
-        raise ValueError(f"the graph has more than {MAX_EDGES:,} edges; show the loss of fewer rows")
+        raise ValueError(
+            f"the graph has more than {MAX_EDGES:,} edges; show the loss of fewer rows"
+        )
     if start is not None and not (isinstance(start, Value) and start in adjoint):
         raise ValueError("start must be one of the Values from which the root was computed")
     recorder = _Recorder(adjoint, root)
@@ -97,7 +107,9 @@ def record(root: Value, start: Value | None = None) -> Diagram:
     if not root._inputs:
         recorder.card_of(root, root._data)
     cards = recorder.cards
-    if not all(isfinite(c.values[0]) and isfinite(c.gradients[0]) for c in cards) and (origin := why_nan(root)):
+    if not all(isfinite(c.values[0]) and isfinite(c.gradients[0]) for c in cards) and (
+        origin := why_nan(root)
+    ):
         recorder.by_node[origin.node].problem = str(origin)
     if start is None:
         return Diagram(cards)
@@ -112,7 +124,9 @@ def _between(first: Card, cards: list[Card]) -> Diagram:
         card.arrows = [arrow for arrow in card.arrows if arrow.source in kept]
         if card.arrows:
             kept[card] = None
-    return Diagram(list(kept), (f"Only the paths from {first.name} to {cards[-1].name} are shown.",))
+    return Diagram(
+        list(kept), (f"Only the paths from {first.name} to {cards[-1].name} are shown.",)
+    )
 
 
 class _Recorder:
@@ -191,4 +205,8 @@ class _Recorder:
 
 
 def is_neuron(node: Value | None) -> bool:
-    return node is not None and node._operation is table.dot and node._inputs[-1]._operation is table.bias
+    return (
+        node is not None
+        and node._operation is table.dot
+        and node._inputs[-1]._operation is table.bias
+    )

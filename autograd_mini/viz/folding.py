@@ -52,11 +52,15 @@ def _folded(full: Diagram, level: str, most: int) -> Diagram | None:
     if level != "runs" and any(is_neuron(card.node) for card in cards):
         kept = cards[0] if full.notes else None  # The user asked to start from it.
         cards = [card for card in cards if card.kind != "parameter" or card is kept]
-        notes.append("each neuron with its weights" if level == "neurons" else "each layer with its weights")
+        notes.append(
+            "each neuron with its weights" if level == "neurons" else "each layer with its weights"
+        )
     partition = _PARTITIONS[level](cards)
     if len(cards) - len(partition) + len(set(partition.values())) > most:
         return None
-    notes += {"rows": ["whatever repeats from row to row"], "runs": ["each run of steps"]}.get(level, [])
+    notes += {"rows": ["whatever repeats from row to row"], "runs": ["each run of steps"]}.get(
+        level, []
+    )
     merged = _merge(cards, partition)
     if len(merged) == len(full.cards):
         return full
@@ -172,7 +176,9 @@ def _describe_repeats(members: list[Card]) -> tuple[str, str]:
 def _describe_run(members: list[Card]) -> tuple[str, str]:
     ops = Counter(card.op.name for card in members if card.op)
     common = ", ".join(name for name, _ in ops.most_common(3)) + ", …" * (len(ops) > 3)
-    return members[-1].name, f"{members[0].name} … {members[-1].name}\n{len(members):,} ops: {common}"
+    return members[
+        -1
+    ].name, f"{members[0].name} … {members[-1].name}\n{len(members):,} ops: {common}"
 
 
 def _activation_of(members: list[Card]) -> str:
@@ -213,11 +219,19 @@ def _merge(cards: list[Card], partition: Partition) -> list[Card]:
             problem=next((card.problem for card in held if card.problem), ""),
         )
     for group, held in members.items():
-        if merged[group].kind == "op" and all(len(results.get(group_of.get(a.source), "")) == 1 for a in held[0].arrows):
-            merged[group].arrows = [replace(a, source=merged[group_of[a.source]]) for a in held[0].arrows]
+        if merged[group].kind == "op" and all(
+            len(results.get(group_of.get(a.source), "")) == 1 for a in held[0].arrows
+        ):
+            merged[group].arrows = [
+                replace(a, source=merged[group_of[a.source]]) for a in held[0].arrows
+            ]
             continue
         merged[group].arrows = [
-            Arrow(merged[source], slope if len(results[group]) == len(results[source]) == 1 else None, taken)
+            Arrow(
+                merged[source],
+                slope if len(results[group]) == len(results[source]) == 1 else None,
+                taken,
+            )
             for source, (slope, taken) in _slopes_out(held, results[group], group_of).items()
         ]
     return list(merged.values())
@@ -226,7 +240,7 @@ def _merge(cards: list[Card], partition: Partition) -> list[Card]:
 def _slopes_out(
     held: list[Card], results: list[Card], group_of: dict[Card, object]
 ) -> dict[object, tuple[float, bool]]:
-    """For each group that this one reads: the chain rule through it, and whether a path is taken."""
+    """For each group that this one reads: the chain rule to it, and whether a path is taken."""
     inner = dict.fromkeys(results, 1.0)
     slopes: dict[object, tuple[float, bool]] = {}
     for card in reversed(held):

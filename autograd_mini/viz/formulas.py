@@ -57,12 +57,14 @@ def written(op: Op, operands: Sequence[Formula]) -> Formula:
         call = f"{op.name}({', '.join(_shortened(texts))})"
         return Formula(op.notation.format(*texts) if op.notation else call)
     binding = _BINDING[op]
-    left = ATOM if op is table.power else NEGATION if op is table.mul else binding
+    left = ATOM if op is table.power else min(binding, NEGATION)
     right = max(PRODUCT, binding + 1)
     texts = [*(x.within(left) for x in operands[:-1]), operands[-1].within(right)]
     if op is table.mul and texts[0].endswith(")") and texts[1].startswith("("):
         return Formula("".join(texts), binding)
-    return Formula(op.notation.format(*texts), NEGATION if binding > SUM and texts[0][:1] == "−" else binding)
+    return Formula(
+        op.notation.format(*texts), NEGATION if binding > SUM and texts[0][:1] == "−" else binding
+    )
 
 
 def slopes(node: Value, operands: Sequence[Formula], result: Formula) -> list[Formula]:

@@ -34,7 +34,11 @@ class Page:
 
 
 def explain(
-    root: Value, path: files.AnyPath | None = None, *, level: str = "auto", start: Value | None = None
+    root: Value,
+    path: files.AnyPath | None = None,
+    *,
+    level: str = "auto",
+    start: Value | None = None,
 ) -> Page:
     """A page that plays the forward and backward pass. `level` and `start` are as in `draw`."""
     if path is not None and Path(path).suffix.lower() not in (".html", ".htm"):
@@ -43,7 +47,9 @@ def explain(
     source = picture.build(diagram, spare_width=_GRADIENT_WIDTH).source
     svg = rendering.render(source, "svg").decode()
     assets = resources(__package__) / "assets"
-    template, style, script = ((assets / f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
+    template, style, script = (
+        (assets / f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
+    )
     page = Page(
         Template(template).substitute(
             style=style,

@@ -4,6 +4,7 @@ BLUE, ORANGE, VERMILION = "#0072b2", "#e69f00", "#d55e00"
 CLASSES = (ORANGE, BLUE, "#009e73", "#cc79a7", "#56b4e9", VERMILION, "#f0e442", "#000000")
 DARK_ORANGE = "#9a6700"  # For text, which the true orange is too pale for.
 INK, SLATE, GREY = "#1f2328", "#59636e", "#a8afb7"
+FILLS = {"input": "#e3f4ee", "parameter": "#f8e9f2", "op": "#f6f8fa", "group": "#f6f8fa"}
 
 
 def of_sign(number: float | None, *, text: bool = False) -> str:

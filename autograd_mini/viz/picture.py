@@ -9,17 +9,21 @@ from autograd_mini.viz import palette, rendering
 from autograd_mini.viz.diagram import Arrow, Card, Diagram, is_neuron
 from autograd_mini.viz.folding import diagram_of
 from autograd_mini.viz.formulas import Formula, digits
-from autograd_mini.viz.palette import GREY, INK, SLATE, VERMILION
-from autograd_mini.viz.rendering import FONT, Picture, text
+from autograd_mini.viz.markup import FONT, SIGNS, font, text
+from autograd_mini.viz.palette import FILLS, GREY, INK, SLATE, VERMILION
+from autograd_mini.viz.rendering import Picture
 
 _COMFORTABLE_CARDS = 60
 _MOST_ARROWS_WITH_FORMULAS = 16
-_FILLS = {"input": "#e3f4ee", "parameter": "#f8e9f2", "op": "#f6f8fa", "group": "#f6f8fa"}
 _LEGEND = {"input": "input", "parameter": "parameter", "op": "operation"}
 
 
 def draw(
-    root: Value, path: files.AnyPath | None = None, *, level: str = "auto", start: Value | None = None
+    root: Value,
+    path: files.AnyPath | None = None,
+    *,
+    level: str = "auto",
+    start: Value | None = None,
 ) -> Picture:
     """A graphviz.Digraph of `root`'s backward pass, written to `path` (SVG, PNG, PDF or DOT).
 
@@ -49,17 +53,25 @@ def summary(numbers: list[float]) -> str:
 def build(diagram: Diagram, *, spare_width: int = 0) -> Picture:
     """Card i has the id `card-i`, and its j-th arrow `arrow-i-j`."""
     picture = Picture(
-        graph_attr={"rankdir": _direction(diagram), "fontname": FONT, "fontsize": "11", "pad": "0.2",
-                    "nodesep": "0.16", "ranksep": "0.3"},
+        graph_attr={
+            "rankdir": _direction(diagram),
+            "fontname": FONT,
+            "fontsize": "11",
+            "pad": "0.2",
+            "nodesep": "0.16",
+            "ranksep": "0.3",
+        },
         node_attr={"shape": "box", "fontname": FONT, "fontsize": "12", "margin": "0.09,0.04"},
         edge_attr={"dir": "back", "fontname": FONT, "fontsize": "11", "arrowsize": "0.7"},
-    )  # fmt: skip
+    )
     number = {card: i for i, card in enumerate(diagram.cards)}
     with_formulas = diagram.size[1] <= _MOST_ARROWS_WITH_FORMULAS
     for card, i in number.items():
         picture.node(f"n{i}", _card_label(card, spare_width), id=f"card-{i}", **_card_style(card))
         slopes = card.slope_formulas() if with_formulas else [None] * len(card.arrows)
-        has_weights = is_neuron(card.node) and any(a.source.kind == "parameter" for a in card.arrows)
+        has_weights = is_neuron(card.node) and any(
+            a.source.kind == "parameter" for a in card.arrows
+        )
         for j, (arrow, slope) in enumerate(zip(card.arrows, slopes, strict=True)):
             style = _arrow_style(arrow, slope, card.reached)
             if has_weights and arrow.source.kind != "parameter":
@@ -81,7 +93,7 @@ def _card_style(card: Card) -> dict[str, str]:
     corners = "" if card.kind == "parameter" else ",rounded"
     return {
         "style": f"filled{corners}{'' if card.reached else ',dashed'}",
-        "fillcolor": _FILLS[card.kind] if card.reached else "white",
+        "fillcolor": FILLS[card.kind] if card.reached else "white",
         "color": VERMILION if card.problem else SLATE if card.reached else GREY,
         "fontcolor": INK if card.reached else GREY,
         "penwidth": "3" if card.problem else "1",
@@ -92,20 +104,23 @@ def _card_style(card: Card) -> dict[str, str]:
 
 def _card_label(card: Card, spare_width: int) -> str:
     gradient = card.gradients[0] if len(card.gradients) == 1 else None
-    quiet, signed = (SLATE, palette.of_sign(gradient, text=True)) if card.reached else (GREY, GREY)
-    rows = [f'<TR><TD COLSPAN="2"><B>{text(card.title())}</B></TD></TR>']
+    colours = SLATE, INK, palette.of_sign(gradient, text=True)
+    quiet, plain, signed = colours if card.reached else (GREY,) * 3
+    rows = [f'<TD COLSPAN="2"><B>{text(card.title())}</B></TD>']
     if card.problem:
-        problem = f'<FONT COLOR="{VERMILION}" POINT-SIZE="10">{text(f"began here: {card.problem}")}</FONT>'
-        rows.append(f'<TR><TD COLSPAN="2">{problem}</TD></TR>')
-    for name, numbers, colour in (
-        ("value", card.values, INK if card.reached else GREY),
-        ("grad", card.gradients, signed),
-    ):
+        problem = font(text(f"began here: {card.problem}"), VERMILION, 10)
+        rows.append(f'<TD COLSPAN="2">{problem}</TD>')
+    for name, numbers, colour in ("value ", card.values, plain), ("grad ", card.gradients, signed):
         rows.append(
-            f'<TR><TD ALIGN="RIGHT"><FONT COLOR="{quiet}" POINT-SIZE="10">{name} </FONT></TD>'
-            f'<TD ALIGN="LEFT" WIDTH="{spare_width}"><FONT COLOR="{colour}">{summary(numbers)}</FONT></TD></TR>'
+            f'<TD ALIGN="RIGHT">{font(name, quiet, 10)}</TD>'
+            f'<TD ALIGN="LEFT" WIDTH="{spare_width}">{font(summary(numbers), colour)}</TD>'
         )
-    return f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="1">{"".join(rows)}</TABLE>>'
+    return f"<{_table(rows)}>"
+
+
+def _table(rows: list[str], spacing: int = 0) -> str:
+    body = "".join(f"<TR>{cells}</TR>" for cells in rows)
+    return f'<TABLE BORDER="0" CELLSPACING="{spacing}" CELLPADDING="1">{body}</TABLE>'
 
 
 def _arrow_style(arrow: Arrow, formula: Formula | None, reached: bool) -> dict[str, str]:
@@ -129,16 +144,15 @@ def _arrow_style(arrow: Arrow, formula: Formula | None, reached: bool) -> dict[s
 def _legend(diagram: Diagram) -> str:
     kinds = {card.kind for card in diagram.cards}
     keys = "".join(
-        f'<TD BORDER="1" COLOR="{SLATE}" BGCOLOR="{_FILLS[kind]}"> {name} </TD>'
+        f'<TD BORDER="1" COLOR="{SLATE}" BGCOLOR="{FILLS[kind]}"> {name} </TD>'
         for kind, name in _LEGEND.items()
         if kind in kinds
     )
-    blue, orange = (f'<FONT COLOR="{palette.of_sign(sign, text=True)}">' for sign in (1, -1))
+    meaning = text(f"grad is ∂{diagram.cards[-1].name}/∂card")
     lines = [
-        f'<TABLE BORDER="0" CELLSPACING="4"><TR>{keys}'
-        f"<TD> grad is {text(f'∂{diagram.cards[-1].name}/∂card')}</TD></TR></TABLE>",
-        f"Arrows carry the local derivative: {blue}positive</FONT>, {orange}negative</FONT>; thicker is larger.",
+        " ",
+        _table([f"{keys}<TD> {meaning}</TD>"], spacing=4),
+        f"Arrows carry the local derivative: {SIGNS}; thicker is larger.",
         *(f"<B>{text(note, 80)}</B>" for note in diagram.notes),
     ]
-    rows = "".join(f"<TR><TD>{line}</TD></TR>" for line in (" ", *lines))
-    return f'<<FONT COLOR="{SLATE}"><TABLE BORDER="0" CELLSPACING="0" CELLPADDING="1">{rows}</TABLE></FONT>>'
+    return f"<{font(_table([f'<TD>{line}</TD>' for line in lines]), SLATE)}>"

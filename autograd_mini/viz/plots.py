@@ -34,7 +34,9 @@ def plot_loss(history: History, *, ax: Axes | None = None) -> Axes:
             marker = "o" if len(losses) == 1 else None
             ax.plot(np.arange(1, len(losses) + 1), losses, color=colour, marker=marker, label=name)
     if history.best_epoch:
-        ax.axvline(history.best_epoch, color=INK, ls="--", lw=1, label=f"best: epoch {history.best_epoch}")
+        ax.axvline(
+            history.best_epoch, color=INK, ls="--", lw=1, label=f"best: epoch {history.best_epoch}"
+        )
     if history.stopped not in (None, "epochs"):
         label = f"stopped by {history.stopped}: epoch {history.epochs}"
         ax.axvline(history.epochs, color=SLATE, ls=":", label=label)
@@ -84,12 +86,28 @@ def plot_boundary(
             ax.contour(across, up, margin, [0], colors=INK, linewidths=1.2)
     else:
         winners = outputs.argmax(axis=1).reshape(across.shape)
-        ax.pcolormesh(across, up, winners, cmap=ListedColormap(colours), alpha=0.25,
-                      vmin=-0.5, vmax=len(classes) - 0.5, rasterized=True)  # fmt: skip
+        ax.pcolormesh(
+            across,
+            up,
+            winners,
+            cmap=ListedColormap(colours),
+            alpha=0.25,
+            vmin=-0.5,
+            vmax=len(classes) - 0.5,
+            rasterized=True,
+        )
     size = 110 if len(points) <= 10 else 22
     for i, (label, colour) in enumerate(zip(classes, colours, strict=True)):
-        ax.scatter(*points[labels == label].T, s=size, color=colour, marker="os^Dv"[i % 5],
-                   edgecolors="white", linewidths=0.6, label=f"{label:g}")  # fmt: skip
+        ax.scatter(
+            points[labels == label, 0],
+            points[labels == label, 1],
+            s=size,
+            color=colour,
+            marker="os^Dv"[i % 5],
+            edgecolors="white",
+            linewidths=0.6,
+            label=f"{label:g}",
+        )
     ax.set(xlabel="x1", ylabel="x2")
     ax.legend(title="target", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return ax
@@ -116,7 +134,9 @@ def plot_descent(
 ) -> Axes:
     """The path of gradient descent from each start: a number for f(x), or a pair for f(x, y)."""
     if not starts or {np.size(start) for start in starts} not in ({1}, {2}):
-        raise ValueError("give one or more starts: each a number for f(x), or each a pair for f(x, y)")
+        raise ValueError(
+            "give one or more starts: each a number for f(x), or each a pair for f(x, y)"
+        )
     lr, steps = positive("lr", lr), whole("steps", steps)
     paths = [_descend(f, np.ravel(start).astype(float), lr, steps) for start in starts]
     visited = np.vstack(paths)
@@ -161,7 +181,11 @@ def _threshold(outputs: Any, labels: Any) -> float:
     if low == high:
         return 0.5
     as_logits = np.mean((functions.sigmoid(outputs) - labels) ** 2)
-    is_logit = (low, high) == (0, 1) and (outputs < 0).any() and as_logits < np.mean((outputs - labels) ** 2)
+    is_logit = (
+        (low, high) == (0, 1)
+        and (outputs < 0).any()
+        and as_logits < np.mean((outputs - labels) ** 2)
+    )
     return 0.0 if is_logit else float(low + high) / 2
 
 

@@ -1,11 +1,9 @@
 """Running Graphviz: the system's `dot`, or else the copy that pygraphviz bundles."""
 
-import html
 import re
 import shutil
 import subprocess
 import sys
-import unicodedata
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
@@ -15,14 +13,14 @@ import graphviz
 
 from autograd_mini import files
 
-FONT = "DejaVu Sans,Verdana,sans-serif"  # A wide font, so that a viewer's substitute still fits.
 FORMATS = ("svg", "png", "pdf", "dot", "gv")
-MAX_LABEL = 400
 _TIMEOUT_SECONDS = 60
-_BUNDLED = (
-    "import sys, pygraphviz; graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode());"
-    "sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog=graph.graph_attr.get('layout') or 'dot'))"
-)
+_BUNDLED = """
+import sys, pygraphviz
+graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
+layout = graph.graph_attr.get("layout") or "dot"
+sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog=layout))
+"""
 
 
 class NoGraphvizError(RuntimeError):
@@ -43,19 +41,6 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
             return {"text/plain": f"{error}\n{self.source}"}
 
 
-def text(label: str, width: int = 44) -> str:
-    """A user's text as the contents of an HTML-like label, where it stays text."""
-    label = label if len(label) <= MAX_LABEL else f"{label[:MAX_LABEL]}…"
-    lines = []
-    for line in label.splitlines():
-        # XML has no way to write control characters or lone surrogates.
-        line = "".join("�" if unicodedata.category(c) in ("Cc", "Cs", "Cn") else c for c in line.expandtabs(4))
-        lines += re.findall(rf".{{1,{width}}}(?: |$)|.{{{width}}}", line) or [" "]
-    # Graphviz expands \N and its like even here, and old versions trip over a lone bracket.
-    escaped = (html.escape(line).replace("\\", "\\\\").replace("]", "&#93;") for line in lines)
-    return "<BR/>".join(escaped) or " "
-
-
 def format_of(path: files.AnyPath) -> str:
     suffix = Path(path).suffix.lower().removeprefix(".")
     if suffix not in FORMATS:
@@ -70,7 +55,9 @@ def render(source: str, kind: str) -> bytes:
     reason = "it is not installed"
     for command in commands:
         try:
-            run = subprocess.run(command, input=source.encode(), capture_output=True, timeout=_TIMEOUT_SECONDS)
+            run = subprocess.run(
+                command, input=source.encode(), capture_output=True, timeout=_TIMEOUT_SECONDS
+            )
         except subprocess.TimeoutExpired:
             raise TimeoutError(
                 f'Graphviz took over {_TIMEOUT_SECONDS} s; use level="auto" or a coarser level'
@@ -95,7 +82,9 @@ def write(picture: Picture, path: files.AnyPath) -> None:
     except NoGraphvizError as error:
         fallback = Path(path).with_suffix(".dot")
         files.replace(fallback, source.encode())
-        warnings.warn(f"{error} Wrote {fallback} in place of {path}.", NoGraphvizWarning, stacklevel=3)
+        warnings.warn(
+            f"{error} Wrote {fallback} in place of {path}.", NoGraphvizWarning, stacklevel=3
+        )
         return
     if kind == "pdf":  # Blank the date, and keep every offset.
         image = re.sub(rb"/CreationDate \([^)]*\)", lambda date: b" " * len(date[0]), image)

@@ -26,7 +26,9 @@ def steps(root: Value, *, start: Value | None = None) -> str:
     diagram = record(root, start)
     cards = diagram.cards
     results = [
-        f"{_derivative(cards[-1], card)} = {summary(card.gradients)}" for card in cards if card.kind != "op"
+        f"{_derivative(cards[-1], card)} = {summary(card.gradients)}"
+        for card in cards
+        if card.kind != "op"
     ]
     sections = {
         "Forward": [step.line for step in forward(diagram)],
@@ -66,10 +68,13 @@ def backward(diagram: Diagram) -> Iterator[Step]:
                 formula = formula or Formula(_derivative(card, source))
                 amount = card.gradients[0] * arrow.slope
                 line = (
-                    f"{ours} += {upstream} × {formula.within(PRODUCT)} = {digits(card.gradients[0])}"
-                    f" × {formulas.number(arrow.slope).within(ATOM)} = {digits(amount)}"
+                    f"{ours} += {upstream} × {formula.within(PRODUCT)} = "
+                    f"{digits(card.gradients[0])} × {formulas.number(arrow.slope).within(ATOM)}"
+                    f" = {digits(amount)}"
                 )
-                line += f", which makes {digits(totals[source] + amount)}" if source in totals else ""
+                line += (
+                    f", which makes {digits(totals[source] + amount)}" if source in totals else ""
+                )
                 totals[source] = totals.get(source, 0.0) + amount
             so_far = [totals.get(source, 0.0)] if remaining[source] else source.gradients
             yield Step(line, source, (arrow,), so_far)

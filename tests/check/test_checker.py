@@ -25,11 +25,20 @@ CASES = {
     "flat by design": (lambda x: 5 + ag.relu(x) + ag.step(x), -1, "ok"),
     "paths that cancel": (lambda x: ag.sin(x) ** 2 + ag.cos(x) ** 2, 0.7, "ok"),
     "absorption": (lambda x: (x + 1e9) - 1e9, 0.3, "ok"),
-    "hidden rounding": (primitive("l", lambda x: math.log(1 + x), lambda x, out: 1 / (1 + x)), 1e-9, "ok"),
-    "a root of j0": (primitive("j0", special.j0, lambda x, out: -special.j1(x)), 2.404825557695773, "ok"),
+    "hidden rounding": (
+        primitive("l", lambda x: math.log(1 + x), lambda x, out: 1 / (1 + x)),
+        1e-9,
+        "ok",
+    ),
+    "a root of j0": (
+        primitive("j0", special.j0, lambda x, out: -special.j1(x)),
+        2.404825557695773,
+        "ok",
+    ),
     "relu at 0": (ag.relu, 0, "kink"),
     "a jump": (ag.step, 0, "kink"),
     "a Python branch": (lambda x: x if x > 1 else 2 * x - 1, 1, "kink"),
+    "kinks that cancel": (lambda x: ag.relu(x) - ag.relu(-x), 0, "kink"),
     "log at -1": (ag.log, -1, "undefined"),
     "sqrt at 0": (ag.sqrt, 0, "undefined"),
     "zero times infinity": (lambda x: ag.sqrt(x * x) ** 2 + x, 0, "undefined"),
@@ -47,14 +56,26 @@ CASES = {
 @pytest.mark.parametrize(("f", "x", "verdict"), CASES.values(), ids=CASES)
 def test_verdict(f, x, verdict):
     report = check.check_grad(f, [x])
-    assert (report.verdict, report.op, bool(report)) == (verdict, "own" if verdict == "wrong" else None, verdict == "ok")
+    assert (report.verdict, report.op, bool(report)) == (
+        verdict,
+        "own" if verdict == "wrong" else None,
+        verdict == "ok",
+    )
 
 
-@pytest.mark.parametrize("f", [lambda x: x * math.exp(x.data), lambda x: math.sin(x.data), lambda x: x * x.detach()])
+@pytest.mark.parametrize(
+    "f", [lambda x: x * math.exp(x.data), lambda x: math.sin(x.data), lambda x: x * x.detach()]
+)
 def test_a_bypass_is_called_one(f):
     report = check.check_grad(f, 1)
     assert report.verdict == "wrong"
     assert "bypassed the graph" in str(report)
+
+
+def test_a_special_case_with_the_wrong_slope_is_explained():
+    report = check.check_grad(lambda x: 1 if x == 0 else ag.expm1(x) / x, 0)
+    assert (report.verdict, report.rows[0].reference) == ("wrong", pytest.approx(0.5))
+    assert "takes a branch at this point" in str(report)
 
 
 @each_rule
@@ -73,7 +94,10 @@ def test_every_planted_fault_is_caught_and_blamed(op):
 @each_rule
 def test_a_right_rule_is_never_called_wrong(op):
     generator = random.Random(0)
-    verdicts = {check.check_grad(faults.as_function(op), faults.wide_point(op, generator)).verdict for _ in range(25)}
+    verdicts = {
+        check.check_grad(faults.as_function(op), faults.wide_point(op, generator)).verdict
+        for _ in range(25)
+    }
     assert "ok" in verdicts
     assert not verdicts & {"wrong", "kink"}
 
@@ -90,7 +114,11 @@ def test_second_order_finds_a_rule_that_hides_its_dependence():
 
 def test_the_report_is_a_table_in_the_users_names():
     lines = str(check.check_grad(lambda rate, ws: rate * np.sum(ws * ws), [2, [3, 4]])).splitlines()
-    assert [line.split()[:2] for line in lines[2:]] == [["∂/∂rate", "25"], ["∂/∂ws[0]", "12"], ["∂/∂ws[1]", "16"]]
+    assert [line.split()[:2] for line in lines[2:]] == [
+        ["∂/∂rate", "25"],
+        ["∂/∂ws[0]", "12"],
+        ["∂/∂ws[1]", "16"],
+    ]
 
 
 def test_a_point_of_the_wrong_form_is_explained():
@@ -98,7 +126,9 @@ def test_a_point_of_the_wrong_form_is_explained():
         check.check_grad(lambda x: x[0], [1, 2])
 
 
-@given(check.strategies.networks(nout=2, max_width=2), st.sampled_from(["mse", "bce", "cross_entropy"]))
+@given(
+    check.strategies.networks(nout=2, max_width=2), st.sampled_from(["mse", "bce", "cross_entropy"])
+)
 def test_a_model_is_checked_and_left_as_it_was(model, loss):
     before = [(p.data, p.grad) for p in model.parameters()]
     report = check.check_model(model, [[0.3, -1], [1.2, 0.5]], [[0, 1], [1, 0]], loss)
@@ -131,7 +161,9 @@ def test_assert_grad_finds_a_fault_in_a_tenth_of_the_range():
         check.assert_grad(own, (0, 100))
 
 
-@pytest.mark.parametrize(("f", "bounds"), [(ag.log, (-5, -1)), (ag.tanh, (30, 40)), (ag.relu, (0, 0))])
+@pytest.mark.parametrize(
+    ("f", "bounds"), [(ag.log, (-5, -1)), (ag.tanh, (30, 40)), (ag.relu, (0, 0))]
+)
 def test_assert_grad_cannot_pass_by_checking_nothing(f, bounds):
     with pytest.raises(AssertionError, match="too few points"):
         check.assert_grad(f, bounds)

@@ -36,9 +36,13 @@ def test_xor_prints_the_textbook_tables_and_writes_its_pictures(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [("--activation step", "no gradient flows"), ("--iterations 10", "more --iterations"),
-     ("--hidden 1", "one straight line"), ("--activation linear --lr 1e308", "Not learned|diverged")],
-)  # fmt: skip
+    [
+        ("--activation step", "no gradient flows"),
+        ("--iterations 10", "more --iterations"),
+        ("--hidden 1", "one straight line"),
+        ("--activation linear --lr 1e308", "Not learned|diverged"),
+    ],
+)
 def test_xor_says_plainly_when_it_fails(run, options, words):
     status, out, _ = run(f"xor --seed 0 {options}")
     assert status == 1
@@ -55,11 +59,16 @@ def test_with_two_hidden_neurons_some_seeds_end_in_a_local_minimum(run, monkeypa
 
 @pytest.mark.parametrize(
     ("line", "last"),
-    [('"tanh(w*x + b)" w=0.5 x=2 b=-1', "∂out/∂b = 1"), ('"-x**2" x=3', "∂out/∂x = −6"),
-     ('"E = 2·x² − x" x = 3', "∂E/∂x = 11"), ('"where(x > 0, log(x), x*y)" x=-1, y=2', "∂out/∂y = −1"),
-     ('"sum([x, x]) * pi" --out a.svg x=1', "Wrote a.svg"), ("x x=1 --out a.html", "Wrote a.html"),
-     ('"9**9**9**9"', "∂out/∂out = 1|is inf")],
-)  # fmt: skip
+    [
+        ('"tanh(w*x + b)" w=0.5 x=2 b=-1', "∂out/∂b = 1"),
+        ('"-x**2" x=3', "∂out/∂x = −6"),
+        ('"E = 2·x² − x" x = 3', "∂E/∂x = 11"),
+        ('"where(x > 0, log(x), x*y)" x=-1, y=2', "∂out/∂y = −1"),
+        ('"sum([x, x]) * pi" --out a.svg x=1', "Wrote a.svg"),
+        ("x x=1 --out a.html", "Wrote a.html"),
+        ('"9**9**9**9"', "∂out/∂out = 1|is inf"),
+    ],
+)
 def test_explain_prints_the_steps(run, line, last):
     status, out, _ = run(f"explain {line}")
     assert status == 0
@@ -68,17 +77,34 @@ def test_explain_prints_the_steps(run, line, last):
 
 @pytest.mark.parametrize(
     ("line", "words"),
-    [("xor --hidden 0", "--hidden"), ("xor --lr nan", "--lr"), ("xor --lr fast", "--lr"), ("xor --seed -1", "--seed"),
-     ("xor --activation x", "--activation"), ("xor --iterations 99999999999", "limits"), ("xor --bogus", "--bogus"),
-     ("explain x^2 x=1", "**"), ("explain x*y x=1", "y has no value"), ("explain x x=1 z=2", "z is given"),
-     ("explain 'foo(x)' x=1", "unknown function foo"), ("explain 'sin(x, x)' x=1", "2 argument"),
-     ("explain 2x x=1", "cannot read"), ("explain x x=1,5", "cannot read x=1,5"), ("explain x x=1 x=2", "twice"),
-     ("explain x.real x=1", "not allowed"), ("explain '[x][0]' x=1", "not allowed"), ("explain 'import x'", "one expression"),
-     ("""explain 'open("made", "w")'""", "unknown function open"), (f"explain {'x+' * 2000}x x=1", "longer than"),
-     (f"explain {'x+' * 500}x x=1", "deeper than"), (f"explain '{'(' * 900}x' x=1", "cannot read"),
-     ("explain x x=1 --out a.txt", ".svg"), ("explain x x=1 --out no/a.svg", "make the folder")],
+    [
+        ("xor --hidden 0", "--hidden"),
+        ("xor --lr nan", "--lr"),
+        ("xor --lr fast", "--lr"),
+        ("xor --seed -1", "--seed"),
+        ("xor --activation x", "--activation"),
+        ("xor --iterations 99999999999", "limits"),
+        ("xor --bogus", "--bogus"),
+        ("explain x^2 x=1", "**"),
+        ("explain x*y x=1", "y has no value"),
+        ("explain x x=1 z=2", "z is given"),
+        ("explain 'foo(x)' x=1", "unknown function foo"),
+        ("explain 'sin(x, x)' x=1", "2 argument"),
+        ("explain 2x x=1", "cannot read"),
+        ("explain x x=1,5", "cannot read x=1,5"),
+        ("explain x x=1 x=2", "twice"),
+        ("explain x.real x=1", "not allowed"),
+        ("explain '[x][0]' x=1", "not allowed"),
+        ("explain 'import x'", "one expression"),
+        ("""explain 'open("made", "w")'""", "unknown function open"),
+        (f"explain {'x+' * 2000}x x=1", "longer than"),
+        (f"explain {'x+' * 500}x x=1", "deeper than"),
+        (f"explain '{'(' * 900}x' x=1", "cannot read"),
+        ("explain x x=1 --out a.txt", ".svg"),
+        ("explain x x=1 --out no/a.svg", "make the folder"),
+    ],
     ids=lambda each: each[:30],
-)  # fmt: skip
+)
 def test_bad_input_gets_one_line(run, tmp_path, line, words):
     status, out, error = run(line)
     assert (status, out, error.count("\n"), list(tmp_path.iterdir())) == (2, "", 1, [])

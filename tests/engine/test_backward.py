@@ -153,11 +153,13 @@ def test_threads_differentiate_over_shared_leaves_at_once():
 
 @pytest.mark.parametrize(
     ("f", "x", "op", "inputs", "words"),
-    [(lambda x: (x - 3).log().exp() + 1, 2, "log", (-1,), "is nan"),
-     (lambda x: x.sqrt().cos(), 0, "sqrt", (0,), "derivative inf"),
-     (lambda x: x + 1, nan, "add", (nan, 1), "input x is nan"),
-     (lambda x: x * 1e200 * 1e200, 1e-300, "mul", (1e-300, 1e200), "overflow")],
-)  # fmt: skip
+    [
+        (lambda x: (x - 3).log().exp() + 1, 2, "log", (-1,), "is nan"),
+        (lambda x: x.sqrt().cos(), 0, "sqrt", (0,), "derivative inf"),
+        (lambda x: x + 1, nan, "add", (nan, 1), "input x is nan"),
+        (lambda x: x * 1e200 * 1e200, 1e-300, "mul", (1e-300, 1e200), "overflow"),
+    ],
+)
 def test_why_nan_names_the_first_cause_as_recorded(f, x, op, inputs, words):
     leaf = Value(x, "x")
     y = f(leaf)

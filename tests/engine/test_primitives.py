@@ -13,7 +13,12 @@ j0 = ag.primitive("j0", special.j0, lambda x, out: (-special.j1(x),))
 
 
 def test_a_primitive_is_a_full_citizen():
-    assert (cube(2), cube([1, 2]).tolist(), ag.grad(cube)(2), ag.hessian(cube)(2)) == (8, [1, 8], 12, 12)
+    assert (cube(2), cube([1, 2]).tolist(), ag.grad(cube)(2), ag.hessian(cube)(2)) == (
+        8,
+        [1, 8],
+        12,
+        12,
+    )
     assert ag.compile(ag.value_and_grad(cube))(2) == (8, 12)
     assert "× 3·x² =" in viz.steps(cube(Value(2, "x")))
     assert check.check_grad(cube, [2], order=2).verdict == "ok"

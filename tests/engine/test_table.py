@@ -16,14 +16,34 @@ from tests.faults import RULES, as_function, domain_of, ordinary_points
 from tests.oracle import EXACT
 
 each_op = pytest.mark.parametrize("op", RULES, ids=lambda op: op.name)
-SPECIAL = [0.0, -0.0, 1.0, -1.0, 2.0, -3.0, 0.5, 5e-324, 1e308, -1e308, math.inf, -math.inf, math.nan]
+SPECIAL = [
+    0.0,
+    -0.0,
+    1.0,
+    -1.0,
+    2.0,
+    -3.0,
+    0.5,
+    5e-324,
+    1e308,
+    -1e308,
+    math.inf,
+    -math.inf,
+    math.nan,
+]
 TINY = sys.float_info.min
 
 
 def floats_in(low, high):
-    magnitudes = st.floats(-300, 300).map(lambda e: 10**e) | st.floats(1e-3, 800) | st.floats(0.01, 4)
+    magnitudes = (
+        st.floats(-300, 300).map(lambda e: 10**e) | st.floats(1e-3, 800) | st.floats(0.01, 4)
+    )
     signed = magnitudes.flatmap(lambda x: st.sampled_from([x, -x]))
-    near_edges = [st.floats(1e-16, 0.5).map(lambda d, e=edge: e * (1 - d)) for edge in (low, high) if abs(edge) == 1]
+    near_edges = [
+        st.floats(1e-16, 0.5).map(lambda d, e=edge: e * (1 - d))
+        for edge in (low, high)
+        if abs(edge) == 1
+    ]
     return st.one_of(signed, *near_edges).filter(lambda x: low < x < high)
 
 
@@ -51,12 +71,17 @@ def test_value_and_partials_have_fourteen_digits_over_the_whole_range(op, data):
                 assert math.isinf(ours)
             elif not abs(ours - truth) <= 1e-14 * abs(truth) + TINY:
                 # Conditioning: what rounding each input by two ulps does to the true answer.
-                nudged = [[x * (1 + mp.mpf(2) ** -51 * (j == k)) for j, x in enumerate(point)] for k in range(len(point))]
+                nudged = [
+                    [x * (1 + mp.mpf(2) ** -51 * (j == k)) for j, x in enumerate(point)]
+                    for k in range(len(point))
+                ]
                 blur = sum(abs(exact_results(EXACT[op.name], each)[i] - truth) for each in nudged)
                 assert abs(ours - truth) <= 1e-14 * abs(truth) + blur
 
 
-@pytest.mark.parametrize("op", [op for op in OPS.values() if op.domain != ()], ids=lambda op: op.name)
+@pytest.mark.parametrize(
+    "op", [op for op in OPS.values() if op.domain != ()], ids=lambda op: op.name
+)
 def test_special_values_give_floats_and_never_raise(op):
     for point in itertools.product(SPECIAL, repeat=len(domain_of(op))):
         leaves = list(map(ag.Value, point))
@@ -77,7 +102,11 @@ def test_derivatives_to_order_three_match_mpmath_at_zero_and_elsewhere(op):
     points = ordinary_points(op, random.Random(0), 2)
     if op.name not in ("div", "atan2") and all(low < 0 for low, _ in domain_of(op)):
         points.append([0.0] * arity)
-    points += {"pow": [[2.0, 0.0], [2.0, 0.5], [3.0, 1.0]], "atan2": [[0.0, 1.0]], "div": [[0.0, 2.0]]}.get(op.name, [])
+    points += {
+        "pow": [[2.0, 0.0], [2.0, 0.5], [3.0, 1.0]],
+        "atan2": [[0.0, 1.0]],
+        "div": [[0.0, 2.0]],
+    }.get(op.name, [])
     for point, order in itertools.product(points, (1, 2, 3)):
         for positions in itertools.combinations_with_replacement(range(arity), order):
             with mp.workdps(60):

@@ -14,5 +14,5 @@ if platform.machine() in ("x86_64", "AMD64"):
 
 @contextmanager
 def compiling_for(target):
-    with mock.patch.object(machine, "host", lambda: target):
+    with mock.patch.object(machine, "host", return_value=target):
         yield

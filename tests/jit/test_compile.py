@@ -18,7 +18,21 @@ from autograd_mini.jit import machine
 from tests.faults import RULES, as_function, domain_of
 from tests.jit.targets import TARGETS, compiling_for
 
-SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 800.0, -800.0, 1e200, math.inf, -math.inf, math.nan]
+SPECIAL = [
+    0.0,
+    -0.0,
+    1.0,
+    -1.0,
+    0.5,
+    -2.5,
+    3.0,
+    800.0,
+    -800.0,
+    1e200,
+    math.inf,
+    -math.inf,
+    math.nan,
+]
 
 
 def rosenbrock(x):
@@ -43,27 +57,41 @@ def test_every_op_equals_eager_at_special_values(op):
     np.testing.assert_allclose(fast.map(points), eager, rtol=1e-14)
 
 
-@given(check.strategies.expressions(), st.lists(st.sampled_from(SPECIAL) | st.floats(-3, 3), min_size=2, max_size=2))
+@given(
+    check.strategies.expressions(),
+    st.lists(st.sampled_from(SPECIAL) | st.floats(-3, 3), min_size=2, max_size=2),
+)
 def test_random_graphs_equal_eager_to_second_order(f, point):
     def everything(x):
         value, gradient = ag.value_and_grad(lambda x: f(*x))(x)
         return [value, *gradient, *ag.hessian(lambda x: f(*x))(x).ravel()]
 
-    np.testing.assert_allclose(ag.compile(everything)(point), everything(point), rtol=1e-9, atol=1e-9)
+    np.testing.assert_allclose(
+        ag.compile(everything)(point), everything(point), rtol=1e-9, atol=1e-9
+    )
 
 
 @given(check.strategies.expressions(max_ops=5), st.integers(0, 19), st.sampled_from(TARGETS))
 def test_map_equals_eager_for_any_count_and_width(f, count, target):
-    points, gradient = np.random.default_rng(count).uniform(-2, 2, (count, 2)), ag.grad(lambda x: f(*x))
+    points, gradient = (
+        np.random.default_rng(count).uniform(-2, 2, (count, 2)),
+        ag.grad(lambda x: f(*x)),
+    )
     with compiling_for(target):
         mapped = ag.compile(gradient).map(points)
-    np.testing.assert_allclose(mapped, np.reshape(list(map(gradient, points)), (count, 2)), rtol=1e-9, atol=1e-9)
+    np.testing.assert_allclose(
+        mapped, np.reshape(list(map(gradient, points)), (count, 2)), rtol=1e-9, atol=1e-9
+    )
 
 
 def test_it_composes_with_every_transformation():
     x = np.linspace(-1, 1, 40)  # Long enough for several chunks of code.
-    np.testing.assert_allclose(ag.compile(ag.hessian(rosenbrock))(x), optimize.rosen_hess(x), atol=1e-11)
-    np.testing.assert_allclose(ag.compile(ag.grad(rosenbrock)).map([x] * 5)[4], optimize.rosen_der(x))
+    np.testing.assert_allclose(
+        ag.compile(ag.hessian(rosenbrock))(x), optimize.rosen_hess(x), atol=1e-11
+    )
+    np.testing.assert_allclose(
+        ag.compile(ag.grad(rosenbrock)).map([x] * 5)[4], optimize.rosen_der(x)
+    )
     np.testing.assert_allclose(ag.grad(ag.compile(rosenbrock))(x), optimize.rosen_der(x))
     assert ag.compile(ag.jacobian(lambda x: x[::-1] * x[0]))([2, 3]).tolist() == [[3, 2], [4, 0]]
     assert ag.compile(lambda x: decorated(x) + 1)(3) == 10
@@ -88,11 +116,16 @@ def test_arguments_and_results_keep_their_structure():
     def f(xs, options, *, scale, mode):
         return {"joined": xs + [scale], "pair": (options["a"] * 2 if mode == "double" else 0, None)}  # noqa: RUF005
 
-    assert ag.compile(f)([1, 2], {"a": 3}, scale=4, mode="double") == {"joined": [1, 2, 4], "pair": (6, None)}
+    assert ag.compile(f)([1, 2], {"a": 3}, scale=4, mode="double") == {
+        "joined": [1, 2, 4],
+        "pair": (6, None),
+    }
 
 
 def test_map_takes_a_column_for_each_argument():
-    value, slope = ag.compile(ag.value_and_grad(lambda x, y, k: k * x * y[1])).map([1, 2], [[0, 3], [0, 4]], 10)
+    value, slope = ag.compile(ag.value_and_grad(lambda x, y, k: k * x * y[1])).map(
+        [1, 2], [[0, 3], [0, 4]], 10
+    )
     assert (value.tolist(), slope.tolist()) == ([30, 80], [30, 40])
 
 
@@ -115,10 +148,17 @@ W = Value(1)
 
 @pytest.mark.parametrize(
     "f",
-    [lambda x: x if x > 0 else -x, lambda x: x.data, lambda x: max(x, 0), lambda x: x * W.data,
-     lambda x: x if W else 0, lambda x: np.maximum(x, 0), lambda x: x.backward(),
-     ag.primitive("branchy", lambda x: x if x > 0 else 0, lambda x, out: 1)],
-)  # fmt: skip
+    [
+        lambda x: x if x > 0 else -x,
+        lambda x: x.data,
+        lambda x: max(x, 0),
+        lambda x: x * W.data,
+        lambda x: x if W else 0,
+        lambda x: np.maximum(x, 0),
+        lambda x: x.backward(),
+        ag.primitive("branchy", lambda x: x if x > 0 else 0, lambda x, out: 1),
+    ],
+)
 def test_what_a_trace_would_freeze_is_refused(f):
     with pytest.raises(ag.TraceError, match=r"ag\.where"):
         ag.compile(f)(1.0)
@@ -127,12 +167,17 @@ def test_what_a_trace_would_freeze_is_refused(f):
 
 @pytest.mark.parametrize(
     ("call", "words"),
-    [(lambda: decorated(np.array([1j])), "real number"), (lambda: decorated(np.array(["1"])), "real number"),
-     (lambda: decorated({1}), "cannot take a set"), (lambda: decorated.map(1.0), "one row for each"),
-     (lambda: ag.compile(ag.hypot).map([1], [1, 2]), "one row for each"), (lambda: decorated.map([[1], [1, 2]]), "."),
-     (lambda: ag.compile(lambda x: object())(1), "must return"),
-     (lambda: ag.compile(lambda x, n: sum(x for _ in range(n)))(1, 3), "cannot be a count")],
-)  # fmt: skip
+    [
+        (lambda: decorated(np.array([1j])), "real number"),
+        (lambda: decorated(np.array(["1"])), "real number"),
+        (lambda: decorated({1}), "cannot take a set"),
+        (lambda: decorated.map(1.0), "one row for each"),
+        (lambda: ag.compile(ag.hypot).map([1], [1, 2]), "one row for each"),
+        (lambda: decorated.map([[1], [1, 2]]), "."),
+        (lambda: ag.compile(lambda x: object())(1), "must return"),
+        (lambda: ag.compile(lambda x, n: sum(x for _ in range(n)))(1, 3), "cannot be a count"),
+    ],
+)
 def test_bad_arguments_never_reach_native_code(call, words):
     with pytest.raises((TypeError, ValueError), match=words):
         call()
@@ -155,7 +200,9 @@ def test_a_compiled_function_pickles(fast):
 def test_threads_share_one_compiled_function():
     fast, points = ag.compile(ag.grad(rosenbrock)), np.random.default_rng(0).normal(size=(400, 60))
     with ThreadPoolExecutor(4) as pool:
-        np.testing.assert_allclose(list(pool.map(fast, points)), list(map(optimize.rosen_der, points)))
+        np.testing.assert_allclose(
+            list(pool.map(fast, points)), list(map(optimize.rosen_der, points))
+        )
 
 
 @pytest.fixture
@@ -188,11 +235,24 @@ def test_labels_and_names_never_enter_the_ir(built):
 
 
 def test_equal_subexpressions_constants_and_dead_nodes_are_dropped(built):
-    assert ag.compile(lambda x: (x.cos(), x.sin() * ag.exp(0 * 1) + x.sin())[1])(0.5) == 2 * math.sin(0.5)
-    assert [built[0][0].count(f"call double @{name}") for name in ("sin", "cos", "exp")] == [1, 0, 0]
+    assert ag.compile(lambda x: (x.cos(), x.sin() * ag.exp(0 * 1) + x.sin())[1])(
+        0.5
+    ) == 2 * math.sin(0.5)
+    assert [built[0][0].count(f"call double @{name}") for name in ("sin", "cos", "exp")] == [
+        1,
+        0,
+        0,
+    ]
 
 
 def test_the_ir_names_no_cpu(built):
-    ag.fit(ag.nn.MLP(2, [11, 3], "gelu"), np.ones((9, 2)), np.ones(9), "cross_entropy", epochs=1, compile=True)
+    ag.fit(
+        ag.nn.MLP(2, [11, 3], "gelu"),
+        np.ones((9, 2)),
+        np.ones(9),
+        "cross_entropy",
+        epochs=1,
+        compile=True,
+    )
     assert llvm.parse_assembly(built[0][0]).triple == ""
     assert "x86" not in built[0][0]

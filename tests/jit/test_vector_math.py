@@ -28,5 +28,8 @@ def test_within_four_ulp_of_mpmath(name):
 
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_special_values_and_signed_zeros_match_libm(name):
-    xs = [0.0, -0.0, math.inf, -math.inf, math.nan, -1e308, -2000.0] + {"log": [1.0, -1.0], "log1p": [-1.0]}.get(name, [1e308])
-    assert list(map(repr, ag.compile(OPS[name]).map(xs).tolist())) == [repr(OPS[name].value(x)) for x in xs]
+    xs = [0.0, -0.0, math.inf, -math.inf, math.nan, -1e308, -2000.0]
+    xs += {"log": [1.0, -1.0], "log1p": [-1.0]}.get(name, [1e308])
+    assert list(map(repr, ag.compile(OPS[name]).map(xs).tolist())) == [
+        repr(OPS[name].value(x)) for x in xs
+    ]

@@ -40,27 +40,51 @@ def test_one_output_is_a_bare_value_even_in_the_middle():
 
 
 def test_activations_by_flag_name_or_function():
-    given = [{}, {"nonlin": False}, {"nonlin": "tanh"}, {"activation": ag.step}, {"activation": Value.gelu}]
-    assert [Neuron(1, **each).activation for each in given] == ["relu", "linear", "tanh", "step", "gelu"]
+    given = [
+        {},
+        {"nonlin": False},
+        {"nonlin": "tanh"},
+        {"activation": ag.step},
+        {"activation": Value.gelu},
+    ]
+    assert [Neuron(1, **each).activation for each in given] == [
+        "relu",
+        "linear",
+        "tanh",
+        "step",
+        "gelu",
+    ]
     neuron = Neuron(1, activation=lambda z: z * z)
     assert neuron([3]).data == (3 * neuron.w[0].data) ** 2
 
 
-@pytest.mark.parametrize(("init", "bound"), [("glorot", math.sqrt(6 / 150)), ("he", math.sqrt(6 / 100))])
+@pytest.mark.parametrize(
+    ("init", "bound"), [("glorot", math.sqrt(6 / 150)), ("he", math.sqrt(6 / 100))]
+)
 def test_wide_layers_have_smaller_weights(init, bound):
     assert 0.99 * bound < max(map(abs, numbers(Layer(100, 50, init=init, seed=0)))) <= bound
 
 
 @pytest.mark.parametrize(
     ("call", "words"),
-    [(lambda: Neuron(3)([1, 2]), "takes 3 inputs but was given 2"), (lambda: MLP(2, []), "nouts"),
-     (lambda: MLP(2, 4), "nouts"), (lambda: MLP(2, [0]), "nouts"), (lambda: MLP(2, [1], "rleu"), "rleu"),
-     (lambda: Layer(2, 2, init="x"), "glorot"), (lambda: MLP(10**6, [10**6]), "limit"),
-     (lambda: MLP(2, [1])([[1, 2], [3, 4]]), r"ag\.predict"), (lambda: SGD(MLP(1, [1])), r"parameters\(\)"),
-     (lambda: SGD([]), "parameters"), (lambda: SGD([Value(1)], momentum=1), "momentum"),
-     (lambda: Adam([Value(1)], betas=0.9), "betas")]
-    + [(lambda lr=lr: SGD([Value(1)], lr), "lr") for lr in (0, -1, math.nan, math.inf, "0.1", None)],
-)  # fmt: skip
+    [
+        (lambda: Neuron(3)([1, 2]), "takes 3 inputs but was given 2"),
+        (lambda: MLP(2, []), "nouts"),
+        (lambda: MLP(2, 4), "nouts"),
+        (lambda: MLP(2, [0]), "nouts"),
+        (lambda: MLP(2, [1], "rleu"), "rleu"),
+        (lambda: Layer(2, 2, init="x"), "glorot"),
+        (lambda: MLP(10**6, [10**6]), "limit"),
+        (lambda: MLP(2, [1])([[1, 2], [3, 4]]), r"ag\.predict"),
+        (lambda: SGD(MLP(1, [1])), r"parameters\(\)"),
+        (lambda: SGD([]), "parameters"),
+        (lambda: SGD([Value(1)], momentum=1), "momentum"),
+        (lambda: Adam([Value(1)], betas=0.9), "betas"),
+    ]
+    + [
+        (lambda lr=lr: SGD([Value(1)], lr), "lr") for lr in (0, -1, math.nan, math.inf, "0.1", None)
+    ],
+)
 def test_misuse_is_named(call, words):
     with pytest.raises((ValueError, TypeError), match=words):
         call()
@@ -97,7 +121,9 @@ def test_state_dict_matches_a_torch_sequential():
     assert shapes == {"0.weight": (4, 3), "0.bias": (4,), "2.weight": (2, 4), "2.bias": (2,)}
 
 
-@pytest.mark.parametrize("change", [{"2.bias": [1, 2]}, {"2.bias": [math.nan]}, {"2.bias": ["a"]}, {"extra": 1}])
+@pytest.mark.parametrize(
+    "change", [{"2.bias": [1, 2]}, {"2.bias": [math.nan]}, {"2.bias": ["a"]}, {"extra": 1}]
+)
 def test_a_state_that_does_not_fit_changes_nothing(change):
     model = MLP(2, [2, 1], seed=0)
     before = numbers(model)

@@ -20,11 +20,15 @@ def bits(model):
 def test_a_version_1_file_opens():
     model = ag.load(VERSION_1)
     assert [p.data for p in model.parameters()] == [1, 1, 0, 1, 1, -1, 1, -2, 0.1 + 0.2]
-    assert ag.predict(model, [[0, 0], [0, 1], [1, 0], [1, 1]]) == pytest.approx([0.3, 1.3, 1.3, 0.3])
+    assert ag.predict(model, [[0, 0], [0, 1], [1, 0], [1, 1]]) == pytest.approx(
+        [0.3, 1.3, 1.3, 0.3]
+    )
 
 
 @given(
-    model=st.sampled_from([MLP(2, [3, 2], "gelu", "sigmoid"), Layer(2, 2, activation="tanh"), Neuron(2)]),
+    model=st.sampled_from(
+        [MLP(2, [3, 2], "gelu", "sigmoid"), Layer(2, 2, activation="tanh"), Neuron(2)]
+    ),
     data=st.data(),
 )
 def test_weights_come_back_bit_for_bit(tmp_path_factory, model, data):
@@ -43,15 +47,27 @@ def test_a_file_from_a_windows_editor_opens(tmp_path, encoding):
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [(TEXT[:100], "truncated"), ("", "truncated"), ("[" * 10**6, "truncated"), ('{"layers": []}', "not a saved model"),
-     ("[1]", "not a saved model"), (TEXT.replace('"version": 1', '"version": 2'), "version 2, newer"),
-     (TEXT.replace('"outputs": 2', '"outputs": 1000000000'), "layer 1 states"),
-     (TEXT.replace("[[1.0, -2.0]]", "[[1.0]]"), "layer 2 states"), (TEXT.replace("-2.0", "NaN"), "finite"),
-     (TEXT.replace("-2.0", '"-2"'), "finite"), (TEXT.replace("-2.0", "1" + "0" * 400), "finite"),
-     (TEXT.replace('"relu"', '"eval"'), "activation 'eval'"), (TEXT.replace('"MLP"', '"Layer"'), "more than one"),
-     (json.dumps(json.loads(TEXT) | {"layers": json.loads(TEXT)["layers"][::-1]}), "2 inputs but is given 1")],
+    [
+        (TEXT[:100], "truncated"),
+        ("", "truncated"),
+        ("[" * 10**6, "truncated"),
+        ('{"layers": []}', "not a saved model"),
+        ("[1]", "not a saved model"),
+        (TEXT.replace('"version": 1', '"version": 2'), "version 2, newer"),
+        (TEXT.replace('"outputs": 2', '"outputs": 1000000000'), "layer 1 states"),
+        (TEXT.replace("[[1.0, -2.0]]", "[[1.0]]"), "layer 2 states"),
+        (TEXT.replace("-2.0", "NaN"), "finite"),
+        (TEXT.replace("-2.0", '"-2"'), "finite"),
+        (TEXT.replace("-2.0", "1" + "0" * 400), "finite"),
+        (TEXT.replace('"relu"', '"eval"'), "activation 'eval'"),
+        (TEXT.replace('"MLP"', '"Layer"'), "more than one"),
+        (
+            json.dumps(json.loads(TEXT) | {"layers": json.loads(TEXT)["layers"][::-1]}),
+            "2 inputs but is given 1",
+        ),
+    ],
     ids=lambda each: each[-20:],
-)  # fmt: skip
+)
 def test_a_bad_file_names_the_cause(tmp_path, text, words):
     (tmp_path / "m.json").write_text(text)
     with pytest.raises(ValueError, match=words):
@@ -64,7 +80,9 @@ def tied():
     return model
 
 
-@pytest.mark.parametrize("model", [Module(), type("Own", (MLP,), {})(1, [1]), MLP(1, [1, 1], ag.sin), tied()])
+@pytest.mark.parametrize(
+    "model", [Module(), type("Own", (MLP,), {})(1, [1]), MLP(1, [1, 1], ag.sin), tied()]
+)
 def test_what_the_format_cannot_describe_is_refused(tmp_path, model):
     with pytest.raises(ValueError, match="state_dict"):
         ag.save(model, tmp_path / "m.json")
@@ -88,4 +106,8 @@ def test_saving_keeps_a_link_and_the_permissions(tmp_path):
     real.touch(0o600)
     link.symlink_to(real)
     ag.save(MLP(1, [1]), link)
-    assert (link.is_symlink(), real.stat().st_mode & 0o777, len(ag.load(real).layers)) == (True, 0o600, 1)
+    assert (link.is_symlink(), real.stat().st_mode & 0o777, len(ag.load(real).layers)) == (
+        True,
+        0o600,
+        1,
+    )

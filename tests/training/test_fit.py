@@ -26,12 +26,16 @@ def xor_model(hidden=4, seed=0):
 
 def test_fit_is_the_loop_that_one_would_write(compile):
     fitted, by_hand = xor_model(), xor_model()
-    history = ag.fit(fitted, XS, YS, "sse", SGD(fitted.parameters(), 0.5), 20, l2=0.01, compile=compile)
+    history = ag.fit(
+        fitted, XS, YS, "sse", SGD(fitted.parameters(), 0.5), 20, l2=0.01, compile=compile
+    )
     losses = []
     for _ in range(20):
         by_hand.zero_grad()
         loss = sum((by_hand(x) - y) ** 2 for x, y in zip(XS, YS, strict=True))
-        (loss + 0.01 * sum(w * w for layer in by_hand.layers for n in layer.neurons for w in n.w)).backward()
+        (
+            loss + 0.01 * sum(w * w for layer in by_hand.layers for n in layer.neurons for w in n.w)
+        ).backward()
         losses.append(loss.data)
         for p in by_hand.parameters():
             p.data -= 0.5 * p.grad
@@ -41,14 +45,17 @@ def test_fit_is_the_loop_that_one_would_write(compile):
 
 @pytest.mark.parametrize(
     ("loss", "ys", "formula"),
-    [("sse", ONE_HOT, lambda z: np.sum((z - ONE_HOT) ** 2)), ("sae", ONE_HOT, lambda z: np.sum(abs(z - ONE_HOT))),
-     ("mse", ONE_HOT, lambda z: np.mean((z - ONE_HOT) ** 2)),
-     ("bce", ONE_HOT, lambda z: -np.mean(np.log(special.expit(z * (2 * ONE_HOT - 1))))),
-     ("hinge", 2 * ONE_HOT - 1, lambda z: np.mean(np.maximum(0, 1 - z * (2 * ONE_HOT - 1)))),
-     ("cross_entropy", LABELS, lambda z: -np.sum(ONE_HOT * special.log_softmax(z, 1)) / 11),
-     ("cross_entropy", ONE_HOT, lambda z: -np.sum(ONE_HOT * special.log_softmax(z, 1)) / 11),
-     (lambda z, t: (z[0] - t) ** 4, LABELS, lambda z: np.mean((z[:, 0] - LABELS) ** 4))],
-)  # fmt: skip
+    [
+        ("sse", ONE_HOT, lambda z: np.sum((z - ONE_HOT) ** 2)),
+        ("sae", ONE_HOT, lambda z: np.sum(abs(z - ONE_HOT))),
+        ("mse", ONE_HOT, lambda z: np.mean((z - ONE_HOT) ** 2)),
+        ("bce", ONE_HOT, lambda z: -np.mean(np.log(special.expit(z * (2 * ONE_HOT - 1))))),
+        ("hinge", 2 * ONE_HOT - 1, lambda z: np.mean(np.maximum(0, 1 - z * (2 * ONE_HOT - 1)))),
+        ("cross_entropy", LABELS, lambda z: -np.sum(ONE_HOT * special.log_softmax(z, 1)) / 11),
+        ("cross_entropy", ONE_HOT, lambda z: -np.sum(ONE_HOT * special.log_softmax(z, 1)) / 11),
+        (lambda z, t: (z[0] - t) ** 4, LABELS, lambda z: np.mean((z[:, 0] - LABELS) ** 4)),
+    ],
+)
 def test_each_loss_has_its_reduction(loss, ys, formula, compile):
     model = MLP(2, [3], seed=0)
     before = formula(POINTS @ model.state_dict()["0.weight"].T)
@@ -79,33 +86,60 @@ def test_xor_is_learned_from_99_seeds_in_100():
 
 @pytest.mark.parametrize(
     ("xs", "ys"),
-    [(tuple(map(tuple, XS)), tuple(YS)), (np.array(XS), np.array(YS)[:, None]),
-     (np.asfortranarray(XS, ">f4"), np.array(YS, bool)), (np.array(XS, float).repeat(2, 1)[:, ::2], [[y] for y in YS]),
-     (pd.DataFrame(XS, index=[9, 7, 5, 3]), pd.Series(YS)), (pd.DataFrame(XS, dtype="Int64"), pd.DataFrame(YS)),
-     (pd.DataFrame(XS).astype({0: bool}), pd.Series(YS, dtype="category")),
-     ([list(map(ag.Value, x)) for x in XS], list(map(Decimal, YS)))],
-)  # fmt: skip
+    [
+        (tuple(map(tuple, XS)), tuple(YS)),
+        (np.array(XS), np.array(YS)[:, None]),
+        (np.asfortranarray(XS, ">f4"), np.array(YS, bool)),
+        (np.array(XS, float).repeat(2, 1)[:, ::2], [[y] for y in YS]),
+        (pd.DataFrame(XS, index=[9, 7, 5, 3]), pd.Series(YS)),
+        (pd.DataFrame(XS, dtype="Int64"), pd.DataFrame(YS)),
+        (pd.DataFrame(XS).astype({0: bool}), pd.Series(YS, dtype="category")),
+        ([list(map(ag.Value, x)) for x in XS], list(map(Decimal, YS))),
+    ],
+)
 def test_every_container_gives_the_same_result(xs, ys, compile):
-    histories = [ag.fit(xor_model(), *data, epochs=3, compile=compile) for data in ((xs, ys), (XS, YS))]
+    histories = [
+        ag.fit(xor_model(), *data, epochs=3, compile=compile) for data in ((xs, ys), (XS, YS))
+    ]
     assert histories[0].loss == histories[1].loss
 
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
-    [({"xs": [[1, 1], [1, 0], [0], [0, 0]]}, "row 2 of xs"), ({"ys": [0, 1]}, "4 rows but ys has 2"),
-     ({"xs": [], "ys": []}, "xs is empty"), ({"xs": [*XS[:3], [0, "0"]]}, "row 3 of xs holds '0'"),
-     ({"ys": [0, math.nan, 1, 0]}, "row 1 of ys has nan"), ({"ys": [0, 1, None, 0]}, "row 2 of ys holds None"),
-     ({"xs": pd.DataFrame([*XS[:3], [0, None]], dtype="Int64")}, "row 3 of xs"),
-     ({"ys": np.ma.array(YS, mask=[0, 1, 0, 0])}, "row 1 of ys"), ({"xs": [1, 2, 3, 4]}, "takes 2 inputs"),
-     ({"ys": np.ones((4, 2))}, "1 output"), ({"xs": {"a": 1}}, "xs must be"), ({"loss": "rmse"}, "unknown loss"),
-     ({"loss": "hinge"}, "row 0 of ys.*-1 and 1"), ({"loss": "bce", "ys": [0, 1, 2, 0]}, "row 2 of ys"),
-     ({"loss": "cross_entropy"}, 'use "bce"'), ({"loss": "bce", "model": xor_model()}, "already a sigmoid"),
-     ({"loss": "cross_entropy", "model": MLP(2, [2]), "ys": [0, 1, 2, 0.5]}, "row 2 of ys.*0 to 1"),
-     ({"optimizer": SGD(MLP(2, [2, 1], seed=0).parameters())}, "not this model's"), ({"optimizer": "sgd"}, "optimizer"),
-     ({"epochs": -1}, "epochs"), ({"epochs": 2.5}, "epochs"), ({"batch_size": 0}, "batch_size"), ({"l2": -1}, "l2"),
-     ({"tol": "small"}, "tol"), ({"patience": 3}, "validation"), ({"validation": 0.2}, "validation"),
-     ({"validation": (XS, [0, 1, 1, math.inf])}, "row 3 of the validation ys"), ({"compile": "yes"}, "compile")],
-)  # fmt: skip
+    [
+        ({"xs": [[1, 1], [1, 0], [0], [0, 0]]}, "row 2 of xs"),
+        ({"ys": [0, 1]}, "4 rows but ys has 2"),
+        ({"xs": [], "ys": []}, "xs is empty"),
+        ({"xs": [*XS[:3], [0, "0"]]}, "row 3 of xs holds '0'"),
+        ({"ys": [0, math.nan, 1, 0]}, "row 1 of ys has nan"),
+        ({"ys": [0, 1, None, 0]}, "row 2 of ys holds None"),
+        ({"xs": pd.DataFrame([*XS[:3], [0, None]], dtype="Int64")}, "row 3 of xs"),
+        ({"ys": np.ma.array(YS, mask=[0, 1, 0, 0])}, "row 1 of ys"),
+        ({"xs": [1, 2, 3, 4]}, "takes 2 inputs"),
+        ({"ys": np.ones((4, 2))}, "1 output"),
+        ({"xs": {"a": 1}}, "xs must be"),
+        ({"loss": "rmse"}, "unknown loss"),
+        ({"loss": "hinge"}, "row 0 of ys.*-1 and 1"),
+        ({"loss": "bce", "ys": [0, 1, 2, 0]}, "row 2 of ys"),
+        ({"loss": "cross_entropy"}, 'use "bce"'),
+        ({"loss": "bce", "model": xor_model()}, "already a sigmoid"),
+        (
+            {"loss": "cross_entropy", "model": MLP(2, [2]), "ys": [0, 1, 2, 0.5]},
+            "row 2 of ys.*0 to 1",
+        ),
+        ({"optimizer": SGD(MLP(2, [2, 1], seed=0).parameters())}, "not this model's"),
+        ({"optimizer": "sgd"}, "optimizer"),
+        ({"epochs": -1}, "epochs"),
+        ({"epochs": 2.5}, "epochs"),
+        ({"batch_size": 0}, "batch_size"),
+        ({"l2": -1}, "l2"),
+        ({"tol": "small"}, "tol"),
+        ({"patience": 3}, "validation"),
+        ({"validation": 0.2}, "validation"),
+        ({"validation": (XS, [0, 1, 1, math.inf])}, "row 3 of the validation ys"),
+        ({"compile": "yes"}, "compile"),
+    ],
+)
 def test_bad_input_is_named_before_any_weight_changes(arguments, words):
     arguments = {"model": MLP(2, [2, 1], seed=0), "xs": XS, "ys": YS} | arguments
     before = numbers(arguments["model"])
@@ -140,7 +174,9 @@ def test_ctrl_c_leaves_the_weights_of_a_whole_step(compile):
 
 def test_tol_stops_at_the_first_epoch_that_meets_it(compile):
     model = xor_model()
-    history = ag.fit(model, XS, YS, "sse", SGD(model.parameters(), 2), 10**6, tol=0.5, compile=compile)
+    history = ag.fit(
+        model, XS, YS, "sse", SGD(model.parameters(), 2), 10**6, tol=0.5, compile=compile
+    )
     assert history.stopped == "tol"
     assert history.loss[-1] <= 0.5 < min(history.loss[:-1])
 
@@ -172,8 +208,18 @@ def test_a_callback_sees_the_present_state_and_can_steer(compile):
 def test_parameters_outside_the_optimiser_stay_frozen(compile):
     model = xor_model()
     before = numbers(model)
-    ag.fit(model, XS, YS, optimizer=Adam(model.layers[1].parameters()[::-1]), epochs=3, l2=0.1, compile=compile)
-    assert [a == b for a, b in zip(numbers(model), before, strict=True)] == [True] * 12 + [False] * 5
+    ag.fit(
+        model,
+        XS,
+        YS,
+        optimizer=Adam(model.layers[1].parameters()[::-1]),
+        epochs=3,
+        l2=0.1,
+        compile=compile,
+    )
+    assert [a == b for a, b in zip(numbers(model), before, strict=True)] == [True] * 12 + [
+        False
+    ] * 5
 
 
 def test_the_progress_bar_is_shown_on_request_only(capsys):
@@ -186,4 +232,6 @@ def test_the_progress_bar_is_shown_on_request_only(capsys):
 def test_predict_has_a_row_for_each_row(compile):
     for model, shape in (MLP(2, [1]), (11,)), (MLP(2, [3]), (11, 3)):
         expected = POINTS @ model.state_dict()["0.weight"].T
-        np.testing.assert_allclose(ag.predict(model, POINTS, compile=compile), expected.reshape(shape), atol=1e-15)
+        np.testing.assert_allclose(
+            ag.predict(model, POINTS, compile=compile), expected.reshape(shape), atol=1e-15
+        )

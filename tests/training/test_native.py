@@ -1,4 +1,5 @@
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,7 +14,9 @@ from autograd_mini.nn.losses import LOSSES
 from tests.jit.targets import TARGETS, compiling_for
 
 
-def assert_paths_agree(model, xs, ys, loss="mse", make=lambda p: SGD(p, 0.01, 0.5), epochs=3, **options):
+def assert_paths_agree(
+    model, xs, ys, loss="mse", make=lambda p: SGD(p, 0.01, 0.5), epochs=3, **options
+):
     results = []
     for compile, twin in (False, copy.deepcopy(model)), (True, model):
         optimizer = make(twin.parameters())
@@ -25,14 +28,22 @@ def assert_paths_agree(model, xs, ys, loss="mse", make=lambda p: SGD(p, 0.01, 0.
     np.testing.assert_allclose(*results, rtol=1e-8, atol=1e-11)
 
 
-@given(st.data(), st.integers(1, 6), st.integers(2, 5), st.integers(1, 19), st.sampled_from(list(LOSSES)))
+@given(
+    st.data(),
+    st.integers(1, 6),
+    st.integers(2, 5),
+    st.integers(1, 19),
+    st.sampled_from(list(LOSSES)),
+)
 def test_compiled_equals_eager_on_random_networks(data, nin, nout, rows, loss):
     model = data.draw(check.strategies.networks(nin, nout, max_width=14))
     random = np.random.default_rng(data.draw(st.integers(0, 1000)))
     xs, ys = random.normal(size=(rows, nin)), random.uniform(size=(rows, nout))
     ys = {"hinge": np.sign(ys - 0.5), "cross_entropy": ys.argmax(axis=1)}.get(loss, ys)
     options = {
-        "make": data.draw(st.sampled_from([lambda p: SGD(p, 1e-3, 0.5), lambda p: Adam(p, 0.01, eps=1e-3)])),
+        "make": data.draw(
+            st.sampled_from([lambda p: SGD(p, 1e-3, 0.5), lambda p: Adam(p, 0.01, eps=1e-3)])
+        ),
         "batch_size": data.draw(st.none() | st.integers(1, 12)),
         "l2": data.draw(st.sampled_from([0, 0.01])),
     }
@@ -48,7 +59,9 @@ def dataset(rows, nin, nout):
 @pytest.mark.parametrize("batch_size", [None, 250])
 def test_batches_of_several_tiles(batch_size):
     xs, ys = dataset(401, 3, 2)
-    assert_paths_agree(MLP(3, [5, 2], "tanh", seed=0), xs, ys, batch_size=batch_size, validation=(xs, ys))
+    assert_paths_agree(
+        MLP(3, [5, 2], "tanh", seed=0), xs, ys, batch_size=batch_size, validation=(xs, ys)
+    )
 
 
 def test_layers_too_wide_for_the_cache():
@@ -85,9 +98,14 @@ def tied():
 
 @pytest.mark.parametrize(
     "model",
-    [Residual, Curve, tied, lambda: MLP(3, [4, 2], lambda z: z * ag.sigmoid(z), ag.sin, seed=0),
-     lambda: MLP(3, [4, 2], lambda z, slope=Value(0.2): ag.leaky_relu(z, slope), seed=0)],
-)  # fmt: skip
+    [
+        Residual,
+        Curve,
+        tied,
+        lambda: MLP(3, [4, 2], lambda z: z * ag.sigmoid(z), ag.sin, seed=0),
+        lambda: MLP(3, [4, 2], partial(ag.leaky_relu, slope=Value(0.2)), seed=0),
+    ],
+)
 def test_a_users_own_model_compiles_on_request(model):
     assert_paths_agree(model(), *dataset(13, 3, 2), batch_size=5, l2=0.01)
 
@@ -97,7 +115,15 @@ def test_a_loss_that_reads_the_weights_trains_them():
     for compile in False, True:
         model, (xs, ys) = MLP(2, [1], seed=0), dataset(7, 2, 1)
         w = model.parameters()[0]
-        ag.fit(model, xs, ys, lambda y, t, w=w: abs(y - t) + w * w, epochs=5, validation=(xs, ys), compile=compile)
+        ag.fit(
+            model,
+            xs,
+            ys,
+            lambda y, t, w=w: abs(y - t) + w * w,
+            epochs=5,
+            validation=(xs, ys),
+            compile=compile,
+        )
         found.append(w.data)
     assert found[0] == pytest.approx(found[1], rel=1e-12)
 
@@ -110,7 +136,10 @@ def test_lanes_that_pad_a_batch_leak_nothing():
 
 def test_an_infinity_on_a_branch_not_taken_is_not_divergence():
     model = MLP(1, [1, 1, 1], seed=0)
-    model.load_state_dict({f"{i}.weight": [[w]] for i, w in ((0, 1e200), (2, -1), (4, 1))} | {f"{i}.bias": [0] for i in (0, 2, 4)})
+    model.load_state_dict(
+        {f"{i}.weight": [[w]] for i, w in ((0, 1e200), (2, -1), (4, 1))}
+        | {f"{i}.bias": [0] for i in (0, 2, 4)}
+    )
     assert_paths_agree(model, [1e200, -1, -2], [1, 2, 3], batch_size=2)
 
 
@@ -128,18 +157,28 @@ def test_by_default_only_the_librarys_own_code_is_compiled():
 @pytest.fixture
 def compiled_lines(monkeypatch):
     sizes, code = [], machine.Code
-    monkeypatch.setattr(machine, "Code", lambda ir, target: sizes.append(str(ir).count("\n")) or code(ir, target))
+    monkeypatch.setattr(
+        machine, "Code", lambda ir, target: sizes.append(str(ir).count("\n")) or code(ir, target)
+    )
     return sizes
 
 
 def test_models_of_one_shape_share_their_code(compiled_lines):
     for seed, rows in (0, 50), (1, 70):
         model = MLP(7, [9, 2], seed=seed)
-        ag.fit(model, *dataset(rows, 7, 2), optimizer=SGD(model.parameters(), 1e-3 * rows), epochs=1, compile=True)
+        ag.fit(
+            model,
+            *dataset(rows, 7, 2),
+            optimizer=SGD(model.parameters(), 1e-3 * rows),
+            epochs=1,
+            compile=True,
+        )
     assert len(compiled_lines) == 1
 
 
 def test_the_code_does_not_grow_with_a_layers_width(compiled_lines):
     for width in 61, 601:  # Both leave the same remainders when cut into blocks.
-        ag.fit(MLP(width, [width, width], init="he"), *dataset(9, width, width), epochs=1, compile=True)
+        ag.fit(
+            MLP(width, [width, width], init="he"), *dataset(9, width, width), epochs=1, compile=True
+        )
     assert compiled_lines[1] < 1.3 * compiled_lines[0]

@@ -12,13 +12,17 @@ from autograd_mini.engine.backward import topological_order
 from autograd_mini.nn import MLP
 from tests.viz.labels import LABELS
 
-CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+CHROMIUM = next(
+    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+)
 
 
 @pytest.fixture(scope="module")
 def browser():
     if not CHROMIUM:
-        (pytest.fail if os.environ.get("REQUIRE_BROWSER") else pytest.skip)("no chromium on the PATH")
+        (pytest.fail if os.environ.get("REQUIRE_BROWSER") else pytest.skip)(
+            "no chromium on the PATH"
+        )
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM)
 
@@ -33,7 +37,9 @@ def visit(browser, tmp_path):
         page = browser.new_page(**options)
         for event in "console", "pageerror", "dialog":
             page.on(event, lambda detail: events.append(str(detail)))
-        page.on("request", lambda request: request.url == path.as_uri() or events.append(request.url))
+        page.on(
+            "request", lambda request: request.url == path.as_uri() or events.append(request.url)
+        )
         page.goto(path.as_uri())
         return page
 
@@ -54,12 +60,21 @@ def test_stepping_to_the_end_shows_the_gradients_of_backward(visit):
     while page.is_enabled("#next"):
         page.keyboard.press("ArrowRight")
         lines.append(page.inner_text("#line"))
-    assert lines == [line[2:] for line in viz.steps(root).split("\nGradients")[0].splitlines() if line[0] == " "]
+    assert lines == [
+        line[2:] for line in viz.steps(root).split("\nGradients")[0].splitlines() if line[0] == " "
+    ]
     root.backward()
     expected = sorted(node.grad for node in topological_order([root]) if node.inputs or node.label)
     texts = page.locator(".node .gradient").all_text_contents()
-    assert sorted(float(text.replace("−", "-")) for text in texts) == pytest.approx(expected, rel=1e-3)
-    assert sorted(map(float, page.eval_on_selector_all(".node", "ns => ns.map(n => n.dataset.gradient)"))) == expected
+    assert sorted(float(text.replace("−", "-")) for text in texts) == pytest.approx(
+        expected, rel=1e-3
+    )
+    assert (
+        sorted(
+            map(float, page.eval_on_selector_all(".node", "ns => ns.map(n => n.dataset.gradient)"))
+        )
+        == expected
+    )
 
 
 def test_gradients_add_up_and_a_click_lists_the_parts(visit):

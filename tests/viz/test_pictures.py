@@ -54,7 +54,9 @@ def test_cards_show_formula_value_and_gradient_and_no_grad_changes():
 
 
 def test_labels_are_shown_as_typed(either_graphviz):
-    cards, _ = shown(viz.draw(ag.sum([Value(1, label) for label in [*LABELS, "nul\0", " ", "x" * 10**5]])))
+    cards, _ = shown(
+        viz.draw(ag.sum([Value(1, label) for label in [*LABELS, "nul\0", " ", "x" * 10**5]]))
+    )
     assert set(LABELS) <= {"\n".join(card[:-4]) for card in cards}
 
 
@@ -64,7 +66,10 @@ def test_nodes_are_told_apart_by_identity():
     assert [len(part) for part in shown(viz.draw(x * Value(3, "x")))] == [3, 2]
 
 
-@pytest.mark.parametrize(("suffix", "start"), [("svg", b"<?xml"), ("PNG", b"\x89PNG"), ("pdf", b"%PDF"), ("dot", b"digraph")])
+@pytest.mark.parametrize(
+    ("suffix", "start"),
+    [("svg", b"<?xml"), ("PNG", b"\x89PNG"), ("pdf", b"%PDF"), ("dot", b"digraph")],
+)
 def test_each_format_is_written_the_same_every_time(either_graphviz, tmp_path, suffix, start):
     paths = tmp_path / f"a.{suffix}", tmp_path / f"b.{suffix}"
     for path in paths:
@@ -112,7 +117,9 @@ def test_start_keeps_only_the_paths_from_one_node():
 
 def batch_loss(rows, sizes):
     model, generator = MLP(2, sizes, seed=0), random.Random(0)
-    return sum((model([generator.random(), generator.random()]) - 1) ** 2 for _ in range(rows)) / rows
+    return (
+        sum((model([generator.random(), generator.random()]) - 1) ** 2 for _ in range(rows)) / rows
+    )
 
 
 def test_a_batch_folds_into_a_few_cards_and_says_so():
@@ -132,7 +139,9 @@ def test_a_long_chain_folds_into_runs_whose_slopes_multiply_out():
         y = y * 1.00001
     cards = diagram_of(y, "auto", None, 60).cards
     assert len(cards) == 7
-    assert math.prod(arrow.slope for card in cards for arrow in card.arrows) == pytest.approx(1.00001**100_000)
+    assert math.prod(arrow.slope for card in cards for arrow in card.arrows) == pytest.approx(
+        1.00001**100_000
+    )
 
 
 def test_repeated_rows_fold_without_a_network():
@@ -141,7 +150,9 @@ def test_repeated_rows_fold_without_a_network():
     assert [card[1] for card in cards].count("and 299 more like it") == 4
 
 
-@given(check.strategies.networks(), check.strategies.expressions(), st.sampled_from(LEVELS), st.data())
+@given(
+    check.strategies.networks(), check.strategies.expressions(), st.sampled_from(LEVELS), st.data()
+)
 def test_at_every_level_the_arithmetic_adds_up(model, f, level, data):
     x = Value(0.7, "x")
     first = model([x, 0.3])
@@ -153,8 +164,14 @@ def test_at_every_level_the_arithmetic_adds_up(model, f, level, data):
     for card in cards[:-1]:
         arrows = [(user, arrow) for user in cards for arrow in user.arrows if arrow.source is card]
         if len(card.gradients) == 1 and all(arrow.slope is not None for _, arrow in arrows):
-            parts = [user.gradients[0] * arrow.slope for user, arrow in arrows if arrow.taken and user.reached]
-            assert sum(parts) == pytest.approx(card.gradients[0], abs=1e-9 * (1 + sum(map(abs, parts))))
+            parts = [
+                user.gradients[0] * arrow.slope
+                for user, arrow in arrows
+                if arrow.taken and user.reached
+            ]
+            assert sum(parts) == pytest.approx(
+                card.gradients[0], abs=1e-9 * (1 + sum(map(abs, parts)))
+            )
 
 
 @pytest.mark.parametrize("op", RULES, ids=lambda op: op.name)
@@ -171,7 +188,10 @@ def test_every_slope_formula_reads_back_as_its_number(op):
 
 
 def test_steps_work_the_chain_rule_with_the_users_numbers():
-    assert "  ∂E/∂z += ∂E/∂y × σ(z)(1 − σ(z)) = −1 × 0.25 = −0.25" in viz.steps(textbook()[2]).splitlines()
+    assert (
+        "  ∂E/∂z += ∂E/∂y × σ(z)(1 − σ(z)) = −1 × 0.25 = −0.25"
+        in viz.steps(textbook()[2]).splitlines()
+    )
     x = Value(3, "x")
     assert "= 1 × 3 = 3, which makes 6" in viz.steps(x * x)
 
@@ -180,6 +200,8 @@ def test_a_network_shows_each_weight_by_sign(either_graphviz):
     model = MLP(2, [1])
     model.load_state_dict({"0.weight": [[1.5, -0.25]], "0.bias": [3]})
     picture = viz.network(model)
-    assert {"x1", "x2", "1.50", "−0.25", "3.00"} <= {text for node in shown(picture)[0] for text in node}
+    assert {"x1", "x2", "1.50", "−0.25", "3.00"} <= {
+        text for node in shown(picture)[0] for text in node
+    }
     assert ['color="#0072b2' in line for line in picture.body if "->" in line] == [True, False]
     assert len(shown(viz.network(MLP(784, [128, 10])))[1]) == 14 * 14 + 14 * 10

@@ -1,0 +1,93 @@
+"""Why backward and the reference disagree."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import isfinite
+
+from autograd_mini.check.judging import compare
+from autograd_mini.check.report import Verdict
+from autograd_mini.check.subject import Subject, is_from_table
+from autograd_mini.engine import Value, table
+from autograd_mini.engine.backward import UNREACHED, topological_order
+from autograd_mini.engine.value import record
+
+_BYPASS = (
+    "Every rule is right, but part of the function bypassed the graph: it reads .data, or draws "
+    "random numbers. Use ag functions on the Values themselves."
+)
+_LONE_BRANCH = (
+    "Every rule is right, but the function takes a branch at this point that it takes nowhere "
+    "nearby. Give that branch the right slope too, not only the right value."
+)
+
+
+@dataclass(frozen=True)
+class Cause:
+    verdict: Verdict
+    op: str | None = None
+    explanation: str = ""
+
+
+def blame(subject: Subject, original: Subject, leaf: Value, step: float) -> Cause:
+    """The cause of a mismatch seen at this step. `subject` is `original` or a derivative of it."""
+    suspects = sorted(_downstream(subject, leaf), key=lambda suspect: is_from_table(suspect[0]))
+    for node, position in suspects:
+        if node._operation is not table.detach and (cause := _fault(node, position, _alone(node))):
+            return cause
+    inner = [] if subject is original else list(_downstream(original, leaf))
+    for node, position in inner:
+        for first in () if is_from_table(node) else range(len(node._inputs)):
+            if cause := _fault(node, position, _alone(node).derivative(first), "second derivative"):
+                return cause
+    if not isfinite(subject.adjoint.get(leaf, 0.0)):
+        return Cause("undefined")
+    for node, _ in (*suspects, *inner):  # Kinks may cancel, as in relu(x) − relu(−x).
+        if (kink := node._operation.kink) and kink(*node._seen[:-1]) == 0:
+            return Cause("kink")
+    left, here, right, beyond = (
+        _other_leaves(subject, leaf, leaf._data + steps * step) for steps in (-1, 0, 1, 2)
+    )
+    if left != here != right:
+        return Cause("wrong", None, _LONE_BRANCH if left == right == beyond else _BYPASS)
+    if any(node._operation is table.detach for node, _ in suspects):
+        return Cause("wrong", "detach", "Part of the function bypassed the graph, through detach.")
+    return Cause("inconclusive")
+
+
+def _downstream(subject: Subject, leaf: Value) -> Iterator[tuple[Value, int]]:
+    """Each (node, input position) between the leaf and the root."""
+    moves = {leaf}
+    for node, adjoint in subject.adjoint.items():
+        for position, source in enumerate(node._inputs):
+            if source in moves:
+                moves.add(node)
+                if adjoint is not UNREACHED:
+                    yield node, position
+
+
+def _alone(node: Value) -> Subject:
+    leaves = [Value(x) for x in node._seen[:-1]]
+    return Subject(leaves, lambda: record(node._operation, tuple(leaves)))
+
+
+def _fault(node: Value, position: int, alone: Subject, what: str = "slope") -> Cause | None:
+    leaf = alone.leaves[position]
+    verdict, reference = compare(alone, leaf)
+    if verdict != "wrong":
+        return None
+    name, inputs = node._operation.name, node._seen[:-1]
+    at = ", ".join(f"{x:.6g}" for x in inputs)
+    by = f" by input {position + 1}" if len(inputs) > 1 else ""
+    return Cause(
+        "wrong",
+        name,
+        f"The rule of {name!r} is at fault: at {name}({at:.120}) "
+        f"it gives the {what} {alone.adjoint.get(leaf, 0.0):.10g}{by}, "
+        f"but its values show {reference.slope:.10g}.",
+    )
+
+
+def _other_leaves(subject: Subject, leaf: Value, x: float) -> list[str]:
+    with subject.moved(leaf, x):
+        order = topological_order([subject.build()])
+    return [node._data.hex() for node in order if not node._inputs and node is not leaf]

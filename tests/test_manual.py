@@ -1,0 +1,92 @@
+"""The manual's examples, the demos and the notebook all run."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import autograd_mini as ag
+
+ROOT = Path(__file__).parent.parent
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+DEMO_OUTPUTS = {
+    "xor": r"(t = 0  y = 0\.0[0-2]|t = 1  y = 0\.9[89])\n.*" * 4,
+    "curve_fit": r"height = (1\.9[5-9]|2\.0[0-4]).*decay  = 0\.(29|30).*speed  = 1\.(69|70)",
+    "custom_op": r"verdict is ok.*'softsign' is at fault.*mended rule passes",
+    "digits": r"^(9[5-9]|100)\.\d% of the held-out",
+    "descent": r"Wrote descent\.png",
+    "generalisation": r"over 10 seeds\n" + r".*\d% ± \d" * 5,
+    "cross_validation": r"Chosen: MLP of \[Layer\(2, (4|8|32|128),",
+}
+
+
+def run(arguments, folder):
+    command = [sys.executable, "-X", "utf8", "-W", "error::RuntimeWarning", *arguments]
+    return subprocess.check_output(command, cwd=folder, encoding="utf-8")
+
+
+def examples(page):
+    blocks = re.findall(r"```python\n(.*?)```", PAGES[page].read_text("utf-8"), re.DOTALL)
+    # PyTorch comes only with the bench extra.
+    return "\n".join(block for block in blocks if "import torch" not in block or find_spec("torch"))
+
+
+@pytest.mark.parametrize("page", filter(examples, PAGES))
+def test_examples_print_what_their_comments_say(page, tmp_path):
+    output = run(["-c", examples(page)], tmp_path)
+    for promised in re.findall(r"^print\(.*  # (.*)", examples(page), re.MULTILINE):
+        assert promised in output
+        output = output.partition(promised)[2]
+
+
+@pytest.mark.parametrize("demo", sorted(path.stem for path in ROOT.glob("demos/*.py")))
+def test_demo(demo, tmp_path):
+    assert re.search(DEMO_OUTPUTS[demo], run([ROOT / "demos" / f"{demo}.py"], tmp_path), re.DOTALL)
+
+
+def test_the_notebook_shows_its_pictures(tmp_path, monkeypatch):
+    monkeypatch.delenv("MPLBACKEND")
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    notebook = nbformat.read(ROOT / "demos" / "backprop.ipynb", as_version=4)
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    kinds = [kind for output in outputs for kind in output.get("data", {})]
+    assert [kinds.count(kind) for kind in ("image/svg+xml", "text/html", "image/png")] == [3, 1, 4]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target in re.findall(
+        r"\]\(([^)#]+)[^)]*\)", PAGES[page].read_text("utf-8").split("| operation |")[0]
+    ):
+        assert (PAGES[page].parent / target).exists()
+
+
+def test_the_table_of_operations_is_current():
+    table = runpy.run_path(str(ROOT / "docs" / "generate.py"))["operations"]()
+    assert PAGES["operations.md"].read_text("utf-8") == table, "run make docs"
+
+
+def test_the_api_page_has_every_public_name():
+    names = {name for module in (ag, ag.nn, ag.check, ag.viz) for name in module.__all__}
+    assert names <= set(re.findall(r"`(\w+)", PAGES["api.md"].read_text("utf-8")))
+
+
+def test_the_engine_and_networks_load_no_third_party_module(tmp_path):
+    script = """
+import sys
+before = set(sys.modules)
+import autograd_mini as ag
+model = ag.nn.MLP(2, [2, 1])
+ag.sum([model([1, 2]), ag.grad(ag.exp)(1)]).backward()
+ag.nn.SGD(model.parameters()).step()
+print({name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
+"""
+    assert run(["-c", script], tmp_path) == "{'autograd_mini'}\n"

@@ -38,7 +38,7 @@ def examples(page):
     return "\n".join(block for block in blocks if "import torch" not in block or find_spec("torch"))
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES))
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)))
 def test_examples_print_what_their_comments_say(page, tmp_path):
     output = run(["-c", examples(page)], tmp_path)
     for promised in re.findall(r"^print\(.*  # (.*)", examples(page), re.MULTILINE):

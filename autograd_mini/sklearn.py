@@ -59,11 +59,15 @@ class _Perceptron(BaseEstimator):  # type: ignore[misc]
                 xs, ys, test_size=self.validation_fraction, random_state=seed,
                 stratify=None if loss == "mse" else ys,
             )  # fmt: skip
-            stopping = {"validation": (held_xs, held_ys), "patience": self.n_iter_no_change}
+            patience = whole("n_iter_no_change", self.n_iter_no_change)
+            stopping = {"validation": (held_xs, held_ys), "patience": patience}
         batch = min(
             len(xs), 200 if self.batch_size == "auto" else whole("batch_size", self.batch_size)
         )
-        sizes = [*np.ravel(self.hidden_layer_sizes), outputs]
+        sizes = [
+            *(whole("hidden_layer_sizes", n) for n in np.ravel(self.hidden_layer_sizes)),
+            outputs,
+        ]
         activation = _ACTIVATIONS.get(self.activation, self.activation)
         model = MLP(xs.shape[1], sizes, activation, seed=seed, init="glorot")
         # scikit-learn minimises ½Σ(y − t)² + ½·alpha·Σw², both divided by the batch's rows.

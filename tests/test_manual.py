@@ -28,8 +28,9 @@ DEMO_OUTPUTS = {
 
 
 def run(arguments, folder):
+    seeded = os.environ | {"CI": "true"}  # Hypothesis then draws the same examples every time.
     command = [sys.executable, "-X", "utf8", "-W", "error::RuntimeWarning", *arguments]
-    return subprocess.check_output(command, cwd=folder, encoding="utf-8")
+    return subprocess.check_output(command, cwd=folder, encoding="utf-8", env=seeded)
 
 
 def examples(page):

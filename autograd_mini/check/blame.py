@@ -43,9 +43,11 @@ def blame(subject: Subject, original: Subject, leaf: Value, step: float) -> Caus
         return Cause("undefined")
     for node, _ in (*suspects, *inner):  # Kinks may cancel, as in relu(x) − relu(−x).
         if (kink := node._operation.kink) and kink(*node._seen[:-1]) == 0:
-            return Cause("kink")
+            return Cause(
+                "kink", None, f"{node.op!r} sits on its kink, even if the whole is smooth."
+            )
     left, here, right, beyond = (
-        _other_leaves(subject, leaf, leaf._data + steps * step) for steps in (-1, 0, 1, 2)
+        _skeleton(subject, leaf, leaf._number + steps * step) for steps in (-1, 0, 1, 2)
     )
     if left != here != right:
         return Cause("wrong", None, _LONE_BRANCH if left == right == beyond else _BYPASS)
@@ -77,17 +79,21 @@ def _fault(node: Value, position: int, alone: Subject, what: str = "slope") -> C
         return None
     name, inputs = node._operation.name, node._seen[:-1]
     at = ", ".join(f"{x:.6g}" for x in inputs)
+    claimed = alone.adjoint.get(leaf, 0.0)
+    is_slight = abs(claimed - reference.slope) < 1e-6 * abs(claimed)
+    hint = " If the value comes from a solver, tighten its tolerance." if is_slight else ""
     by = f" by input {position + 1}" if len(inputs) > 1 else ""
     return Cause(
         "wrong",
         name,
         f"The rule of {name!r} is at fault: at {name}({at:.120}) "
-        f"it gives the {what} {alone.adjoint.get(leaf, 0.0):.10g}{by}, "
-        f"but its values show {reference.slope:.10g}.",
+        f"it gives the {what} {claimed:.12g}{by}, "
+        f"but its values show {reference.slope:.12g}.{hint}",
     )
 
 
-def _other_leaves(subject: Subject, leaf: Value, x: float) -> list[str]:
+def _skeleton(subject: Subject, leaf: Value, x: float) -> list[str]:
+    """The operations and the other leaves, none of which should change with x."""
     with subject.moved(leaf, x):
         order = topological_order([subject.build()])
-    return [node._data.hex() for node in order if not node._inputs and node is not leaf]
+    return [node.op or node._number.hex() for node in order if node is not leaf]

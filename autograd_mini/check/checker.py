@@ -11,6 +11,7 @@ from autograd_mini.check.judging import FINEST, compare
 from autograd_mini.check.report import Report, Row
 from autograd_mini.check.subject import Subject
 from autograd_mini.engine import Value, arrays, table
+from autograd_mini.engine.transforms import keeping_graph
 from autograd_mini.engine.value import lift
 from autograd_mini.nn import Module
 from autograd_mini.nn.arguments import whole
@@ -35,7 +36,10 @@ def check_grad(f: Callable[..., Any], point: Any, order: int = 1) -> Report:
         raise ValueError("the point is empty; give a number for each of f's arguments")
 
     def build() -> Value:
-        with np.errstate(all="ignore"):  # Some steps leave the domain, as they may.
+        with (
+            keeping_graph(),
+            np.errstate(all="ignore"),
+        ):  # Some steps leave the domain, as they may.
             shape, results = arrays.flatten(f(*[arrays.assemble(*part) for part in parts]))
         if shape:
             raise TypeError(
@@ -62,7 +66,7 @@ def check_model(
 
 
 def _check(original: Subject, names: list[str], order: int, goal: float) -> Report:
-    rows = []
+    rows, explanation = [], ""
     fault: Cause | None = None
     for subject, earlier in _subjects(original, names, order):
         for leaf, name in zip(subject.leaves, names, strict=True):
@@ -71,10 +75,11 @@ def _check(original: Subject, names: list[str], order: int, goal: float) -> Repo
             if verdict == "wrong":
                 cause = fault or blame(subject, original, leaf, reference.step)
                 verdict, fault = cause.verdict, cause if cause.verdict == "wrong" else None
+                explanation = cause.explanation or explanation
             power = {0: "", 1: "²", 2: "³"}.get(len(earlier), f"^{len(earlier) + 1}")
             title = f"∂{power}/∂{'∂'.join([*earlier, name])}"
             rows.append(Row(title, claimed, reference.slope, reference.error, verdict))
-    return Report(tuple(rows), fault.op, fault.explanation) if fault else Report(tuple(rows))
+    return Report(tuple(rows), fault.op if fault else None, explanation)
 
 
 def _subjects(

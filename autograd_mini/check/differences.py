@@ -46,6 +46,8 @@ class Ladder:
         if not (isfinite(quotient) and isfinite(noise)):
             self.row, self.idle_steps = [], _PATIENCE
             return
+        if self.row and self._has_collapsed(quotient, noise):
+            self.idle_steps = _PATIENCE
         row, fresh = [(quotient, noise)], []
         for order, (finer, finer_noise) in enumerate(self.row, 1):
             coarser, coarser_noise = row[-1]
@@ -61,6 +63,11 @@ class Ladder:
         self.estimates += fresh
         if fresh and not self.is_finished:
             self._consider(min(fresh, key=lambda estimate: estimate.error))
+
+    def _has_collapsed(self, quotient: float, noise: float) -> bool:
+        """Past the function's own scale, quotients fall like 1/h and would seem to agree on 0."""
+        last, last_noise = self.row[0]
+        return math.copysign(1, last) * quotient + noise < (abs(last) - last_noise) / 2
 
     def _consider(self, estimate: Estimate) -> None:
         if self.best.contradicts(estimate.slope, estimate.error):
@@ -105,9 +112,13 @@ def slopes(
         (low, low_noise), (high, high_noise) = sides.values()
         central.add(step, (high - low) / (2 * step), (low_noise + high_noise) / (2 * step))
         leader = [central] if isfinite(central.best.error) else [left, right]
-        if not exhaustive and all(
-            ladder.is_finished or ladder.best.error <= goal * abs(ladder.best.slope)
-            for ladder in leader
+        if (
+            not exhaustive
+            and len(changes[1]) >= 3
+            and all(
+                ladder.is_finished or ladder.best.error <= goal * abs(ladder.best.slope)
+                for ladder in leader
+            )
         ):
             break
         size *= _GROWTH

@@ -14,12 +14,11 @@ from autograd_mini.check.checker import check_grad
 _LEAST_CONCLUSIVE_SHARE = 0.1
 
 
-def assert_grad(
-    f: Callable[..., Any], *ranges: tuple[float, float] | st.SearchStrategy[Any], order: int = 1
-) -> None:
+def assert_grad(f: Callable[..., Any], *ranges: Any, order: int = 1) -> None:
     """Raise AssertionError if f's derivatives are wrong anywhere, or if too little was checked.
 
-    Give a (low, high) range or a Hypothesis strategy for each of f's arguments.
+    Give a (low, high) range or a Hypothesis strategy for each of f's arguments, or a list of
+    them for an argument that is an array.
     """
     __tracebackhide__ = True
     if not ranges:
@@ -59,6 +58,8 @@ def assert_grad(
 def _strategy(given: Any) -> st.SearchStrategy[Any]:
     if isinstance(given, st.SearchStrategy):
         return given
+    if isinstance(given, list) and all(isinstance(x, Sequence | st.SearchStrategy) for x in given):
+        return st.tuples(*map(_strategy, given))
     if not isinstance(given, Sequence) or len(given) != 2:
         raise TypeError(f"each range must be (low, high) or a Hypothesis strategy, not {given!r}")
     return strategies.numbers(*given)

@@ -64,20 +64,20 @@ class Subject:
 
     @contextmanager
     def moved(self, leaf: Value, x: float) -> Iterator[None]:
-        original = leaf._data
+        original = leaf._number
         try:
-            leaf._data = x
+            leaf._number = x
             yield
         finally:
-            leaf._data = original
+            leaf._number = original
 
     def probe(self, leaf: Value, x: float) -> tuple[float, float]:
-        if x == leaf._data:
-            return self.root._data, self.noise
+        if x == leaf._number:
+            return self.root._number, self.noise
         with self.moved(leaf, x):
             try:
                 root = self.build()
-                return root._data, _rounding_error(root, adjoints(root))
+                return root._number, _rounding_error(root, adjoints(root))
             except (ArithmeticError, ValueError):  # The step left the function's domain.
                 return nan, nan
 
@@ -88,7 +88,7 @@ def is_from_table(node: Value) -> bool:
 
 def _rounding_error(root: Value, adjoint: dict[Value, float]) -> float:
     """Each operation's own rounding, carried to the root. It sets a tolerance, never a slope."""
-    total = EPSILON * abs(root._data) + math.ulp(0.0)
+    total = EPSILON * abs(root._number) + math.ulp(0.0)
     for node, sensitivity in adjoint.items():
         if not node._inputs or sensitivity is UNREACHED:
             continue

@@ -56,6 +56,8 @@ def evaluate(text: str, numbers: Mapping[str, float]) -> Value:
             pass
         case _:
             raise ValueError("give one expression, such as tanh(w*x + b)")
+    if label in numbers:
+        raise ValueError(f"{label} names both the result and an input; rename one")
     leaves = _leaves(tree, numbers)
     result = lift(_build(tree, leaves, 1))
     result.label = result.label or label

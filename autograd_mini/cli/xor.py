@@ -1,6 +1,8 @@
 """Train a small network on XOR by gradient descent, and draw what happened."""
 
 import argparse
+import contextlib
+import copy
 import io
 import random
 import warnings
@@ -17,7 +19,7 @@ from autograd_mini.nn.arguments import positive, whole
 XS = [(1, 1), (1, 0), (0, 1), (0, 0)]
 TARGETS = [0, 1, 1, 0]
 MAX_HIDDEN, MAX_ITERATIONS = 1000, 10_000_000
-_MIDWAY = 3000
+_MIDWAY, _MORE = 3000, 20_000
 _LEARNED_WITHIN = 0.1
 
 
@@ -56,7 +58,7 @@ def run(options: argparse.Namespace) -> int:
         f"A 2-{hidden}-1 {options.activation} network learns XOR: "
         f"E = Σ(t − y)², rate {lr:g}, seed {seed}"
     )
-    outputs = _report(model, 0)
+    _report(model, 0)
     for stop in sorted({min(_MIDWAY, iterations), iterations}):
         try:
             history.loss += ag.fit(
@@ -66,47 +68,53 @@ def run(options: argparse.Namespace) -> int:
             cause = str(error).partition(": ")[2]
             print(f"\nTraining diverged at iteration {optimizer.steps + 1:,}: {cause}.")
             return 1
-        outputs = _report(model, stop)
+        _report(model, stop)
     _write_pictures(model, history, out)
-    worst = max(abs(t - y) for t, y in zip(TARGETS, outputs, strict=True))
+    worst = _worst_miss(model)
     if worst <= _LEARNED_WITHIN and output != "step":
         print(f"\nLearned: every output is within {worst:.3f} of its target.")
         return 0
-    print(f"\nNot learned: {_why_not(options.activation, hidden, history.loss)}")
+    print(f"\nNot learned: {_why_not(model, lr, history.loss)}")
     return 1
 
 
-def _report(model: MLP, iteration: int) -> list[float]:
+def _report(model: MLP, iteration: int) -> None:
     outputs = [model(x).data for x in XS]
     error = sum((t - y) ** 2 for t, y in zip(TARGETS, outputs, strict=True))
     print(f"\nIteration {iteration:,}: E = {error:.4f}\n  x1  x2   t      y")
     for (x1, x2), t, y in zip(XS, TARGETS, outputs, strict=True):
         print(f"{x1:4}{x2:4}{t:4}{y:7.3f}", flush=True)
-    return outputs
 
 
-def _why_not(activation: str, hidden: int, losses: list[float]) -> str:
+def _worst_miss(model: MLP) -> float:
+    return max(abs(t - float(model(x).data)) for x, t in zip(XS, TARGETS, strict=True))
+
+
+def _why_not(model: MLP, lr: float, losses: list[float]) -> str:
+    """Training is cheap, so this goes on with a copy to see what more of it would do."""
+    activation = model.layers[0].neurons[0].activation
     if activation == "step":
         return (
             "no gradient flows through a step, whose slope is 0 everywhere, so no weight moved. "
             "Use a smooth activation, such as --activation sigmoid."
         )
-    if activation == "linear" or hidden == 1:
-        return "this network can only draw one straight line, and XOR needs two. Use the defaults."
-    recent = losses[len(losses) * 3 // 4 :]
-    if max(recent) > 1.01 * recent[0]:
-        return "the error jumps up and down, because the steps are too long. Lower --lr."
-    if recent[-1] > 0.9 * recent[0] and 0.2 < recent[-1] < 0.95 * min(1, losses[0]):
-        return (
-            f"descent is stuck in a local minimum, at E = {recent[-1]:.3f}. "
-            "Try another --seed, or more --hidden neurons."
-        )
-    if recent[-1] > 0.9 * recent[0] and len(losses) >= _MIDWAY:
-        return (
-            f"descent is stuck on a plateau or in a local minimum, at E = {recent[-1]:.3f}. "
-            "Try another --lr or --seed."
-        )
-    return "descent has not finished. Allow more --iterations."
+    if activation == "linear":
+        return "linear neurons draw one straight line, and XOR needs two. Use another --activation."
+    twin = copy.deepcopy(model)
+    with contextlib.suppress(ag.DivergenceError):
+        losses = losses + ag.fit(twin, XS, TARGETS, "sse", SGD(twin.parameters(), lr), _MORE).loss
+        if _worst_miss(twin) <= _LEARNED_WITHIN:
+            return f"descent has not finished. It gets there with --iterations {len(losses)}."
+    recent = losses[-100:]
+    is_saturated = _worst_miss(twin) > 0.99
+    if lr > 1 and (is_saturated or max(recent) > 1.001 * recent[0] or recent[-1] > losses[0]):
+        return "the steps are too long, and overshoot. Lower --lr."
+    if lr < 0.1:
+        return "the steps are too short to get anywhere. Raise --lr."
+    return (
+        f"descent is stuck in a local minimum, at E = {recent[-1]:.3f}. "
+        "Try another --seed, or more --hidden neurons."
+    )
 
 
 def _write_pictures(model: MLP, history: ag.History, out: Path) -> None:

@@ -36,7 +36,7 @@ def why_nan(y: Value) -> Origin | None:
     if not isinstance(y, Value):
         raise TypeError(f"why_nan takes the Value that you computed, not a {type(y).__name__}")
     if not y._inputs:
-        return None if isfinite(y._data) else Origin(y, "leaf", (), f"holds {y._data}")
+        return None if isfinite(y._number) else Origin(y, "leaf", (), f"holds {y._number}")
     adjoint = adjoints(y)
     live = [node for node in adjoint if node._inputs and adjoint[node] is not UNREACHED]
     # A bad value upstream makes bad slopes downstream, so look in the order of computation.

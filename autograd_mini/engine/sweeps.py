@@ -55,7 +55,7 @@ def _links(outputs: Sequence[Value], inputs: Sequence[Value], symbolic: bool) ->
     starts = set(inputs)
     active = set(inputs)
     links = []
-    for result in topological_order(outputs, lambda node: node._serial > oldest):
+    for result in topological_order(outputs, lambda x: x._serial > oldest and x not in starts):
         if result not in starts and not active.isdisjoint(result._inputs):
             # Reversed, so that a backward sweep adds up in the same order as backward().
             for source, partial, taken in reversed([*local_derivatives(result, symbolic=symbolic)]):
@@ -92,4 +92,4 @@ def _as_recorded(value: Value, seen: float) -> Value | float:
     if value._operation is table.constant:
         return seen
     # If .data has been written since, stand in for it with the number that was used.
-    return value if value._data is seen else node(table.identity, (value,), (seen, seen))
+    return value if value._number is seen else node(table.identity, (value,), (seen, seen))

@@ -27,7 +27,13 @@ def pick(condition: Any, a: Any, b: Any) -> Any:
 
 
 def _one_minus_square(x: Any) -> Any:
-    return (1.0 - x) * (1.0 + x)  # 1 - x² loses its digits near ±1.
+    # The first form loses its digits near ±1, and the second one's derivative near 0.
+    return pick(abs(x) < 0.5, 1.0 - x * x, (1.0 - x) * (1.0 + x))
+
+
+def _tanh_partials(x: Any, out: Any) -> tuple[Any]:
+    # 1 - tanh² loses every digit beyond |x| = 19.
+    return (pick(abs(x) < 0.5, 1.0 - out * out, 4.0 * sigmoid(2.0 * x) * sigmoid(-(2.0 * x))),)
 
 
 def _power_partials(x: Any, y: Any, out: Any) -> tuple[Any, Any]:
@@ -151,9 +157,8 @@ hypot: Op = define("hypot", math.hypot,
 sinh: Op = define("sinh", ieee.sinh, lambda x, out: (cosh(x),))
 cosh: Op = define("cosh", ieee.cosh, lambda x, out: (sinh(x),))
 
-# Smooth steps. 1 - tanh² loses every digit beyond |x| = 19, and σ(1 - σ) beyond x = 37.
-tanh: Op = define("tanh", math.tanh, lambda x, out: (4.0 * sigmoid(2.0 * x) * sigmoid(-(2.0 * x)),),
-                  textbook=lambda x, out: (1.0 - out * out,))
+# Smooth steps. σ(1 - σ) loses every digit beyond x = 37.
+tanh: Op = define("tanh", math.tanh, _tanh_partials, textbook=lambda x, out: (1.0 - out * out,))
 sigmoid: Op = define("sigmoid", _sigmoid, lambda x, out: (out * sigmoid(-x),),
                      notation="σ({})", textbook=lambda x, out: (out * (1.0 - out),))
 softplus: Op = define("softplus", lambda x: relu(x) + log1p(exp(-abs(x))),

@@ -1,9 +1,17 @@
-"""Whether this thread is recording a graph that must hold for every input, not only this one."""
+"""Whether a graph is being recorded to hold for every input, not only for this one."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from autograd_mini.engine.backward import topological_order
+
+if TYPE_CHECKING:
+    from autograd_mini.engine.value import Value
 
 MAX_TRACED_NODES = 1_000_000
 COUNT_EVERY = 4096
@@ -20,21 +28,50 @@ class Trace:
     nodes: int = 0
 
 
+class Arguments:
+    """The arguments of calls under way. A call's worker threads know it by these alone."""
+
+    def __init__(self) -> None:
+        self._calls: dict[int, set[Value]] = {}
+
+    @contextmanager
+    def held(self, arguments: Iterable[Value]) -> Iterator[None]:
+        own = set(arguments)
+        self._calls[id(own)] = own
+        try:
+            yield
+        finally:
+            del self._calls[id(own)]
+
+    def lead_to(self, *results: Value) -> bool:
+        if not self._calls or not (calls := [*filter(None, list(self._calls.values()))]):
+            return False
+        oldest = min(x._serial for call in calls for x in call)
+        ancestors = topological_order(results, lambda node: node._serial > oldest)
+        return not all(call.isdisjoint(ancestors) for call in calls)
+
+
 current: ContextVar[Trace | None] = ContextVar("trace", default=None)
+_traced = Arguments()
 
 
 @contextmanager
-def tracing(array_type: type) -> Iterator[None]:
+def tracing(array_type: type, arguments: Iterable[Value]) -> Iterator[None]:
     token = current.set(Trace(array_type))
     try:
-        yield
+        with _traced.held(arguments):
+            yield
     finally:
         current.reset(token)
 
 
-def forbid(action: str) -> None:
+def is_traced(*values: Value) -> bool:
+    return current.get() is not None or _traced.lead_to(*values)
+
+
+def forbid(value: Value, action: str) -> None:
     """Refuse an action whose outcome a trace would freeze."""
-    if current.get():
+    if is_traced(value):
         raise TraceError(
             f"cannot compile {action}: the compiled code would repeat what happened this once. "
             "Choose with ag.where(x > 0, a, b), ag.maximum, ag.minimum or ag.clip, differentiate "

@@ -1,7 +1,9 @@
 """Functions that take a function and return its derivative. They nest to any order."""
 
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +19,11 @@ AnyFunction = Callable[..., Any]
 Argnums = int | Sequence[int]
 
 _inside: ContextVar[bool] = ContextVar("inside a transformation", default=False)
+_differentiated = tracing.Arguments()
+_NUMPY_ADVICE = (
+    "NumPy and pandas know only some functions of Values, and none on an array that mixes them "
+    "with floats, as np.clip and np.where can leave. ag.exp, ag.log, ag.mean and the rest take any."
+)
 
 
 def grad(f: AnyFunction, argnums: Argnums = 0) -> AnyFunction:
@@ -42,6 +49,16 @@ def hessian(f: AnyFunction, argnums: Argnums = 0) -> AnyFunction:
 def is_nested() -> bool:
     """Whether results must stay Values, because a caller is differentiating or tracing them."""
     return _inside.get() or tracing.current.get() is not None
+
+
+@contextmanager
+def keeping_graph() -> Iterator[None]:
+    """What runs in here will be differentiated, so no call may hand back a bare float."""
+    token = _inside.set(True)
+    try:
+        yield
+    finally:
+        _inside.reset(token)
 
 
 def _bind(transform: AnyFunction, f: AnyFunction, argnums: Argnums) -> AnyFunction:
@@ -87,18 +104,22 @@ def _evaluate(
         arguments[position] = arrays.assemble(shape, fresh)
         inputs += fresh
         shapes.append(shape)
-    token = _inside.set(True)
     try:
-        result = f(*arguments, **kwargs)
-    finally:
-        _inside.reset(token)
+        with keeping_graph(), _differentiated.held(inputs):
+            result = f(*arguments, **kwargs)
+    except (TypeError, AttributeError) as error:
+        if re.search("ufunc|'float' object has no attribute|to numeric", str(error)):
+            error.add_note(_NUMPY_ADVICE)
+        raise
     try:
         shape, outputs = arrays.flatten(result)
     except (TypeError, ValueError) as error:
         raise TypeError(
             f"the function must return a number or an array of numbers ({error})"
         ) from error
-    return _Evaluation(inputs, shapes, list(map(lift, outputs)), shape, symbolic)
+    outputs = list(map(lift, outputs))
+    symbolic = symbolic or _differentiated.lead_to(*outputs) or tracing.is_traced(*outputs)
+    return _Evaluation(inputs, shapes, outputs, shape, symbolic)
 
 
 def _positions(argnums: Argnums, count: int) -> list[int]:
@@ -125,7 +146,7 @@ def _value_and_grad(f: AnyFunction, argnums: Argnums, /, *args: Any, **kwargs: A
         return output, run.blocks(derivatives([output], run.inputs, symbolic=True), argnums)
     adjoint = adjoints(output, since=run.inputs[0]._serial) if run.inputs else {}
     row = {j: adjoint.get(x, 0.0) for j, x in enumerate(run.inputs)}
-    return output._data, run.blocks([row], argnums)
+    return output._number, run.blocks([row], argnums)
 
 
 def _grad(f: AnyFunction, argnums: Argnums, /, *args: Any, **kwargs: Any) -> Any:

@@ -19,7 +19,7 @@ _blank = object.__new__
 
 def _method(op: Op) -> Callable[[Value], Value]:
     def method(self: Value) -> Value:
-        x = self._data
+        x = self._number
         return node(op, (self,), (x, op.value(x)))
 
     method.__name__, method.__doc__ = op.name, f"{op.name} of this Value, as a new node."
@@ -34,7 +34,7 @@ def _operator(op: Op, *, swap: bool = False) -> Callable[[Value, SupportsFloat],
             return NotImplemented  # type: ignore[no-any-return]
         if swap:
             self, other = other, self
-        a, b = self._data, other._data
+        a, b = self._number, other._number
         return node(op, (self, other), (a, b, value(a, b)))
 
     return method
@@ -45,7 +45,9 @@ def _comparison(op: Op, *, swap: bool = False) -> Callable[[Value, object], Any]
 
     def method(self: Value, other: Any) -> Any:
         result = record(self, other)
-        return result if result is NotImplemented or tracing.current.get() else bool(result._data)
+        if result is NotImplemented or tracing.is_traced(result):
+            return result
+        return bool(result._number)
 
     return method
 
@@ -71,14 +73,15 @@ def _private_hook(self: Value, *_: object) -> NoReturn:
 class Value:
     """A real number, with the operation and the inputs that produced it."""
 
-    __slots__ = ("_data", "_inputs", "_operation", "_seen", "_serial", "grad", "label")
+    # Not `_data`: NumPy's masked arrays would read that, and drop the graph.
+    __slots__ = ("_inputs", "_number", "_operation", "_seen", "_serial", "grad", "label")
 
     def __init__(self, data: SupportsFloat, label: str | None = None, *hooks: object) -> None:
         if hooks or not isinstance(label, str | None):
             raise TypeError(
                 "Value takes a number and a text label; to define an operation, use ag.primitive"
             )
-        self._data: float = data if type(data) is float else as_float(data)
+        self._number: float = data if type(data) is float else as_float(data)
         self.grad: float = 0.0
         self.label = label
         self._operation: Op = table.variable
@@ -90,13 +93,13 @@ class Value:
     @property
     def data(self) -> float:
         """The number itself."""
-        tracing.forbid("a read of .data")
-        return self._data
+        tracing.forbid(self, "a read of .data")
+        return self._number
 
     @data.setter
     def data(self, number: SupportsFloat) -> None:
-        tracing.forbid("a write to .data")
-        self._data = as_float(number)
+        tracing.forbid(self, "a write to .data")
+        self._number = as_float(number)
 
     @property
     def op(self) -> str | None:
@@ -110,7 +113,7 @@ class Value:
 
     def backward(self) -> None:
         """Add ∂self/∂leaf to each leaf's `.grad`, and set each inner node's to ∂self/∂node."""
-        tracing.forbid("backward()")
+        tracing.forbid(self, "backward()")
         for value, adjoint in adjoints(self).items():
             value.grad = adjoint if value._inputs else value.grad + adjoint
 
@@ -150,24 +153,29 @@ class Value:
     __hash__ = object.__hash__
 
     def __bool__(self) -> bool:
-        tracing.forbid("a Python branch (if, while, max, np.where) on a traced value")
-        return bool(self._data)
+        tracing.forbid(self, "a Python branch (if, while, max, np.where) on a traced value")
+        return bool(self._number)
 
-    def __float__(self) -> float:
+    def __float__(self, *digits: int) -> float:
         raise TypeError(
-            "turning a Value into a float would drop its gradient: use ag.exp, ag.sin and so on "
+            "turning a Value into a number would drop its gradient: use ag.exp, ag.sin and so on "
             "in place of math's functions, give arrays dtype=object, or read the number with .data"
         )
 
+    __int__ = __round__ = __float__
+
+    def __xor__(self, other: object) -> NoReturn:
+        raise TypeError("write a power with **, as in x**2, not with ^")
+
     def __format__(self, spec: str) -> str:
-        return format(self._data, spec) if spec else repr(self)
+        return format(self.data, spec) if spec else repr(self)
 
     def __repr__(self) -> str:
         label = "" if self.label is None else f", label={self.label!r}"
-        return f"Value(data={self._data}, grad={self.grad}{label})"
+        return f"Value(data={self._number}, grad={self.grad}{label})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        fields = self._operation, self._inputs, self._seen, self._data, self.grad, self.label
+        fields = self._operation, self._inputs, self._seen, self._number, self.grad, self.label
         state = getattr(self, "__dict__", None)
         return _restore, (pickling.preamble(self), type(self), *fields), state
 
@@ -180,7 +188,7 @@ class Value:
 def node(op: Op, inputs: tuple[Value, ...], seen: tuple[float, ...]) -> Value:
     """A new node, whose inputs and result were `seen`."""
     new = _blank(Value)
-    new._data = seen[-1]
+    new._number = seen[-1]
     new.grad = 0.0
     new.label = None
     new._operation = op
@@ -194,7 +202,7 @@ def node(op: Op, inputs: tuple[Value, ...], seen: tuple[float, ...]) -> Value:
 
 def record(op: Op, inputs: tuple[Value, ...]) -> Value:
     """Apply an operation to Values."""
-    numbers = [x._data for x in inputs]
+    numbers = [x._number for x in inputs]
     return node(op, inputs, (*numbers, op.value(*numbers)))
 
 
@@ -219,6 +227,8 @@ def as_float(x: object) -> float:
         advice = "convert text with float() first"
     elif isinstance(x, complex):
         advice = "keep the real and imaginary parts in two Values"
+    elif isinstance(x, dict):
+        advice = "put the dict's numbers in a list, or pass them as separate arguments"
     elif hasattr(x, "__len__"):
         advice = "a Value holds one number, so make one for each: [Value(x) for x in numbers]"
     else:
@@ -235,6 +245,6 @@ def _operand(x: object) -> Value | None:
 
 def _restore(_preamble: object, kind: type[Value], *fields: Any) -> Value:
     new = _blank(kind)
-    new._operation, new._inputs, new._seen, new._data, new.grad, new.label = fields
+    new._operation, new._inputs, new._seen, new._number, new.grad, new.label = fields
     new._serial = next_serial()
     return new

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import re
 import struct
 import sys
 import threading
@@ -20,6 +21,7 @@ from autograd_mini.jit.layouts import Layout, of_argument
 from autograd_mini.jit.lower import Place, Routine
 
 _STEPS_PER_CALL = 5_000_000  # map() returns to Python this often, so that Ctrl-C is heard.
+_CACHED_PROGRAMS = 64
 _NO_KEYWORDS = (dict, ())
 
 
@@ -65,7 +67,7 @@ class Compiled:
             )
         [count] = counts
         shapes = [column.shape[1:] for column in columns]
-        key = (_NO_KEYWORDS, *[(np.ndarray, shape) if shape else float for shape in shapes])
+        key = (_NO_KEYWORDS, *[(np.ndarray, shape, float) if shape else float for shape in shapes])
         flat = [
             np.broadcast_to(column, (count, *shape)).reshape(count, math.prod(shape))
             for column, shape in zip(columns, shapes, strict=True)
@@ -79,6 +81,8 @@ class Compiled:
         with self._lock:
             if key not in self._programs:
                 self._programs[key] = _Program(self._function, (tuple, None, *key))
+                if len(self._programs) > _CACHED_PROGRAMS:
+                    del self._programs[next(iter(self._programs))]
             return self._programs[key]
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -97,16 +101,22 @@ class _Program:
 
     def __init__(self, f: Callable[..., Any], arguments: Layout) -> None:
         def run(*inputs: Value) -> list[Any]:
-            kwargs, *args = layouts.fill(arguments, iter(inputs))
+            kwargs, *args = filled = layouts.fill(arguments, iter(inputs))
+            before = layouts.contents(filled)
             outputs: list[Any] = []
             self.result = layouts.of_result(f(*args, **kwargs), outputs)
+            if list(map(id, layouts.contents(filled))) != list(map(id, before)):
+                raise TraceError(
+                    "cannot compile a function that changes its arguments in place, as x += 1 "
+                    "does to an array; work on a copy, and return it"
+                )
             return outputs
 
         self.arity = layouts.size(arguments)
         try:
             self.graph, self.closed_over = graph.trace(run, self.arity)
-        except TypeError as error:
-            if "as an integer" not in str(error) and "indices must be" not in str(error):
+        except (TypeError, IndexError) as error:
+            if not re.search("as an integer|indices must be|valid indices", str(error)):
                 raise
             raise TraceError(
                 "every number passed to a compiled function is traced, so it cannot be a count "
@@ -138,7 +148,7 @@ class _Program:
         return layouts.reader(self.result, many=True)(out[:count])
 
     def _closed_over_now(self) -> bytes:
-        return struct.pack(f"{len(self.closed_over)}d", *[x._data for x in self.closed_over])
+        return struct.pack(f"{len(self.closed_over)}d", *[x._number for x in self.closed_over])
 
     @cached_property
     def _for_one_point(self) -> tuple[Any, Any]:

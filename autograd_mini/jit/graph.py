@@ -10,7 +10,8 @@ import numpy as np
 from autograd_mini.engine import Value, table, tracing
 from autograd_mini.engine.backward import topological_order
 from autograd_mini.engine.op import OPS, Op
-from autograd_mini.engine.value import lift
+from autograd_mini.engine.value import lift, next_serial
+from autograd_mini.jit.traced_array import TracedArray
 
 MAX_STEPS = 250_000
 
@@ -45,25 +46,10 @@ def operands(step: Step) -> Step:
     return () if step[0] in ("input", "constant") else step[1:]
 
 
-class TracedArray(np.ndarray[Any, Any]):
-    """An array of traced Values. NumPy would turn its comparisons into bools: Python branches."""
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        def plain(x: Any) -> Any:
-            return np.asarray(x) if isinstance(x, TracedArray) else x
-
-        if ufunc in (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal):
-            kwargs["dtype"] = object
-        if "out" in kwargs:
-            kwargs["out"] = tuple(map(plain, kwargs["out"]))
-        result = getattr(ufunc, method)(*map(plain, inputs), **kwargs)
-        return result.view(TracedArray) if isinstance(result, np.ndarray) else result
-
-
 @contextmanager
-def recording() -> Iterator[None]:
+def recording(arguments: Sequence[Value] = ()) -> Iterator[None]:
     # The numbers that flow through a trace are stand-ins, so NumPy's warnings mean nothing.
-    with tracing.tracing(TracedArray), np.errstate(all="ignore"):
+    with tracing.tracing(TracedArray, arguments), np.errstate(all="ignore"):
         yield
 
 
@@ -74,8 +60,8 @@ def placeholders(count: int) -> list[Value]:
 def trace(function: Callable[..., Sequence[Any]], arity: int) -> tuple[Graph, list[Value]]:
     """The graph of a function from Values to Values, and the Values that it closes over."""
     inputs = placeholders(arity)
-    since = Value(0.0)._serial
-    with recording():
+    since = next_serial()
+    with recording(inputs):
         outputs = function(*inputs)
     return simplify(inputs, outputs, since)
 
@@ -99,7 +85,7 @@ def simplify(
         if is_computed(node):
             index[node] = builder.apply(node._operation, *[index[x] for x in node._inputs])
         elif node._operation is table.constant and node._serial > since:
-            index[node] = builder.constant(node._data)
+            index[node] = builder.constant(node._number)
         else:
             index[node] = builder.add(("input", position.setdefault(node, len(position))))
     return builder.finish([index[root] for root in roots]), list(position)[len(inputs) :]

@@ -1,23 +1,25 @@
 """The structure of a function's arguments and results, apart from the numbers in them.
 
 A layout is hashable, and is one of:
-    float                       a number
-    (np.ndarray, shape)         an array of numbers
+    float, or bool              a number, or a condition
+    (np.ndarray, shape, dtype)  an array of either
     (object, type, thing)       something that is not traced, such as text or a function
+    (bytes, shape, contents)    a mask, which is not traced either
     (dict, keys, *layouts)
     (list or a tuple type, None, *layouts)
 """
 
 import math
 import struct
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
+from enum import Enum
 from itertools import islice
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from autograd_mini.engine import Value, arrays
+from autograd_mini.engine import Value, arrays, table
 from autograd_mini.engine.ieee import real
 
 Layout = Any
@@ -35,25 +37,27 @@ def of_argument(x: Any, numbers: list[bytes]) -> Layout:
     kind = type(x)
     if kind is np.ndarray and x.dtype is _FLOAT64:
         numbers.append(x.tobytes())
-        return np.ndarray, x.shape
+        return np.ndarray, x.shape, float
     if kind is float:
         numbers.append(_pack(x))
         return float
-    if isinstance(x, list | tuple | dict):
+    if kind is dict or isinstance(x, list | tuple):
         return _of_container(x, lambda item: of_argument(item, numbers))
     if isinstance(x, Value):
         raise HoldsValueError
-    if not isinstance(x, bool | np.bool_ | str):
-        if (number := real(x)) is not None:
-            return of_argument(number, numbers)
-        if hasattr(x, "__array__"):
-            return of_argument(float_array(x), numbers)
-    if isinstance(x, complex) or not isinstance(x, Hashable):
-        raise TypeError(
-            f"a compiled function cannot take a {kind.__name__}; pass real numbers, arrays, or "
-            "lists, tuples and dicts of them, and close over anything else"
-        )
-    return object, kind, x
+    if x is None or isinstance(x, bool | np.bool_ | str | Enum) or callable(x):
+        return object, kind, x
+    if (number := real(x)) is not None:
+        return of_argument(number, numbers)
+    if kind is np.ndarray and x.dtype == bool:
+        return bytes, x.shape, x.tobytes()
+    if kind in (np.ndarray, np.memmap):
+        return of_argument(float_array(x), numbers)
+    # A Series is not an array: it skips NaN, aligns by label, and has its own std.
+    raise TypeError(
+        f"a compiled function cannot take a {kind.__name__}; pass real numbers, NumPy arrays "
+        "(as from np.asarray), or lists, tuples and dicts of them, and close over anything else"
+    )
 
 
 def float_array(x: Any) -> Any:
@@ -82,7 +86,9 @@ def of_result(x: Any, outputs: list[Any]) -> Layout:
             f"not a {type(x).__name__}"
         ) from error
     outputs += elements
-    return (np.ndarray, shape) if shape else float
+    are_conditions = (isinstance(y, Value) and y._operation in table.CONDITIONS for y in elements)
+    kind = bool if elements and all(are_conditions) else float
+    return (np.ndarray, shape, kind) if shape else kind
 
 
 def _of_container(x: Any, of_item: Callable[[Any], Layout]) -> Layout:
@@ -99,11 +105,11 @@ def _container(layout: Layout) -> Callable[[list[Any]], Any]:
 
 
 def size(layout: Layout) -> int:
-    if layout is float:
+    if layout in (float, bool):
         return 1
     if layout[0] is np.ndarray:
         return int(math.prod(layout[1]))
-    return 0 if layout[0] is object else sum(map(size, layout[2:]))
+    return 0 if layout[0] in (object, bytes) else sum(map(size, layout[2:]))
 
 
 def fill(layout: Layout, values: Iterator[Value]) -> Any:
@@ -114,7 +120,19 @@ def fill(layout: Layout, values: Iterator[Value]) -> Any:
         return arrays.assemble(layout[1], list(islice(values, size(layout))))
     if layout[0] is object:
         return layout[2]
+    if layout[0] is bytes:
+        return np.frombuffer(layout[2], bool).reshape(layout[1])
     return _container(layout)([fill(part, values) for part in layout[2:]])
+
+
+def contents(filled: Any) -> list[object]:
+    """Everything in an argument that a function could change in place."""
+    if isinstance(filled, np.ndarray) and filled.dtype == object:
+        return list(filled.flat)
+    if isinstance(filled, list | tuple | dict):
+        items = filled.values() if isinstance(filled, dict) else filled
+        return [thing for item in items for thing in contents(item)]
+    return [filled]
 
 
 def reader(layout: Layout, *, many: bool, start: int = 0) -> Callable[[Any], Any]:
@@ -122,6 +140,9 @@ def reader(layout: Layout, *, many: bool, start: int = 0) -> Callable[[Any], Any
     count = size(layout)
     if layout is float:
         return (lambda rows: rows[:, start]) if many else itemgetter(start)
+    if layout is bool or (layout[0] is np.ndarray and layout[2] is bool):
+        numbers = reader(float if layout is bool else (*layout[:2], float), many=many, start=start)
+        return lambda source: numbers(source) != 0
     if layout[0] is np.ndarray:
         shape = layout[1]
         if many:
@@ -130,7 +151,7 @@ def reader(layout: Layout, *, many: bool, start: int = 0) -> Callable[[Any], Any
     if layout[0] is object:
         return lambda _: layout[2]
     if many and layout[0] is list and all(part is float for part in layout[2:]):
-        return reader((np.ndarray, (count,)), many=True, start=start)
+        return reader((np.ndarray, (count,), float), many=True, start=start)
     parts, build = [], _container(layout)
     for part in layout[2:]:
         parts.append(reader(part, many=many, start=start))

@@ -14,6 +14,9 @@ from autograd_mini.jit.ir import FLOAT, INT, POINTER, Function, Module, Reg, Var
 from autograd_mini.jit.stages import Block, Score, Stage, Tile, Workspace
 
 RUNNING, FINISHED, NOT_FINITE = range(3)
+# A trainer's memory starts with these columns, each a float for every weight. BANKS is the first of
+# two runs of (weights, *the optimiser's memory). A step writes the idle one, adopted if finite.
+SUMMED_GRADIENT, LAST_GRADIENT, L2, IS_TRAINED, BANKS = range(5)
 MAX_SETTINGS = 8
 _CACHED_KERNELS = 64
 _TILE_ROWS = 192
@@ -34,9 +37,10 @@ class Update:
     rates: Graph
     """(step number, *settings) -> what all weights share."""
     rule: Graph
-    """(*rates, 1 / divisor, gradient, w, *memory, *flags) -> (w, *memory)."""
+    """(*rates, 1 / divisor, summed gradient, l2, is trained, w, *memory) -> (w, *memory)."""
     remembers: int
-    flags: int
+    is_detailed: bool
+    """Only then does the rule read l2 and is trained, and also return the gradient that it used."""
 
 
 _FIELDS = {
@@ -71,18 +75,18 @@ class State(ctypes.Structure):
 
 @dataclass(frozen=True)
 class Kernel:
-    """Compiled code, which every model of one shape shares, and the memory that it needs.
-
-    That memory starts with columns of `stride` floats: the gradient, the flags, and two banks of
-    (weights, *optimiser's memory). A step writes the idle bank, and only a finite one is adopted.
-    """
+    """Compiled code, which every model of one shape shares, and the memory that it needs."""
 
     run: Callable[[Any], None]
     workspace: Workspace
-    stride: int
+    shape: tuple[int, int]
+    """Of the columns."""
 
     def allocate(self) -> Any:
-        return _ones(self.workspace.size)
+        """The columns, as zeros. The rest of the workspace lies after them in the same memory."""
+        columns = _ones(self.workspace.size)[: self.shape[0] * self.shape[1]].reshape(self.shape)
+        columns[:] = 0
+        return columns
 
     def allocate_panels(self, block: Block, rows: int = 0) -> Any:
         """Room for a block of data: for this many rows, or for one tile."""
@@ -111,10 +115,11 @@ class _Loop:
     def __init__(self, network: Network, columns: int, lanes: int, is_narrow: bool) -> None:
         self.network = network
         self.function = function = Function(Module(), "main", [POINTER])
-        self.stride = network.weights + -network.weights % 8
+        self.stride = network.weights + 8 - network.weights % 8
         panel_rows = lanes if is_narrow else 2 * lanes
         self.tile_rows = panel_rows if is_narrow else _TILE_ROWS
         self.workspace = Workspace(lanes, panel_rows, self.tile_rows // panel_rows)
+        self.shape = columns, self.stride
         self.workspace.reserve("columns", columns * self.stride)
         self.fields = {
             name: Variable(self.address(name).load(kind=kind))
@@ -154,7 +159,7 @@ class _Loop:
             self.workspace,
             self["memory"],
             weights,
-            self.column(0),
+            self.column(SUMMED_GRADIENT),
             rows,
             panels,
             starts,
@@ -171,15 +176,15 @@ class _Loop:
         for name in self.written:
             self.address(name).store(self[name])
         run = machine.Code(self.function.module, target).function("main", ctypes.POINTER(State))
-        return Kernel(run, self.workspace, self.stride)
+        return Kernel(run, self.workspace, self.shape)
 
 
 @lru_cache(_CACHED_KERNELS)
 def _trainer(
     network: Network, score: Score, update: Update, target: machine.Target, is_narrow: bool
 ) -> Kernel:
-    bank_size, first_bank = 1 + update.remembers, 1 + update.flags
-    loop = _Loop(network, first_bank + 2 * bank_size, target.lanes, is_narrow)
+    bank_size = 1 + update.remembers
+    loop = _Loop(network, BANKS + 2 * bank_size, target.lanes, is_narrow)
     function = loop.function
 
     def divisor(rows: Reg) -> Reg:
@@ -188,7 +193,7 @@ def _trainer(
     with function.repeat(loop.may_go_on):
         is_learning = loop["learning"].differs(0)
         end = (loop["batch_start"] + loop["batch_size"]).at_most(loop["rows"])
-        bank = loop.column(first_bank + loop["bank"] * bank_size)
+        bank = loop.column(BANKS + loop["bank"] * bank_size)
         tile = loop.forward(end, bank, score.targets)
         loop.set(batch_total=loop["batch_total"] + score.total(tile))
         with function.when(is_learning):
@@ -197,7 +202,7 @@ def _trainer(
         loop.set(position=loop["position"] + tile.rows)
 
         with function.when(loop["position"].equals(end) & is_learning):
-            idle = loop.column(first_bank + (1 - loop["bank"]) * bank_size)
+            idle = loop.column(BANKS + (1 - loop["bank"]) * bank_size)
             probe = _update(loop, update, bank, idle, 1.0 / divisor(end - loop["batch_start"]))
             is_finite = (probe + loop["batch_total"] * 0.0).equals(0.0)
             with function.when(is_finite):  # A branch, so that the next step need not wait for it.
@@ -227,12 +232,14 @@ def _update(loop: _Loop, update: Update, bank: Reg, idle: Reg, scale: Reg) -> Re
     shared = [function.as_reg(rate, FLOAT, lanes) for rate in (*rates, scale)]
     probe = Variable(loop.zero.convert("bitcast", INT))
     with function.loop(loop.network.weights, lanes) as i:
-        gradient = loop.column(0).at(i)
-        columns = [bank.at(i + n * stride) for n in range(1 + update.remembers)]
-        columns += [loop.column(1 + n).at(i) for n in range(update.flags)]
-        inputs = [*shared, *[column.load(lanes) for column in (gradient, *columns)]]
+        gradient, *details = (loop.column(n).at(i) for n in (SUMMED_GRADIENT, L2, IS_TRAINED))
+        old = [bank.at(i + n * stride) for n in range(1 + update.remembers)]
+        inputs = [*shared, *[column.load(lanes) for column in (gradient, *details, *old)]]
         gradient.store(loop.zero)
-        for n, result in enumerate(lower.inline(function, update.rule, inputs)):
+        results = lower.inline(function, update.rule, inputs)
+        if update.is_detailed:
+            loop.column(LAST_GRADIENT).at(i).store(results.pop())
+        for n, result in enumerate(results):
             idle.at(i + n * stride).store(result)
             probe.set(probe.get() | (result - result).convert("bitcast", INT))
     return probe.get().convert("bitcast", FLOAT).folded()

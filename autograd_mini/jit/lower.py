@@ -1,7 +1,7 @@
 """From a graph to LLVM IR, for one point or for a vector of them."""
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,7 +77,7 @@ class Routine:
     def __init__(
         self,
         graph: Graph,
-        sources: Sequence[Place] | Mapping[int, Place],
+        sources: Sequence[Place],
         targets: Sequence[Place],
         lanes: int,
     ) -> None:

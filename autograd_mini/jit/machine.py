@@ -32,10 +32,10 @@ def host() -> Target:
 class Code:
     """A module's machine code, which is freed when this object is dropped."""
 
-    def __init__(self, module: Module, target: Target, *, effort: int = 2) -> None:
+    def __init__(self, module: Module, target: Target) -> None:
         host()
         machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-            cpu=target.cpu, features=target.features, opt=effort, jit=True
+            cpu=target.cpu, features=target.features, opt=2, jit=True
         )
         context = llvm.create_context()  # The global one would keep every constant for ever.
         parsed = llvm.parse_assembly(str(module), context)

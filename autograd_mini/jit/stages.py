@@ -96,12 +96,13 @@ class Tile:
     def run(self, graph: Graph, sources: Sequence[Source], targets: Sequence[Source]) -> None:
         """Run a graph on each row. It adds to adjoints and to the gradient, and sets the rest."""
         blocks = list(dict.fromkeys(block for block, _ in (*sources, *targets) if block))
+        pointer = {block: i for i, block in enumerate(blocks, 2)}
         rows = self.workspace.panel_rows
 
         def place(block: Block | None, index: int, weights_pointer: int) -> Place:
             if block is None:
                 return Place(weights_pointer, index, stride=0, adds=True)
-            return Place(2 + blocks.index(block), index * rows, adds=block.role == "adjoints")
+            return Place(pointer[block], index * rows, adds=block.role == "adjoints")
 
         routine = Routine(
             graph,

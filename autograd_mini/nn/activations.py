@@ -19,8 +19,10 @@ NAMED: dict[str, Callable[[Value], Value]] = {
 }
 
 
-def canonical(activation: Activation) -> Activation:
+def canonical(activation: Activation | None) -> Activation:
     """The name of one of the library's activations, however it was given; else the function."""
+    if activation is None:
+        return "linear"
     for name, method in NAMED.items():
         if activation in (name, method, getattr(functions, name, name)):
             return name

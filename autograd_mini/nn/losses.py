@@ -41,11 +41,11 @@ def _absolute_error(output: Value, target: Any) -> Any:
 
 
 def _binary_cross_entropy(logit: Value, target: Any) -> Any:
-    return target * (-logit).softplus() + (1 - target) * logit.softplus()
+    return (-logit).softplus() * target + logit.softplus() * (1 - target)
 
 
 def _hinge(output: Value, target: Any) -> Any:
-    return (1 - target * output).relu()
+    return (1 - output * target).relu()
 
 
 def _cross_entropy(logits: Sequence[Value], shares: Sequence[Any]) -> Any:

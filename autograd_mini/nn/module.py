@@ -1,18 +1,25 @@
 """`Module`: anything that has parameters."""
 
+import operator
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import chain
 from math import isfinite
 from typing import Any
 
 from autograd_mini.engine import Value, arrays, table
 
-_write_data = vars(Value)["_data"].__set__
+_write_data = vars(Value)["_number"].__set__
+_exploring: ContextVar[frozenset[int]] = ContextVar("modules being explored", default=frozenset())
 
 
 class Module:
     """Subclass this and define `__call__`; parameters are found among the attributes."""
+
+    input_names: tuple[str, ...] | None = None
+    """The columns of the frame that it was fitted on, by which later frames are read."""
 
     def __call__(self, x: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define __call__(self, x)")
@@ -20,8 +27,9 @@ class Module:
     def parameters(self) -> list[Value]:
         """Each leaf Value held by the module, directly or in its lists, dicts and modules."""
         found: list[Value] = []
-        for _, held in _holdings(vars(self)):
-            found += held.parameters() if isinstance(held, Module) else [held]
+        with self._explored() as holdings:
+            for _, held in holdings:
+                found += held.parameters() if isinstance(held, Module) else [held]
         return list(dict.fromkeys(found))
 
     def zero_grad(self) -> None:
@@ -45,7 +53,7 @@ class Module:
                 f"the state is that of another kind of model: it lacks {missing} and has "
                 f"{extra} besides; build the model as it was built when the state was taken"
             )
-        parameters, numbers = [], []
+        numbers: dict[Value, float] = {}
         for name, held in own.items():
             shape, values = arrays.flatten(held)
             try:
@@ -56,29 +64,41 @@ class Module:
                 raise ValueError(f"{name!r} has shape {given_shape} but the model needs {shape}")
             if not all(isinstance(x, float) and isfinite(x) for x in given):
                 raise ValueError(f"{name!r} in the state must hold finite numbers only")
-            parameters += values
-            numbers += given
-        assign(parameters, numbers)
+            if any(numbers.setdefault(v, x) != x for v, x in zip(values, given, strict=True)):
+                raise ValueError(f"{name!r} in the state differs from weights that are tied to it")
+        assign(numbers.keys(), numbers.values())
 
     def _state(self) -> dict[str, Any]:
-        """The Values behind `state_dict()`: all of `parameters()`, even if that is overridden."""
-        unnamed = dict.fromkeys(self.parameters())
-        state = {}
-        for name, part in self._names().items():
-            if named := [value for value in arrays.flatten(part)[1] if value in unnamed]:
-                state[name] = part
-                for value in named:
-                    unnamed.pop(value, None)
-        return state | ({"parameters": list(unnamed)} if unnamed else {})
+        """All that the module holds, even if `parameters()` leaves some out or finds more."""
+        state = self._names()
+        named = {value for part in state.values() for value in arrays.flatten(part)[1]}
+        unnamed = [parameter for parameter in self.parameters() if parameter not in named]
+        return state | ({"parameters": unnamed} if unnamed else {})
 
     def _names(self) -> dict[str, Any]:
         names: dict[str, Any] = {}
-        for path, held in _holdings(vars(self)):
-            if isinstance(held, Module):
-                names |= {f"{path}.{name}": part for name, part in held._names().items()}
-            else:
-                names[path] = held
+        with self._explored() as holdings:
+            for path, held in holdings:
+                if isinstance(held, Module):
+                    names |= {f"{path}.{name}": part for name, part in held._names().items()}
+                else:
+                    names[path] = held
         return names
+
+    @contextmanager
+    def _explored(self) -> Iterator[list[tuple[str, "Value | Module"]]]:
+        """What it holds, but for the modules that hold it in turn."""
+        state: Any = object.__getstate__(self)  # A pair, if there are slots.
+        attributes = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}
+        token = _exploring.set(_exploring.get() | {id(self)})
+        try:
+            yield [pair for pair in _holdings(attributes) if id(pair[1]) not in _exploring.get()]
+        finally:
+            _exploring.reset(token)
+
+
+def are_same(these: Sequence[Value], those: Sequence[Value]) -> bool:
+    return len(these) == len(those) and all(map(operator.is_, these, those))
 
 
 def assign(parameters: Iterable[Value], numbers: Iterable[float], *also: Iterable[None]) -> None:

@@ -11,7 +11,7 @@ from autograd_mini.engine.value import as_float, leaf, lift, node
 from autograd_mini.nn import activations
 from autograd_mini.nn.activations import NAMED, Activation
 from autograd_mini.nn.arguments import whole
-from autograd_mini.nn.module import Module
+from autograd_mini.nn.module import Module, are_same
 
 MAX_PARAMETERS = 20_000_000
 Seed = int | random.Random | None
@@ -45,7 +45,7 @@ class Neuron(Module):
             activation = ("relu" if nonlin else "linear") if is_flag else nonlin  # type: ignore[assignment]
         if init not in INITS:
             raise ValueError(f"unknown init {init!r}; choose from {', '.join(INITS)}")
-        self.activation = activations.canonical(activation)  # type: ignore[arg-type]
+        self.activation = activations.canonical(activation)
         layer, index, nout = _place
         bound, uniform = INITS[init](nin, nout), (_generator(seed) or random).uniform
         row = f"w{layer}[{index}," if index else "w["
@@ -120,7 +120,8 @@ class MLP(Module):
             raise ValueError(f"nouts must list the layers' sizes, as in [4, 1], but is {nouts!r}")
         sizes = [whole("nin", nin), *(whole("each size in nouts", size) for size in nouts)]
         _check_size(sum((a + 1) * b for a, b in pairwise(sizes)))
-        kinds = [activations.canonical(activation)] * (len(nouts) - 1) + [output]
+        kinds = [activations.canonical(activation)] * (len(nouts) - 1)
+        kinds.append(activations.canonical(output))
         seed = _generator(seed)
         self.layers = [
             Layer(sizes[i], sizes[i + 1], activation=kind, init=init, seed=seed, _number=str(i + 1))
@@ -157,18 +158,29 @@ def layers_of(model: object) -> list[list[Neuron]] | None:
     return stack if plain else None
 
 
+def is_regular(layers: list[list[Neuron]], parameters: Sequence[Value]) -> bool:
+    """Whether these are matrices: one activation a layer, and each parameter in just one place."""
+    widths = [len(layers[0][0].w), *map(len, layers)]
+    held = [p for neurons in layers for neuron in neurons for p in (*neuron.w, neuron.b)]
+    return are_same(held, list(dict.fromkeys(parameters))) and all(
+        neuron.activation == neurons[0].activation and len(neuron.w) == width
+        for neurons, width in zip(layers, widths, strict=False)
+        for neuron in neurons
+    )
+
+
 def _fire(neurons: list[Neuron], x: Any, kind: str) -> list[Value]:
     """Each neuron's output. Its weighted sum is a single node, and the inputs are read once."""
-    if type(x) is not list and (not isinstance(x, Iterable) or getattr(x, "ndim", 1) == 0):
+    if type(x) is not list and (not isinstance(x, Iterable) or getattr(x, "ndim", 1) != 1):
         x = [x]
     inputs = [v if isinstance(v, Value) else _observed(v, i) for i, v in enumerate(x)]
-    numbers = [v._data for v in inputs]
+    numbers = [v._number for v in inputs]
     outputs = []
     for neuron in neurons:
         w, b, activation = neuron.w, neuron.b, neuron.activation
         if len(w) != len(inputs):
             raise ValueError(f"{kind} takes {len(w)} inputs but was given {len(inputs)}")
-        weights, bias = [v._data for v in w], b._data
+        weights, bias = [v._number for v in w], b._number
         seen = (*weights, *numbers, bias, ieee.dot(weights, numbers, bias))
         z = node(table.dot, (*w, *inputs, b), seen)
         outputs.append(NAMED[activation](z) if isinstance(activation, str) else lift(activation(z)))

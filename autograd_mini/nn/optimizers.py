@@ -59,7 +59,7 @@ class Optimizer:
         """Update every parameter, or none if one would not be finite."""
         rates, update = self.rates(self.steps + 1.0, *self.settings()), self.update
         rows = [
-            update(rates, p._data, float(p.grad), *remembered)
+            update(rates, p._number, float(p.grad), *remembered)
             for p, *remembered in zip(self.parameters, *self.memory, strict=True)
         ]
         weights, *memory = columns = list(zip(*rows, strict=True))

@@ -10,7 +10,7 @@ from autograd_mini import files
 from autograd_mini.engine.value import as_float
 from autograd_mini.nn import activations
 from autograd_mini.nn.module import Module, assign
-from autograd_mini.nn.network import MLP, Layer, Neuron, layers_of
+from autograd_mini.nn.network import MLP, Layer, Neuron, is_regular, layers_of
 
 FORMAT = "autograd-mini"
 VERSION = 1
@@ -26,6 +26,7 @@ def save(model: Module, path: files.AnyPath) -> None:
         "version": VERSION,
         "model": type(model).__name__,
         "layers": _describe(model),
+        "input_names": model.input_names and list(model.input_names),
     }
     try:
         _check(document)
@@ -49,7 +50,9 @@ def load(path: files.AnyPath) -> MLP | Layer | Neuron:
         ) from None
     except ValueError as error:
         raise ValueError(f"cannot load {file}: {error}") from None
-    return _build(document["model"], document["layers"])
+    model = _build(document["model"], document["layers"])
+    model.input_names = tuple(document.get("input_names") or ()) or None
+    return model
 
 
 def _describe(model: Module) -> list[dict[str, Any]]:
@@ -58,13 +61,13 @@ def _describe(model: Module) -> list[dict[str, Any]]:
     layers = layers_of(model)
     if layers is None:
         raise ValueError(f"the format cannot describe a module of your own; {_WAY_OUT}")
-    held = [p for neurons in layers for neuron in neurons for p in neuron.parameters()]
-    if len(held) != len(model.parameters()) or len(held) != len(set(held)):
-        raise ValueError(f"the format cannot describe shared or added parameters; {_WAY_OUT}")
-    for neurons in layers:
-        first = neurons[0].activation
-        if not isinstance(first, str) or any(neuron.activation != first for neuron in neurons):
-            raise ValueError(f"the format cannot describe an activation of your own; {_WAY_OUT}")
+    if not all(isinstance(neuron.activation, str) for neurons in layers for neuron in neurons):
+        raise ValueError(f"the format cannot describe an activation of your own; {_WAY_OUT}")
+    if not is_regular(layers, model.parameters()):
+        raise ValueError(
+            "the format cannot describe shared or added parameters, or a layer of mixed "
+            f"activations; {_WAY_OUT}"
+        )
     return [
         {
             "inputs": len(neurons[0].w),
@@ -81,8 +84,9 @@ def _check(document: Any) -> None:
     """Compare every stated size with the numbers present, before any Value is made."""
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f'it is not a saved model: it does not say "format": "{FORMAT}"')
-    version, kind, layers = (document.get(key) for key in ("version", "model", "layers"))
-    if type(version) is not int or version < 1:
+    version: Any = document.get("version")
+    kind, layers, names = (document.get(key) for key in ("model", "layers", "input_names"))
+    if type(version) not in (int, float) or not version >= 1:
         raise ValueError(f'its "version" is {version!r}, which no release has written')
     if version > VERSION:
         raise ValueError(
@@ -99,11 +103,13 @@ def _check(document: Any) -> None:
             raise ValueError(f"layer {number} has {layer['inputs']} inputs but is given {given}")
     if (kind != "MLP" and len(layers) > 1) or (kind == "Neuron" and layers[0]["outputs"] > 1):
         raise ValueError(f"it holds more than one {kind}")
+    if names is not None and not (isinstance(names, list) and {*map(type, names)} == {str}):
+        raise ValueError('its "input_names" is not a list of names')
 
 
 def _check_layer(name: str, layer: dict[str, Any]) -> None:
     def is_list(items: Any, length: Any) -> bool:
-        return isinstance(items, list) and type(length) is int and len(items) == length > 0
+        return isinstance(items, list) and len(items) == length > 0
 
     inputs, outputs = layer.get("inputs"), layer.get("outputs")
     weights: Any = layer.get("weights")
@@ -126,7 +132,7 @@ def _check_layer(name: str, layer: dict[str, Any]) -> None:
 
 
 def _build(kind: str, layers: list[dict[str, Any]]) -> MLP | Layer | Neuron:
-    inputs, sizes = layers[0]["inputs"], [layer["outputs"] for layer in layers]
+    inputs, sizes = int(layers[0]["inputs"]), [int(layer["outputs"]) for layer in layers]
     model: MLP | Layer | Neuron  # Seeded, so that the global generator is left alone.
     if kind == "MLP":
         model = MLP(inputs, sizes, seed=0)

@@ -24,6 +24,16 @@ class Dataset:
         return len(self.xs)
 
 
+def column_names(data: Any) -> tuple[str, ...] | None:
+    names = tuple(getattr(data, "columns", ()))
+    return names if {*map(type, names)} == {str} and len(set(names)) == len(names) else None
+
+
+def in_order(data: Any, names: tuple[str, ...] | None) -> Any:
+    """A frame with just these columns is read by name; anything else, by position."""
+    return data[list(names)] if names and set(column_names(data) or ()) == set(names) else data
+
+
 def as_table(data: Any, name: str) -> Table:
     """A row for each example. Flat data is one column."""
     if hasattr(data, "toarray"):

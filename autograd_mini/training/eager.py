@@ -17,21 +17,22 @@ class EagerRunner:
         self.job = job
 
     def advance(self, done: int, most: int) -> list[float]:
-        return [self.finish_epoch(done + 1, self.job.orders(1)[0], 0.0)]
-
-    def finish_epoch(self, epoch: int, rows: Any, total: float) -> float:
-        """Train on the epoch's remaining rows; the earlier ones' losses came to `total`."""
-        job = self.job
+        job, [rows] = self.job, self.job.orders(1)
+        total = 0.0
         for start in range(0, len(rows), job.batch_size):
-            try:
-                total += self._step(rows[start : start + job.batch_size])
-            except DivergenceError as error:
-                raise DivergenceError(f"training diverged in epoch {epoch}: {error}") from None
-        return total / job.objective.divisor(len(job.data))
+            total += self.step(done + 1, rows[start : start + job.batch_size])
+        return [total / job.objective.divisor(len(rows))]
+
+    def step(self, epoch: int, rows: Any) -> float:
+        """Train on one batch, and return the sum of its rows' losses."""
+        try:
+            return self._step(rows)
+        except DivergenceError as error:
+            raise DivergenceError(f"training diverged in epoch {epoch}: {error}") from None
 
     def _step(self, rows: Any) -> float:
         job, total = self.job, 0.0
-        job.optimizer.zero_grad()
+        job.objective.zero_grad()
         for part in job.objective.totals(job.data, rows):
             total += part.data
             self._backward(part / job.objective.divisor(len(rows)), total)
@@ -44,8 +45,8 @@ class EagerRunner:
         loss.backward()
         if not isfinite(total) or not all(isfinite(p.grad) for p in self.job.optimizer.parameters):
             raise DivergenceError(
-                f"{why_nan(loss) or 'the sum over the batch overflows'}. The model keeps its last "
-                "finite weights; lower the learning rate, or scale the data"
+                f"{why_nan(loss) or 'the sum over the batch overflows'}. The model's weights are "
+                "still finite; lower the learning rate, or scale the data"
             )
 
     def evaluate(self, data: Dataset) -> float:

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from autograd_mini.engine import Value
 from autograd_mini.nn import Adam, Module
 from autograd_mini.nn.arguments import non_negative, whole
 from autograd_mini.nn.module import assign
+from autograd_mini.nn.network import layers_of
 from autograd_mini.nn.optimizers import Optimizer
-from autograd_mini.training.data import Dataset
+from autograd_mini.training.data import Dataset, column_names, in_order
 from autograd_mini.training.eager import EagerRunner
 from autograd_mini.training.history import History
 from autograd_mini.training.job import Job, Runner
@@ -63,11 +65,13 @@ def fit(
         -math.inf if tol is None else non_negative("tol", tol),
         non_negative("l2", l2),
         np.random.default_rng(None if seed is None else whole("seed", seed, minimum=0)),
+        is_watched=callback is not None,
     )
-    held_out = _checked_validation(validation, objective, data)
+    names = column_names(in_order(xs, model.input_names)) or model.input_names
+    held_out = _checked_validation(validation, objective, data, names)
     if patience is not None and held_out is None:
         raise ValueError("patience watches the validation loss, so pass validation=(xs, ys) too")
-    best = _Best(None if patience is None else whole("patience", patience))
+    best = _EarlyStopping(None if patience is None else whole("patience", patience))
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of the History but is {callback!r}")
 
@@ -77,6 +81,7 @@ def fit(
         from autograd_mini.training.native import NativeRunner
 
         runner = NativeRunner(job)
+    model.input_names = names
     hidden = None if progress is None else not progress
     with tqdm(total=epochs, unit="epoch", disable=hidden, leave=False) as bar:
         try:
@@ -84,50 +89,62 @@ def fit(
                 most = 1 if callback or held_out else epochs - history.epochs
                 if losses := runner.advance(history.epochs, most):
                     history.loss += losses
-                    _after_epoch(history, runner, held_out, best, callback)
+                    if held_out:
+                        history.validation_loss.append(runner.evaluate(held_out))
+                        best.observe(history, runner)
+                    if callback:
+                        _call_back(callback, history, runner, job)
                     history.stopped = "tol" if losses[-1] <= job.tol else history.stopped
                     if not bar.disable:
                         bar.set_postfix_str(f"loss={losses[-1]:.4g}", refresh=False)
                         bar.update(len(losses))
         finally:
             runner.publish()
-            for parameter in objective.parameters:
-                parameter.grad = 0.0
-    if best.weights is not None:
-        assign(objective.parameters, list(map(float, best.weights)))
+            best.restore(objective.parameters)
+            objective.zero_grad()
     history.stopped = history.stopped or "epochs"
     return history
 
 
-class _Best:
-    """The lowest validation loss so far, and its weights."""
+class _EarlyStopping:
+    """Keeps the weights with the lowest validation loss so far, if there is a patience."""
 
     def __init__(self, patience: int | None) -> None:
         self.patience, self.loss = patience, math.inf
         self.weights: Any = None
 
-
-def _after_epoch(
-    history: History,
-    runner: Runner,
-    held_out: Dataset | None,
-    best: _Best,
-    callback: Callable[[History], object] | None,
-) -> None:
-    if held_out:
-        history.validation_loss.append(runner.evaluate(held_out))
-    if best.patience:
-        if history.validation_loss[-1] < best.loss:
-            best.loss, best.weights = history.validation_loss[-1], runner.weights()
+    def observe(self, history: History, runner: Runner) -> None:
+        if self.patience is None:
+            return
+        if history.validation_loss[-1] < self.loss:
+            self.loss, self.weights = history.validation_loss[-1], runner.weights()
             history.best_epoch = history.epochs
-        elif history.epochs - (history.best_epoch or 0) >= best.patience:
+        elif history.epochs - (history.best_epoch or 0) >= self.patience:
             history.stopped = "patience"
-    if callback:
-        runner.publish()
-        answer = callback(history)
-        runner.reload()
-        if answer is True or answer is np.True_:  # Not any truth: file.write returns a count.
-            history.stopped = history.stopped or "callback"
+
+    def restore(self, parameters: list[Value]) -> None:
+        if self.weights is not None:
+            assign(parameters, list(map(float, self.weights)))
+
+
+def _call_back(
+    callback: Callable[[History], object], history: History, runner: Runner, job: Job
+) -> None:
+    def structure() -> list[object]:
+        model = job.objective.model
+        activations = [neuron.activation for layer in layers_of(model) or [] for neuron in layer]
+        return [*map(id, model.parameters()), *map(id, job.optimizer.parameters), *activations]
+
+    runner.publish()
+    before, answer = structure(), callback(history)
+    if structure() != before:
+        raise ValueError(
+            "a callback may write .data and the optimiser's settings, but may not replace "
+            "parameters or activations; return True to stop, change them, and call fit again"
+        )
+    runner.reload()
+    if answer is True or answer is np.True_:  # Not any truth: file.write returns a count.
+        history.stopped = history.stopped or "callback"
 
 
 def _checked_optimizer(optimizer: Optimizer | None, objective: Objective) -> Optimizer:
@@ -146,13 +163,15 @@ def _checked_optimizer(optimizer: Optimizer | None, objective: Objective) -> Opt
     return optimizer
 
 
-def _checked_validation(validation: Any, objective: Objective, data: Dataset) -> Dataset | None:
+def _checked_validation(
+    validation: Any, objective: Objective, data: Dataset, names: tuple[str, ...] | None
+) -> Dataset | None:
     if validation is None:
         return None
     if not isinstance(validation, tuple | list) or len(validation) != 2:
         raise TypeError("validation must be a pair (xs, ys) of held-out rows")
     held_out = objective.dataset(
-        validation[0], validation[1], ("the validation xs", "the validation ys")
+        in_order(validation[0], names), validation[1], ("the validation xs", "the validation ys")
     )
     if (held_out.xs.shape[1], held_out.ys.shape[1]) != (data.xs.shape[1], data.ys.shape[1]):
         raise ValueError("the validation rows must have the same columns as the training rows")

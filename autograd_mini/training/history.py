@@ -24,5 +24,6 @@ class History:
         parts = [f"epochs={self.epochs}"]
         for name, losses in ("loss", self.loss), ("validation_loss", self.validation_loss):
             parts += [f"{name}=[…, {last:.4g}]" for last in losses[-1:]]
-        parts += [f"best_epoch={self.best_epoch}"] * (self.best_epoch is not None)
+        if self.best_epoch:
+            parts.append(f"best_epoch={self.best_epoch}")
         return f"History({', '.join(parts)}, stopped={self.stopped!r}, compiled={self.compiled})"

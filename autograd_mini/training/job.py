@@ -20,6 +20,8 @@ class Job:
     tol: float
     l2: float
     shuffler: np.random.Generator
+    is_watched: bool
+    """Whether a callback looks at the model between epochs."""
 
     @property
     def shuffles(self) -> bool:
@@ -57,4 +59,4 @@ class Runner(Protocol):
         """Bring the model and the optimiser up to date."""
 
     def reload(self) -> None:
-        """Take up whatever the user has changed in the model and the optimiser."""
+        """Take up whatever numbers the user has changed in the model and the optimiser."""

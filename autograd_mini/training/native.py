@@ -10,10 +10,11 @@ from autograd_mini.engine import Value
 from autograd_mini.jit import loops
 from autograd_mini.jit.loops import NOT_FINITE, RUNNING, Kernel, State
 from autograd_mini.nn import Module
+from autograd_mini.nn.module import are_same
 from autograd_mini.training.data import Dataset, Table
 from autograd_mini.training.eager import EagerRunner
 from autograd_mini.training.job import Job, is_penalised
-from autograd_mini.training.planning import Planner, are_same, update_for
+from autograd_mini.training.planning import Planner, update_for
 
 _SLICE_SECONDS = 0.02  # Python hears Ctrl-C only between calls.
 _MOST_KEPT_NUMBERS = 8_000_000  # Beyond this, a second copy of the data costs more than it saves.
@@ -43,49 +44,45 @@ class _Pacer:
 class NativeRunner:
     def __init__(self, job: Job) -> None:
         self.job, objective, optimizer = job, job.objective, job.optimizer
-        planner = Planner(objective.parameters, learning=True)
-        inputs, outputs = planner.network(objective.model, job.data.xs.shape[1])
-        if outputs.width != objective.outputs:
+        planner = Planner(objective.model, job.data.xs.shape[1], learning=True)
+        if planner.outputs.width != objective.outputs:
             raise ValueError("the model must give the same number of outputs at every call")
-        score = planner.score(objective.loss, outputs, job.data.ys.shape[1])
+        score = planner.score(objective.loss, job.data.ys.shape[1])
         self.values = planner.weights
         self.trained = _positions(optimizer.parameters, self.values)
-        flagged = bool(job.l2) or len(optimizer.parameters) < len(self.values)
+        is_detailed = bool(job.l2) or job.is_watched or len(optimizer.parameters) < len(self.values)
         kind: Any = type(optimizer)
-        update = update_for(kind, len(optimizer.settings()), len(optimizer.memory), flagged)
-        kernel = loops.trainer(planner.finished(inputs, outputs), score, update, job.batch_size)
+        update = update_for(kind, len(optimizer.settings()), len(optimizer.memory), is_detailed)
+        kernel = loops.trainer(planner.network(), score, update, job.batch_size)
 
-        self.pacer, self.memory = _Pacer(kernel), kernel.allocate()
-        first_bank = 1 + update.flags
-        columns = self.memory[: (first_bank + 2 * (1 + update.remembers)) * kernel.stride]
-        columns[:] = 0
-        columns = columns.reshape(-1, kernel.stride)[:, : len(self.values)]
-        self.gradient, self.banks = columns[0], np.split(columns[first_bank:], 2)
-        if flagged:
-            columns[1] = job.l2 * np.fromiter(map(is_penalised, self.values), bool)
-            columns[2, self.trained] = 1
-        keeps = not job.shuffles and job.data.xs.size <= _MOST_KEPT_NUMBERS
-        rooms = [len(job.data) * keeps, 0]
-        self.panels, self.spare_panels = (
-            [kernel.allocate_panels(block, rows) for block in (inputs, score.targets)]
-            for rows in rooms
+        self.pacer, self.columns = _Pacer(kernel), kernel.allocate()[:, : len(self.values)]
+        self.banks = np.split(self.columns[loops.BANKS :], 2)
+        self.columns[loops.IS_TRAINED, self.trained] = 1
+        if job.l2:
+            decays = [job.l2 if is_penalised(p) else 0 for p in optimizer.parameters]
+            self.columns[loops.L2, self.trained] = decays
+        keeps_panels = not job.shuffles and job.data.xs.size <= _MOST_KEPT_NUMBERS
+        self.panels, self.validation_panels = (
+            [kernel.allocate_panels(block, rows) for block in (planner.inputs, score.targets)]
+            for rows in (len(job.data) if keeps_panels else 0, 0)
         )
         self.losses = np.empty(_EPOCHS_AT_ONCE)
         self.orders = np.empty((0, 0), np.int64)
         self.state = self._state(job.data, job.batch_size, self.losses, self.panels)
-        self.state.learning, self.state.tol, self.state.keeps_panels = 1, job.tol, keeps
-        self.state.order_stride = len(job.data) * job.shuffles
+        self.state.learning, self.state.tol, self.state.keeps_panels = 1, job.tol, keeps_panels
+        self.state.order_stride = len(job.data) if job.shuffles else 0
         self.drawn = self.published = 0
         self.reload()
 
     def _state(self, data: Dataset, batch_size: int, results: Any, panels: list[Any]) -> State:
         objective = self.job.objective
         return State(
-            memory=self.memory.ctypes.data, xs=data.xs.ctypes.data, ys=data.ys.ctypes.data,
-            results=results.ctypes.data, rows=len(data), batch_size=batch_size,
+            **_addresses(memory=self.columns, xs=data.xs, ys=data.ys, results=results),
+            **_addresses(x_panels=panels[0], y_panels=panels[1]),
+            rows=len(data),
+            batch_size=batch_size,
             terms_per_row=objective.loss.terms_per_row(objective.outputs),
-            x_panels=panels[0].ctypes.data, y_panels=panels[1].ctypes.data,
-        )  # fmt: skip
+        )
 
     def advance(self, done: int, most: int) -> list[float]:
         job, state = self.job, self.state
@@ -98,53 +95,56 @@ class NativeRunner:
         state.epochs, state.status = min(self.drawn, first + most), RUNNING
         self.pacer.run(state)
         if state.status == NOT_FINITE:
-            if state.epoch == first:
-                self._finish_epoch_eagerly(done + 1)
-            else:  # Report the whole epochs first; the next call meets this batch again.
-                self._forget_batch()
+            self._step_eagerly(done + state.epoch - first + 1)
         return self.losses[first : state.epoch].tolist()  # type: ignore[no-any-return]
 
-    def _forget_batch(self) -> None:
-        self.state.position, self.state.batch_total = self.state.batch_start, 0.0
-
-    def _finish_epoch_eagerly(self, epoch: int) -> None:
+    def _step_eagerly(self, epoch: int) -> None:
         """The engine either names the cause, or finds that the NaN was on a branch not taken."""
-        state = self.state
+        job, state = self.job, self.state
         self.publish()
-        rows = self.orders[state.epoch * self.job.shuffles, state.batch_start :]
-        self.losses[state.epoch] = EagerRunner(self.job).finish_epoch(
-            epoch, rows, state.epoch_total
-        )
-        state.epoch, state.batch_start, state.epoch_total = state.epoch + 1, 0, 0.0
-        self._forget_batch()
+        order = self.orders[state.epoch if job.shuffles else 0]
+        state.epoch_total += EagerRunner(job).step(epoch, order[state.batch_start : state.position])
+        state.batch_start, state.batch_total = state.position, 0.0
+        if state.position == len(order):
+            self.losses[state.epoch] = state.epoch_total / job.objective.divisor(len(order))
+            state.epoch += 1
+            state.batch_start = state.position = state.epoch_total = 0
         self.reload()
 
     def evaluate(self, data: Dataset) -> float:
         loss, order = np.empty(1), np.arange(len(data), dtype=np.int64)
-        state = self._state(data, len(data), loss, self.spare_panels)
+        state = self._state(data, len(data), loss, self.validation_panels)
         state.order, state.epochs, state.bank = order.ctypes.data, 1, self.state.bank
         self.pacer.finish(state)
-        self.gradient[:] = 0  # A loss that reads weights has added to it.
+        self.columns[loops.SUMMED_GRADIENT] = 0  # A loss that reads weights has added to it.
         return float(loss[0])
 
     def weights(self) -> Any:
         return self.banks[self.state.bank][0, : len(self.job.objective.parameters)].copy()
 
     def publish(self) -> None:
-        # After an eager step or a callback it is the model that is ahead.
-        if self.state.steps > self.published:
-            weights, *memory = self.banks[self.state.bank][:, self.trained].tolist()
-            self.job.optimizer.commit(weights, memory, self.state.steps)
-            self.published = self.state.steps
+        if self.state.steps == self.published:
+            return  # After an eager step or a callback, it is the model that is ahead.
+        weights, *memory = self.banks[self.state.bank][:, self.trained].tolist()
+        self.job.optimizer.commit(weights, memory, self.state.steps)
+        self.published = self.state.steps
+        if self.job.is_watched:
+            gradient = self.columns[loops.LAST_GRADIENT].tolist()
+            for parameter, slope in zip(self.job.objective.parameters, gradient, strict=False):
+                parameter.grad = slope
 
     def reload(self) -> None:
         optimizer, state = self.job.optimizer, self.state
         bank, settings = self.banks[state.bank], optimizer.settings()
-        bank[0] = [value._data for value in self.values]
+        bank[0] = [value._number for value in self.values]
         bank[1:, self.trained] = optimizer.memory
         state.settings[: len(settings)] = settings
         state.steps = self.published = optimizer.steps
         state.has_panels = 0  # A callback may have changed the data in place.
+
+
+def _addresses(**arrays: Any) -> dict[str, int]:
+    return {name: array.ctypes.data for name, array in arrays.items()}
 
 
 def _positions(some: Sequence[Value], values: Sequence[Value]) -> Any:
@@ -155,13 +155,12 @@ def _positions(some: Sequence[Value], values: Sequence[Value]) -> Any:
 
 
 def predict(model: Module, xs: Table) -> Table:
-    planner = Planner(dict.fromkeys(model.parameters()), learning=False)
-    inputs, outputs = planner.network(model, xs.shape[1])
-    kernel = loops.predictor(planner.finished(inputs, outputs))
-    memory, order = kernel.allocate(), np.arange(len(xs), dtype=np.int64)
-    memory[: len(planner.weights)] = [value._data for value in planner.weights]
-    results = np.empty((len(xs) + kernel.workspace.panel_rows, outputs.width))
-    arrays = {"memory": memory, "xs": xs, "order": order, "results": results}
-    arrays["x_panels"] = kernel.allocate_panels(inputs)
-    _Pacer(kernel).finish(State(rows=len(xs), **{k: v.ctypes.data for k, v in arrays.items()}))
+    planner = Planner(model, xs.shape[1], learning=False)
+    kernel = loops.predictor(planner.network())
+    memory, panels = kernel.allocate(), kernel.allocate_panels(planner.inputs)
+    memory[0, : len(planner.weights)] = [value._number for value in planner.weights]
+    order = np.arange(len(xs), dtype=np.int64)
+    results = np.empty((len(xs) + kernel.workspace.panel_rows, planner.outputs.width))
+    addresses = _addresses(memory=memory, xs=xs, x_panels=panels, order=order, results=results)
+    _Pacer(kernel).finish(State(rows=len(xs), **addresses))
     return results[: len(xs)]

@@ -4,14 +4,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from autograd_mini.engine import Value, arrays, table
-from autograd_mini.engine.value import lift
+from autograd_mini.engine.transforms import keeping_graph
+from autograd_mini.engine.value import lift, next_serial
 from autograd_mini.nn import Module
 from autograd_mini.nn.losses import Loss, loss_for
 from autograd_mini.nn.network import layers_of
-from autograd_mini.training.data import Dataset, Table, as_table, as_targets
+from autograd_mini.training.data import Dataset, Table, as_table, as_targets, in_order
 
-_PRODUCTS_PER_GRAPH = 200_000
+_EDGES_PER_GRAPH = 400_000  # A node takes about as much memory as 8 edges.
 
 
 @dataclass(frozen=True)
@@ -30,16 +33,27 @@ class Objective:
             )
         return Dataset(inputs, as_targets(targets, names[1], self.loss, self.outputs))
 
+    def zero_grad(self) -> None:
+        for parameter in self.parameters:
+            parameter.grad = 0.0
+
     def divisor(self, rows: int) -> int:
         return self.loss.divisor(rows, self.outputs)
 
     def totals(self, data: Dataset, rows: Any) -> Iterator[Value]:
         """The sum of these rows' losses, in parts small enough that memory stays flat."""
-        size = max(1, _PRODUCTS_PER_GRAPH // len(self.parameters))
-        for start in range(0, len(rows), size):
-            part = rows[start : start + size]
-            pairs = zip(data.xs[part].tolist(), data.ys[part].tolist(), strict=True)
-            yield table.total(*[self.loss.of_row(outputs_of(self.model, x), y) for x, y in pairs])
+        losses: list[Value] = []
+        since = next_serial()
+        for row in rows:
+            # Rows are NumPy's floats, so that a user's arithmetic on them follows IEEE too.
+            with keeping_graph(), np.errstate(all="ignore"):
+                outputs = outputs_of(self.model, [*data.xs[row]])
+                losses.append(self.loss.of_row(outputs, [*data.ys[row]]))
+            if 8 * (next_serial() - since) + len(losses) * len(self.parameters) > _EDGES_PER_GRAPH:
+                yield table.total(*losses)
+                losses, since = [], next_serial()
+        if losses:
+            yield table.total(*losses)
 
 
 def objective_for(
@@ -49,10 +63,10 @@ def objective_for(
     parameters = list(dict.fromkeys(model.parameters()))
     if not parameters:
         raise ValueError("the model has no parameters; give it Values as attributes")
-    if layers := layers_of(model):
-        endings: list[Any] = [neuron.activation for neuron in layers[-1]]
-    else:
-        endings = [output.op for output in outputs_of(model, inputs[0].tolist())]
+    endings: list[Any] = [neuron.activation for neuron in (layers_of(model) or [[]])[-1]]
+    if not endings or not all(isinstance(ending, str) for ending in endings):
+        with keeping_graph(), np.errstate(all="ignore"):
+            endings = [output.op for output in outputs_of(model, [*inputs[0]])]
     if kind.targets in ("probability", "class") and "sigmoid" in endings:
         raise ValueError(
             f'loss="{kind.name}" takes logits, but the model\'s output is already a sigmoid; '
@@ -65,7 +79,7 @@ def objective_for(
 def inputs_for(model: Module, xs: Any, name: str) -> Table:
     if not isinstance(model, Module):
         raise TypeError(f"the model must be a Module, such as an MLP, not a {type(model).__name__}")
-    inputs = as_table(xs, name)
+    inputs = as_table(in_order(xs, model.input_names), name)
     if (layers := layers_of(model)) and (width := len(layers[0][0].w)) != inputs.shape[1]:
         hint = "; for a single row, pass [row]" if inputs.shape == (width, 1) else ""
         raise ValueError(
@@ -78,4 +92,7 @@ def outputs_of(model: Module, x: Sequence[Any]) -> list[Value]:
     result = model(x)
     if isinstance(result, Value):
         return [result]
-    return list(map(lift, result if isinstance(result, list) else arrays.flatten(result)[1]))
+    outputs = result if isinstance(result, list) else arrays.flatten(result)[1]
+    if not outputs:
+        raise ValueError("the model returned no output; return a Value, or a list of them")
+    return list(map(lift, outputs))

@@ -2,7 +2,7 @@
 
 from autograd_mini.nn import SGD, Adam, Module
 from autograd_mini.nn.losses import LOSSES
-from autograd_mini.nn.network import layers_of
+from autograd_mini.nn.network import is_regular, layers_of
 from autograd_mini.training.job import Job
 
 # Compiling takes about as long as this many multiply-adds of the eager engine.
@@ -10,7 +10,7 @@ _WORTH_COMPILING = 200_000
 
 
 def compiles_fit(job: Job, epochs: int, compile: bool | None) -> bool:
-    has_known_optimizer = type(job.optimizer) in (SGD, Adam)
+    has_known_optimizer = type(job.optimizer) in (SGD, Adam) and "step" not in vars(job.optimizer)
     if _is_forced(compile):
         if compile and not has_known_optimizer:
             raise TypeError("compile=True needs SGD or Adam themselves; pass compile=False")
@@ -31,7 +31,10 @@ def _is_forced(compile: object) -> bool:
 
 def _pays(model: Module, rows: int) -> bool:
     """Never for a user's own Python, whose state or randomness a trace would freeze."""
-    neurons = [neuron for layer in layers_of(model) or [] for neuron in layer]
-    if not all(isinstance(neuron.activation, str) for neuron in neurons):
-        return False
-    return rows * sum(len(neuron.w) + 25 for neuron in neurons) > _WORTH_COMPILING
+    layers = layers_of(model) or []
+    neurons = [neuron for layer in layers for neuron in layer]
+    return (
+        rows * sum(len(neuron.w) + 25 for neuron in neurons) > _WORTH_COMPILING
+        and all(isinstance(neuron.activation, str) for neuron in neurons)
+        and is_regular(layers, model.parameters())
+    )

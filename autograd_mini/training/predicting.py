@@ -18,5 +18,6 @@ def predict(model: Module, xs: Any, *, compile: bool | None = None) -> Table:
 
         outputs = native.predict(model, inputs)
     else:
-        outputs = np.array([[y.data for y in outputs_of(model, x.tolist())] for x in inputs])
+        with np.errstate(all="ignore"):
+            outputs = np.array([[y.data for y in outputs_of(model, [*x])] for x in inputs])
     return outputs[:, 0] if outputs.shape[1] == 1 else outputs

@@ -15,7 +15,7 @@ from autograd_mini.engine.op import Op
 from autograd_mini.engine.sweeps import local_derivatives
 from autograd_mini.nn.activations import NAMED
 from autograd_mini.viz import formulas
-from autograd_mini.viz.formulas import Formula
+from autograd_mini.viz.formulas import DIGITS, Formula, summary
 
 MAX_EDGES = 3_000_000
 _KINDS = {
@@ -51,6 +51,8 @@ class Card:
     caption: str = ""
     """What stands in place of the formula on a card that has no node."""
     problem: str = ""
+    operand_digits: int = DIGITS
+    value_digits: int = DIGITS
 
     @property
     def op(self) -> Op | None:
@@ -58,9 +60,14 @@ class Card:
 
     def _operand_names(self) -> list[Formula]:
         return [
-            formulas.name(x.name) if isinstance(x, Card) else formulas.number(x)
+            formulas.name(x.name)
+            if isinstance(x, Card)
+            else formulas.number(x, self.operand_digits)
             for x in self.operands
         ]
+
+    def value_text(self) -> str:
+        return summary(self.values, self.value_digits)
 
     def title(self) -> str:
         if self.op is None:
@@ -105,7 +112,7 @@ def record(root: Value, start: Value | None = None) -> Diagram:
         if node._inputs:
             recorder.add_op(node)
     if not root._inputs:
-        recorder.card_of(root, root._data)
+        recorder.card_of(root, root._number)
     cards = recorder.cards
     if not all(isfinite(c.values[0]) and isfinite(c.gradients[0]) for c in cards) and (
         origin := why_nan(root)
@@ -143,9 +150,10 @@ class _Recorder:
 
     def add_op(self, node: Value) -> None:
         operands: list[Card | float] = []
-        arrows = []
+        arrows, parts = [], 0.0
         for position, (source, slope, taken) in enumerate(local_derivatives(node)):
             seen = node._seen[position]
+            parts += abs(seen * slope) if taken and slope == slope else 0
             if source._operation is table.constant and not source.label:
                 operands.append(seen)
                 continue
@@ -157,6 +165,9 @@ class _Recorder:
                 card.reached = True
         card = self._add(node, "op", node._seen[-1], self._neuron_name(node, operands))
         card.operands, card.arrows = operands, arrows
+        card.operand_digits = formulas.digits_needed(parts, node._seen[-1])
+        for arrow in arrows if card.operand_digits > DIGITS else ():
+            arrow.source.value_digits = max(arrow.source.value_digits, card.operand_digits)
 
     def card_of(self, node: Value, seen: float) -> Card:
         card = self.by_node.get(node)
@@ -178,8 +189,8 @@ class _Recorder:
 
     def _add(self, node: Value, kind: str, value: float, suggested: str | None) -> Card:
         name = "" if node.label is None else str(node.label)
-        if not name or node._operation is table.constant:
-            # The library's own names come again in every row of a batch.
+        if not name or kind == "parameter" or node._operation is table.constant:
+            # The library's own names come again in every row of a batch, and in every network.
             if own := name or suggested:
                 self.repeats[own] += 1
                 name = own if self.repeats[own] == 1 else f"{own}#{self.repeats[own]}"

@@ -1,27 +1,17 @@
 """Folding a large diagram: by neuron, by layer, by repeated row, and at last by run of steps."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
 
 from autograd_mini.engine import Value, table
 from autograd_mini.nn.activations import NAMED
-from autograd_mini.viz.diagram import Arrow, Card, Diagram, is_neuron, record
+from autograd_mini.viz.diagram import Card, Diagram, is_neuron, record
+from autograd_mini.viz.merging import Group, Partition, merge
 
 LEVELS = ("auto", "ops", "neurons", "layers", "rows", "runs")
 MAX_CARDS, MAX_ARROWS = 500, 1000  # Graphviz takes seconds here, and minutes not far beyond.
 _RUNS = 5
 _MOST_SEPARATE_INPUTS = 8
-
-
-@dataclass(eq=False)
-class _Group:
-    """Cards that are shown as one. `describe` gives its name and its caption."""
-
-    describe: Callable[[list[Card]], tuple[str, str]]
-
-
-Partition = dict[Card, _Group]
 
 
 def diagram_of(root: Value, level: str, start: Value | None, comfortable: int) -> Diagram:
@@ -48,23 +38,22 @@ def _folded(full: Diagram, level: str, most: int) -> Diagram | None:
     if level == "ops":
         return full if len(full.cards) <= most else None
     cards = full.cards
-    notes = []
+    folds = []
     if level != "runs" and any(is_neuron(card.node) for card in cards):
-        kept = cards[0] if full.notes else None  # The user asked to start from it.
-        cards = [card for card in cards if card.kind != "parameter" or card is kept]
-        notes.append(
-            "each neuron with its weights" if level == "neurons" else "each layer with its weights"
-        )
+        # A weight keeps a card if the user starts from it, or if a penalty reads it too.
+        kept = {a.source for card in cards if not is_neuron(card.node) for a in card.arrows}
+        kept.update(cards[:1] if full.notes else ())
+        cards = [card for card in cards if card.kind != "parameter" or card in kept]
+        folds.append("each neuron" if level == "neurons" else "each layer")
     partition = _PARTITIONS[level](cards)
     if len(cards) - len(partition) + len(set(partition.values())) > most:
         return None
-    notes += {"rows": ["whatever repeats from row to row"], "runs": ["each run of steps"]}.get(
-        level, []
-    )
-    merged = _merge(cards, partition)
+    if level in ("rows", "runs"):
+        folds.append("whatever repeats" if level == "rows" else "each run of steps")
+    merged = merge(cards, partition)
     if len(merged) == len(full.cards):
         return full
-    note = f"{len(full.cards):,} nodes, folded: one card for {', and for '.join(notes)}."
+    note = f"{len(full.cards):,} nodes, folded: one card for {', and for '.join(folds)}."
     return Diagram(merged, (*full.notes, note))
 
 
@@ -76,7 +65,7 @@ def _by_neuron(cards: list[Card]) -> Partition:
     partition: Partition = {}
     for card in cards:
         if is_neuron(card.node):
-            partition[card] = _Group(_describe_neuron)
+            partition[card] = Group(_describe_neuron)
         elif card.op and card.arrows:
             first, *others = {partition.get(arrow.source) for arrow in card.arrows}
             is_own = card.op.name in NAMED and is_neuron(card.arrows[0].source.node)
@@ -87,14 +76,14 @@ def _by_neuron(cards: list[Card]) -> Partition:
 
 def _by_layer(cards: list[Card]) -> Partition:
     neurons = _by_neuron(cards)
-    layers: dict[Hashable, _Group] = {}
-    layer_of: dict[_Group, _Group] = {}
+    layers: dict[Hashable, Group] = {}
+    layer_of: dict[Group, Group] = {}
     partition: Partition = {}
     for card, neuron in neurons.items():
         if neuron not in layer_of:
             inputs = card.operands[len(card.operands) // 2 : -1]
-            layer_of[neuron] = layers.setdefault(tuple(map(id, inputs)), _Group(_describe_layer))
-            row = _Group(_describe_inputs)
+            layer_of[neuron] = layers.setdefault(tuple(map(id, inputs)), Group(_describe_layer))
+            row = Group(_describe_inputs)
             for x in inputs:
                 if isinstance(x, Card) and x.kind == "input":
                     partition.setdefault(x, row)
@@ -107,17 +96,17 @@ def _by_row(cards: list[Card]) -> Partition:
     """Cards are alike if they apply the same op, or the same weights, to cards that are alike."""
     layers = _by_layer(cards)
     many_inputs = sum(c.kind == "input" and c not in layers for c in cards) > _MOST_SEPARATE_INPUTS
-    first_bias: dict[_Group, Hashable] = {}
-    groups: dict[Hashable, _Group] = {}
-    reads: dict[_Group, tuple[object, frozenset[_Group]]] = {}
+    first_bias: dict[Group, Hashable] = {}
+    groups: dict[Hashable, Group] = {}
+    reads: dict[Group, tuple[object, frozenset[Group]]] = {}
     partition: Partition = {}
     for card in cards:
         sources = frozenset(partition[a.source] for a in card.arrows if a.source in partition)
         op = card.op
         key: Hashable
         if card.kind != "op":
-            is_pooled = card in layers or many_inputs
-            key, describe = ("inputs", card in layers) if is_pooled else card, _describe_inputs
+            is_pooled = card in layers or many_inputs or card.kind == "parameter"
+            key, describe = (card.kind, card in layers) if is_pooled else card, _describe_inputs
         elif card in layers:
             key = first_bias.setdefault(layers[card], card.operands[-1])
             key, describe = ("layer", key), _describe_layer
@@ -126,19 +115,19 @@ def _by_row(cards: list[Card]) -> Partition:
             for source in sources if op is table.add else ():  # The running total of sum(rows).
                 if reads[source][0] is op and sources - {source} <= reads[source][1]:
                     key = reads[source]
-        group = partition[card] = groups.setdefault(key, _Group(describe))
+        group = partition[card] = groups.setdefault(key, Group(describe))
         reads.setdefault(group, (op, sources))
     return partition
 
 
 def _by_run(cards: list[Card]) -> Partition:
     steps = [card for card in cards[:-1] if card.kind == "op"]
-    runs = [_Group(_describe_run) for _ in range(_RUNS)]
+    runs = [Group(_describe_run) for _ in range(_RUNS)]
     partition = {card: runs[i * _RUNS // len(steps)] for i, card in enumerate(steps)}
     for kind in "input", "parameter":
         leaves = [card for card in cards if card.kind == kind]
         if len(leaves) > _MOST_SEPARATE_INPUTS:
-            partition |= dict.fromkeys(leaves, _Group(_describe_inputs))
+            partition |= dict.fromkeys(leaves, Group(_describe_inputs))
     return partition
 
 
@@ -170,15 +159,14 @@ def _describe_repeats(members: list[Card]) -> tuple[str, str]:
         arrow.source is members[-2] for arrow in members[-1].arrows
     ):
         return members[-1].name, f"{members[-1].name}\na running sum, {len(members):,} additions"
-    return members[0].name, f"{members[0].title()}\nand {len(members) - 1:,} more like it"
+    return members[0].name, f"{len(members):,} alike, of which the first is\n{members[0].title()}"
 
 
 def _describe_run(members: list[Card]) -> tuple[str, str]:
     ops = Counter(card.op.name for card in members if card.op)
     common = ", ".join(name for name, _ in ops.most_common(3)) + ", …" * (len(ops) > 3)
-    return members[
-        -1
-    ].name, f"{members[0].name} … {members[-1].name}\n{len(members):,} ops: {common}"
+    first, last = members[0].name, members[-1].name
+    return last, f"{first} … {last}\n{len(members):,} ops: {common}"
 
 
 def _activation_of(members: list[Card]) -> str:
@@ -188,70 +176,3 @@ def _activation_of(members: list[Card]) -> str:
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def _merge(cards: list[Card], partition: Partition) -> list[Card]:
-    group_of: dict[Card, object] = {card: partition.get(card, card) for card in cards}
-    members: dict[object, list[Card]] = {}
-    for card, group in group_of.items():
-        members[group] = members.pop(group, [])  # A group stands where its last member did.
-        members[group].append(card)
-    read_outside = {cards[-1]} | {
-        arrow.source
-        for card in cards
-        for arrow in card.arrows
-        if group_of.get(arrow.source) is not group_of[card]
-    }
-    results = {group: [c for c in held if c in read_outside] for group, held in members.items()}
-    merged = {}
-    for group, held in members.items():
-        if len(held) == 1 and not is_neuron(held[0].node):
-            merged[group] = replace(held[0])
-            continue
-        name, caption = partition[held[0]].describe(held)
-        merged[group] = Card(
-            name,
-            "group" if held[0].kind == "op" else held[0].kind,
-            [card.values[0] for card in results[group]],
-            [card.gradients[0] for card in results[group]],
-            any(card.reached for card in held),
-            caption=caption,
-            problem=next((card.problem for card in held if card.problem), ""),
-        )
-    for group, held in members.items():
-        if merged[group].kind == "op" and all(
-            len(results.get(group_of.get(a.source), "")) == 1 for a in held[0].arrows
-        ):
-            merged[group].arrows = [
-                replace(a, source=merged[group_of[a.source]]) for a in held[0].arrows
-            ]
-            continue
-        merged[group].arrows = [
-            Arrow(
-                merged[source],
-                slope if len(results[group]) == len(results[source]) == 1 else None,
-                taken,
-            )
-            for source, (slope, taken) in _slopes_out(held, results[group], group_of).items()
-        ]
-    return list(merged.values())
-
-
-def _slopes_out(
-    held: list[Card], results: list[Card], group_of: dict[Card, object]
-) -> dict[object, tuple[float, bool]]:
-    """For each group that this one reads: the chain rule to it, and whether a path is taken."""
-    inner = dict.fromkeys(results, 1.0)
-    slopes: dict[object, tuple[float, bool]] = {}
-    for card in reversed(held):
-        for arrow in card.arrows:
-            source = group_of.get(arrow.source)
-            is_taken = arrow.taken and card in inner
-            amount = inner[card] * (arrow.slope or 0.0) if is_taken else 0.0
-            if source is group_of[card]:
-                if is_taken:
-                    inner[arrow.source] = inner.get(arrow.source, 0.0) + amount
-            elif source is not None:
-                total, was_taken = slopes.get(source, (0.0, False))
-                slopes[source] = total + amount, was_taken or is_taken
-    return slopes

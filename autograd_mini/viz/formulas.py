@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf, isnan, log10
 
 from autograd_mini.engine import Value, table
 from autograd_mini.engine.backward import topological_order
@@ -13,6 +14,7 @@ _BINDING = {
     table.add: SUM, table.sub: SUM, table.neg: NEGATION, table.mul: PRODUCT, table.div: PRODUCT,
     table.power: POWER,
 }  # fmt: skip
+DIGITS = 4
 _MOST_TERMS = 6
 
 
@@ -26,15 +28,30 @@ class Formula:
         return self.text if self.binding >= binding else f"({self.text})"
 
 
-def digits(x: float) -> str:
-    """Four significant digits, or all those of a whole number that is not long."""
-    text = f"{x + 0.0:.{6 if x.is_integer() and abs(x) < 1e6 else 4}g}"
+def digits(x: float, count: int = DIGITS) -> str:
+    """This many significant digits, or all those of a whole number that is not long."""
+    text = f"{x + 0.0:.{max(count, 6) if x.is_integer() and abs(x) < 1e6 else count}g}"
     text = re.sub(r"e\+?(-?)0*", r"e\1", text)
     return text.replace("-", "−").replace("inf", "∞").replace("nan", "NaN")
 
 
-def number(x: float) -> Formula:
-    return Formula(digits(x), NEGATION if x < 0 else ATOM)
+def digits_needed(parts: float, whole: float) -> int:
+    """For arithmetic to add up as printed, where parts of this total size cancel to `whole`."""
+    if not 0 < 10 * abs(whole) < parts < inf:
+        return DIGITS
+    return min(16, DIGITS + int(log10(parts) - log10(abs(whole))))
+
+
+def summary(numbers: list[float], count: int = DIGITS) -> str:
+    """One number, or the range of several, or "…" if they are not known yet."""
+    if not numbers or any(map(isnan, numbers)):
+        return "NaN" if numbers else "…"
+    low, high = digits(min(numbers), count), digits(max(numbers), count)
+    return low if low == high else f"{low} … {high}"
+
+
+def number(x: float, count: int = DIGITS) -> Formula:
+    return Formula(digits(x, count), NEGATION if x < 0 else ATOM)
 
 
 def name(label: str) -> Formula:
@@ -50,6 +67,8 @@ def written(op: Op, operands: Sequence[Formula]) -> Formula:
         return _series([*(written(table.mul, pair) for pair in pairs), *operands[2 * n :]])
     if op is table.power and operands[1].text == "2":
         return Formula(f"{operands[0].within(ATOM)}²", POWER)
+    if op is table.where and operands[0].text in ("0", "1"):
+        operands = [Formula("false" if operands[0].text == "0" else "true"), *operands[1:]]
     if op is table.identity:
         return operands[0]
     if op not in _BINDING or op.notation is None:
@@ -89,7 +108,7 @@ def slopes(node: Value, operands: Sequence[Formula], result: Formula) -> list[Fo
         elif part._operation is table.power and texts[1].text == "1":
             known[part] = texts[0]
         else:
-            known[part] = written(part._operation, texts) if texts else number(part._data)
+            known[part] = written(part._operation, texts) if texts else number(part._number)
         if len(known[part].text) > 200:  # Shared parts of a long rule would double and double.
             known[part] = Formula("…")
     return [known[p] if isinstance(p, Value) else number(p) for p in partials]

@@ -13,6 +13,7 @@ from autograd_mini.engine import Value
 from autograd_mini.viz import picture, rendering, walkthrough
 from autograd_mini.viz.diagram import Diagram
 from autograd_mini.viz.folding import diagram_of
+from autograd_mini.viz.formulas import summary
 
 _COMFORTABLE_CARDS = 150  # More than a still picture, because the page zooms.
 _GRADIENT_WIDTH = 76  # Points, enough for any sum on the way to a gradient.
@@ -71,10 +72,10 @@ def _script_data(diagram: Diagram) -> dict[str, object]:
             "line": step.line,
             "card": number[step.card],
             "arrows": [ids[arrow] for arrow in step.arrows],
-            "gradient": step.gradients and picture.summary(step.gradients),
-            "exact": step.gradients and repr(step.gradients[0]),
+            "gradient": None if step.gradients is None else summary(step.gradients),
+            "exact": repr(step.gradients[0]) if step.gradients else "",
         }
         for step in (*walkthrough.forward(diagram), *walkthrough.backward(diagram))
     ]
-    cards = [{"name": card.name, "value": picture.summary(card.values)} for card in diagram.cards]
+    cards = [{"name": card.name, "value": card.value_text()} for card in diagram.cards]
     return {"cards": cards, "steps": steps, "notes": diagram.notes}

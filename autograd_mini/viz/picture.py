@@ -8,7 +8,7 @@ from autograd_mini.engine import Value
 from autograd_mini.viz import palette, rendering
 from autograd_mini.viz.diagram import Arrow, Card, Diagram, is_neuron
 from autograd_mini.viz.folding import diagram_of
-from autograd_mini.viz.formulas import Formula, digits
+from autograd_mini.viz.formulas import Formula, digits, summary
 from autograd_mini.viz.markup import FONT, SIGNS, font, text
 from autograd_mini.viz.palette import FILLS, GREY, INK, SLATE, VERMILION
 from autograd_mini.viz.rendering import Picture
@@ -40,14 +40,6 @@ def draw(
     if path is not None:
         rendering.write(picture, path)
     return picture
-
-
-def summary(numbers: list[float]) -> str:
-    """One number, or the range of several."""
-    if any(map(math.isnan, numbers)):
-        return "NaN"
-    low, high = digits(min(numbers)), digits(max(numbers))
-    return low if low == high else f"{low} … {high}"
 
 
 def build(diagram: Diagram, *, spare_width: int = 0) -> Picture:
@@ -110,10 +102,11 @@ def _card_label(card: Card, spare_width: int) -> str:
     if card.problem:
         problem = font(text(f"began here: {card.problem}"), VERMILION, 10)
         rows.append(f'<TD COLSPAN="2">{problem}</TD>')
-    for name, numbers, colour in ("value ", card.values, plain), ("grad ", card.gradients, signed):
+    lines = ("value ", card.value_text(), plain), ("grad ", summary(card.gradients), signed)
+    for name, number, colour in lines:
         rows.append(
             f'<TD ALIGN="RIGHT">{font(name, quiet, 10)}</TD>'
-            f'<TD ALIGN="LEFT" WIDTH="{spare_width}">{font(summary(numbers), colour)}</TD>'
+            f'<TD ALIGN="LEFT" WIDTH="{spare_width}">{font(number, colour)}</TD>'
         )
     return f"<{_table(rows)}>"
 
@@ -152,7 +145,7 @@ def _legend(diagram: Diagram) -> str:
     lines = [
         " ",
         _table([f"{keys}<TD> {meaning}</TD>"], spacing=4),
-        f"Arrows carry the local derivative: {SIGNS}; thicker is larger.",
+        f"An arrow's number is its local derivative: {SIGNS}; thicker is larger.",
         *(f"<B>{text(note, 80)}</B>" for note in diagram.notes),
     ]
     return f"<{font(_table([f'<TD>{line}</TD>' for line in lines]), SLATE)}>"

@@ -12,7 +12,8 @@ from autograd_mini.engine.transforms import value_and_grad
 from autograd_mini.engine.value import lift
 from autograd_mini.nn import Module
 from autograd_mini.nn.arguments import positive, whole
-from autograd_mini.training.data import as_table
+from autograd_mini.nn.network import layers_of
+from autograd_mini.training.data import as_table, in_order
 from autograd_mini.training.history import History
 from autograd_mini.training.predicting import predict
 from autograd_mini.viz.palette import BLUE, CLASSES, GREY, INK, ORANGE, SLATE
@@ -59,7 +60,10 @@ def plot_boundary(
     """
     from matplotlib.colors import LinearSegmentedColormap, ListedColormap
 
-    points, targets = as_table(xs, "xs"), as_table(ys, "ys")
+    points, targets = (
+        as_table(in_order(xs, getattr(model, "input_names", None)), "xs"),
+        as_table(ys, "ys"),
+    )
     if points.shape[1] != 2 or len(points) != len(targets):
         raise ValueError(
             f"plot_boundary needs two inputs and a label for each row, but xs has shape "
@@ -77,13 +81,14 @@ def plot_boundary(
     ax, colours = _axes(ax), [CLASSES[i % len(CLASSES)] for i in range(len(classes))]
     if outputs.ndim == 1:
         if threshold is None:
-            threshold = _threshold(predict(model, points), labels)
+            threshold = _threshold(model, predict(model, points), labels)
         margin = outputs.reshape(across.shape) - threshold
         scale = np.median(abs(margin)) or 1.0
         shades = LinearSegmentedColormap.from_list("sides", ["#f5d999", "white", "#99c7e0"])
         ax.contourf(across, up, np.tanh(margin / scale), np.linspace(-1, 1, 21), cmap=shades)
         if margin.min() < 0 < margin.max():
             ax.contour(across, up, margin, [0], colors=INK, linewidths=1.2)
+            ax.plot([], [], color=INK, lw=1.2, label=f"y = {threshold:g}")
     else:
         winners = outputs.argmax(axis=1).reshape(across.shape)
         ax.pcolormesh(
@@ -106,10 +111,12 @@ def plot_boundary(
             marker="os^Dv"[i % 5],
             edgecolors="white",
             linewidths=0.6,
-            label=f"{label:g}",
+            label=f"t = {label:g}",
         )
-    ax.set(xlabel="x1", ylabel="x2")
-    ax.legend(title="target", loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    across_name, up_name = model.input_names or ("x1", "x2")
+    ax.set_xlabel(across_name, parse_math=False)
+    ax.set_ylabel(up_name, parse_math=False)
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return ax
 
 
@@ -119,6 +126,8 @@ def plot_function(f: Callable[[Any], Any], lo: float, hi: float, *, ax: Axes | N
         raise ValueError(f"lo must be below hi, and both finite, but they are {lo} and {hi}")
     xs = np.linspace(lo, hi, 801)
     values, slopes = np.array([value_and_grad(f)(x) for x in xs]).T
+    slopes[np.isnan(values)] = np.nan
+    _hide_poles(values, slopes)
     ax = _axes(ax)
     name = getattr(f, "__name__", "f").replace("<lambda>", "f").lstrip("_")
     ax.axhline(0, color=GREY, lw=0.8)
@@ -127,6 +136,17 @@ def plot_function(f: Callable[[Any], Any], lo: float, hi: float, *, ax: Axes | N
     ax.set(xlabel="x")
     ax.legend()
     return ax
+
+
+def _hide_poles(*curves: Any) -> None:
+    """Leave out spikes that would flatten everything else, and the lines across them."""
+    sizes = [abs(curve[np.isfinite(curve)]) for curve in curves]
+    usual = max((np.quantile(size, 0.85) for size in sizes if size.size), default=0)
+    peak = max(size.max(initial=0) for size in sizes)
+    is_narrow = sum(np.count_nonzero(size > peak / 8) for size in sizes) < 20  # Not mere growth.
+    if 0 < 10 * usual < peak and is_narrow:
+        for curve in curves:
+            curve[abs(curve) > 2 * usual] = np.nan
 
 
 def plot_descent(
@@ -168,25 +188,26 @@ def plot_descent(
 
 def _descend(f: Callable[..., Any], start: Any, lr: float, steps: int) -> Any:
     path, descend = [start], value_and_grad(lambda point: f(*point))
+    value, slope = descend(start)
+    if not np.isfinite(value):
+        raise ValueError(f"f is {value} at the start {start.tolist()}; start inside its domain")
     for _ in range(steps):
-        following = path[-1] - lr * descend(path[-1])[1]
-        if not (abs(following) < 1e6 * (1 + abs(start).max())).all():
+        following = path[-1] - lr * slope
+        value, slope = descend(following)
+        if not (np.isfinite(value) and (abs(following) < 1e6 * (1 + abs(start).max())).all()):
             break
         path.append(following)
     return np.array(path)
 
 
-def _threshold(outputs: Any, labels: Any) -> float:
+def _threshold(model: Module, outputs: Any, labels: Any) -> float:
     low, high = labels.min(), labels.max()
-    if low == high:
-        return 0.5
-    as_logits = np.mean((functions.sigmoid(outputs) - labels) ** 2)
-    is_logit = (
-        (low, high) == (0, 1)
-        and (outputs < 0).any()
-        and as_logits < np.mean((outputs - labels) ** 2)
-    )
-    return 0.0 if is_logit else float(low + high) / 2
+    layers = layers_of(model)
+    may_be_logit = {low, high} <= {0, 1} and (not layers or layers[-1][0].activation == "linear")
+    misses = [np.mean((guess - labels) ** 2) for guess in (functions.sigmoid(outputs), outputs)]
+    if may_be_logit and misses[0] < misses[1]:
+        return 0.0
+    return 0.5 if low == high else float(low + high) / 2
 
 
 def _padded(numbers: Any, share: float) -> tuple[float, float]:

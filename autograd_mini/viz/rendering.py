@@ -44,7 +44,10 @@ class Picture(graphviz.Digraph):  # type: ignore[misc]
 def format_of(path: files.AnyPath) -> str:
     suffix = Path(path).suffix.lower().removeprefix(".")
     if suffix not in FORMATS:
-        raise ValueError(f"cannot tell the format of {path}; end it in .svg, .png, .pdf or .dot")
+        raise ValueError(
+            f"cannot tell the format of {path}; end it in .svg, .png, .pdf or .dot "
+            "(viz.explain writes .html)"
+        )
     return suffix
 
 

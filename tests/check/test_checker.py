@@ -180,3 +180,34 @@ check.assert_grad(lambda x: x * x, strategies.floats(1, 2).map(lambda x: drawn.a
 print(len(drawn))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "7\n"
+
+
+@pytest.mark.parametrize(
+    ("value", "rule", "size"),
+    [
+        (lambda x: math.log(math.cosh(x)), math.tanh, 5),
+        (lambda x: 1 - math.cos(x), math.sin, 1),
+        (lambda x: x * x + (1 - math.cos(x)), lambda x: 2 * x + math.sin(x), 1),
+        (lambda x: math.log(1 + math.exp(x)), special.expit, 50),
+    ],
+)
+def test_a_right_rule_is_not_blamed_for_a_value_that_rounds_flat(value, rule, size):
+    own = primitive("own", value, lambda x, out: rule(x))
+    assert all(check.check_grad(own, x).verdict != "wrong" for x in (3e-24, 1e-9, -size))
+    check.assert_grad(own, (-size, size))
+
+
+def test_a_wave_that_is_finer_than_the_floats_is_inconclusive():
+    generator = random.Random(0)
+    verdicts = {
+        check.check_grad(ag.sin, 10 ** generator.uniform(14, 20)).verdict for _ in range(200)
+    }
+    assert verdicts <= {"ok", "inconclusive"}
+
+
+def test_assert_grad_takes_a_list_of_ranges_for_an_array():
+    check.assert_grad(lambda x: np.sum(np.sin(x) * x[::-1]), [(1, 2), (3, 4)])
+
+
+def test_a_derivative_inside_the_function_is_checked_through():
+    assert check.check_grad(lambda a: ag.grad(lambda x: ag.sin(a * x))(1.0), 0.3).verdict == "ok"

@@ -38,8 +38,10 @@ def test_xor_prints_the_textbook_tables_and_writes_its_pictures(tmp_path):
     ("options", "words"),
     [
         ("--activation step", "no gradient flows"),
-        ("--iterations 10", "more --iterations"),
-        ("--hidden 1", "one straight line"),
+        ("--iterations 10", "--iterations 20010"),
+        ("--activation linear", "one straight line"),
+        ("--lr 1000", "Lower --lr"),
+        ("--lr 0.0001", "Raise --lr"),
         ("--activation linear --lr 1e308", "Not learned|diverged"),
     ],
 )

@@ -1,5 +1,6 @@
 import math
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -208,3 +209,22 @@ def test_scipy_solves_a_stiff_system_with_our_jacobian():
     )
     assert solved.njev > 0
     close(solved.y[:, -1], [math.cos(1), math.sin(1)])
+
+
+def test_a_masked_array_keeps_the_graph():
+    assert ag.grad(lambda x: (x * np.ma.array([1, 2, 4], mask=[0, 1, 0])).sum())(1) == 5
+
+
+def test_nesting_holds_across_a_worker_thread():
+    with ThreadPoolExecutor(1) as pool:
+        assert ag.grad(lambda x: pool.submit(ag.grad(lambda y: x * y), 1).result())(3) == 1
+
+
+@pytest.mark.parametrize(("f", "factor"), [(ag.tanh, -2), (ag.asin, 1), (ag.acos, -1)])
+def test_second_derivatives_keep_their_digits_near_zero(f, factor):
+    assert ag.hessian(f)(1e-20) == pytest.approx(factor * 1e-20, rel=1e-14, abs=0)
+
+
+def test_what_numpy_cannot_do_with_values_comes_with_advice():
+    with pytest.raises(TypeError, match=r"ag\.log"):
+        ag.grad(lambda x: np.log(np.clip(x, 0.1, 1)).sum())([0.5, -1])

@@ -3,10 +3,12 @@ import itertools
 import math
 import pickle
 import weakref
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import llvmlite.binding as llvm
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -256,3 +258,36 @@ def test_the_ir_names_no_cpu(built):
     )
     assert llvm.parse_assembly(built[0][0]).triple == ""
     assert "x86" not in built[0][0]
+
+
+def test_a_branch_in_a_worker_thread_is_refused():
+    with ThreadPoolExecutor(1) as pool, pytest.raises(ag.TraceError):
+        ag.compile(lambda x: pool.submit(lambda: x if x > 0 else -x).result())(1)
+
+
+@pytest.mark.parametrize(
+    "given", [pd.Series([1.0]), np.ma.array([1.0]), defaultdict(int), object()]
+)
+def test_an_argument_with_behaviour_of_its_own_is_refused(given):
+    with pytest.raises(TypeError, match="cannot take"):
+        ag.compile(lambda x: 1)(given)
+
+
+@pytest.mark.parametrize("f", [lambda x: x.fill(0), lambda x: x.__iadd__(1), np.nan_to_num])
+def test_what_would_silently_differ_on_an_array_is_refused(f):
+    with pytest.raises(ag.TraceError):
+        ag.compile(f)(np.ones(2))
+
+
+def test_masks_go_in_and_come_out_as_bools():
+    fast, x = ag.compile(lambda x, mask: (~(x > 1), x[mask].sum())), np.array([1.0, 2])
+    small, total = fast(x, x > 1)
+    assert (x[small].tolist(), total, fast(x, x > 0)[1]) == ([1], 2, 3)
+
+
+def test_old_traces_make_room_for_new_ones(built):
+    fast = ag.compile(lambda x, g: g(x))
+    for _ in range(70):
+        fast(1, lambda x: 2 * x)
+    gc.collect()
+    assert sum(code() is not None for _, code in built) == 64

@@ -100,7 +100,7 @@ class Gated(Module):
 def test_a_module_finds_each_of_its_parameters_once():
     model = Gated(1)
     assert len(model.parameters()) == 9 + 2
-    assert list(model.state_dict())[-3:] == ["body.2.bias", "gains.a", "gains.b.0"]
+    assert list(model.state_dict())[3:6] == ["body.2.bias", "gains.a", "gains.b.0"]
 
 
 class Hidden(Module):
@@ -161,3 +161,31 @@ def test_a_step_that_is_not_finite_changes_nothing():
     with pytest.raises(ag.DivergenceError):
         SGD([a, b]).step()
     assert (a.data, b.data) == (1, 2)
+
+
+def test_a_frozen_part_is_still_in_the_state():
+    source, target = Gated(1), Gated(2)
+    for model in source, target:
+        model.parameters = lambda model=model: [model.gains["a"]]
+    target.load_state_dict(source.state_dict())
+    assert numbers(target.body) == numbers(source.body)
+
+
+def test_tied_weights_must_agree_in_a_state():
+    layer = Layer(1, 2)
+    layer.neurons[1].w = layer.neurons[0].w
+    with pytest.raises(ValueError, match="tied"):
+        layer.load_state_dict(Layer(1, 2, seed=0).state_dict())
+
+
+def test_parameters_are_found_in_slots_and_past_a_cycle():
+    class Slotted(Module):
+        __slots__ = ("w",)
+
+    parent, child = Module(), Slotted()
+    parent.child, child.parent, child.w = child, parent, Value(1)
+    assert (len(parent.parameters()), parent.state_dict()) == (1, {"child.w": 1})
+
+
+def test_no_activation_is_linear():
+    assert MLP(1, [1], output=None).layers[0].neurons[0].activation == "linear"

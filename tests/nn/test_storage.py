@@ -19,6 +19,7 @@ def bits(model):
 
 def test_a_version_1_file_opens():
     model = ag.load(VERSION_1)
+    assert model.input_names == ("left", "right")
     assert [p.data for p in model.parameters()] == [1, 1, 0, 1, 1, -1, 1, -2, 0.1 + 0.2]
     assert ag.predict(model, [[0, 0], [0, 1], [1, 0], [1, 1]]) == pytest.approx(
         [0.3, 1.3, 1.3, 0.3]
@@ -111,3 +112,8 @@ def test_saving_keeps_a_link_and_the_permissions(tmp_path):
         0o600,
         1,
     )
+
+
+def test_a_file_whose_whole_numbers_were_rewritten_opens(tmp_path):
+    (tmp_path / "m.json").write_text(json.dumps(json.loads(TEXT, parse_int=float)))
+    assert bits(ag.load(tmp_path / "m.json")) == bits(ag.load(VERSION_1))

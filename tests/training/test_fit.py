@@ -235,3 +235,63 @@ def test_predict_has_a_row_for_each_row(compile):
         np.testing.assert_allclose(
             ag.predict(model, POINTS, compile=compile), expected.reshape(shape), atol=1e-15
         )
+
+
+def test_a_callback_sees_the_gradient_of_the_last_step(compile):
+    model, seen = MLP(1, [1], seed=0), []
+    bias = model.parameters()[1]
+    options = {"callback": lambda _: seen.append(bias.grad), "compile": compile}
+    ag.fit(model, [0], [1], "sse", SGD(model.parameters(), 0.25), 2, **options)
+    assert (seen, bias.grad) == ([-2, -1], 0)
+
+
+def test_a_callback_may_not_replace_a_parameter(compile):
+    model = MLP(1, [1])
+    with pytest.raises(ValueError, match="may not replace"):
+        ag.fit(
+            model,
+            [0],
+            [1],
+            callback=lambda _: model.layers[0].neurons[0].w.insert(0, ag.Value(0)),
+            compile=compile,
+        )
+
+
+def test_the_best_weights_are_restored_after_divergence_too(compile):
+    model = MLP(1, [1], seed=0)
+    options = {"validation": ([0], [1]), "patience": 1000, "compile": compile}
+    with pytest.raises(ag.DivergenceError):
+        ag.fit(model, [0], [1], "sse", SGD(model.parameters(), 50), 1000, **options)
+    assert model([0]).data == 100
+
+
+def test_a_frames_columns_are_read_by_name_even_after_saving(tmp_path):
+    frame, model = pd.DataFrame(POINTS, columns=["a", "b"]), MLP(2, [1], seed=0)
+    history = ag.fit(model, frame, LABELS, epochs=1, validation=(frame[["b", "a"]], LABELS))
+    ag.save(model, tmp_path / "m.json")
+    outputs = ag.predict(ag.load(tmp_path / "m.json"), frame[["b", "a"]])
+    assert outputs.tolist() == ag.predict(model, POINTS).tolist()
+    assert history.validation_loss == [pytest.approx(np.mean((outputs - LABELS) ** 2))]
+
+
+class Scaled(ag.nn.Module):
+    def __init__(self, form):
+        self.w, self.form = ag.Value(0), form
+
+    def __call__(self, x):
+        return self.form(self.w, x)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda w, x: ag.compile(lambda x: w * x)(x[0]),
+        lambda w, x: ag.grad(lambda t: w * t * t / 2)(x[0]),
+        lambda w, x: w * ag.tanh(x[0] / x[1]),
+    ],
+    ids=["compiled inside", "differentiated inside", "divides by zero"],
+)
+def test_a_users_model_keeps_its_gradient(form, compile):
+    model = Scaled(form)
+    ag.fit(model, [[1, 0]], [3], "sse", SGD(model.parameters(), 0.5), 1, compile=compile)
+    assert model.w.data == 3

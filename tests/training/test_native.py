@@ -152,6 +152,7 @@ def test_by_default_only_the_librarys_own_code_is_compiled():
     assert not is_compiled(MLP(3, [4, 2], lambda z: z))
     assert not is_compiled(MLP(3, [4, 2]), lambda y, t: y[0])
     assert not is_compiled(Residual())
+    assert not is_compiled(tied())
 
 
 @pytest.fixture
@@ -182,3 +183,29 @@ def test_the_code_does_not_grow_with_a_layers_width(compiled_lines):
             MLP(width, [width, width], init="he"), *dataset(9, width, width), epochs=1, compile=True
         )
     assert compiled_lines[1] < 1.3 * compiled_lines[0]
+
+
+class Recurrent(Module):
+    def __init__(self):
+        self.cell = Layer(3, 2, activation="tanh", seed=0)
+
+    def __call__(self, x):
+        state = [0, 0]
+        for number in x:
+            state = self.cell([number, *state])
+        return state
+
+
+def test_a_layer_used_again_and_again_has_code_in_proportion(compiled_lines):
+    for length in 2, 8:
+        assert_paths_agree(Recurrent(), *dataset(6, length, 2))
+    assert compiled_lines[2] < 4.2 * compiled_lines[0]
+    with pytest.raises(ag.TraceError, match="limit for compiling is 200"):
+        ag.fit(Recurrent(), *dataset(1, 201, 2), compile=True)
+
+
+def test_a_value_derived_before_training_is_refused():
+    model = Curve()
+    model.a = model.b * 2
+    with pytest.raises(ag.TraceError, match="compute it in __call__"):
+        ag.fit(model, *dataset(3, 2, 2), compile=True)

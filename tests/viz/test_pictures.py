@@ -147,7 +147,7 @@ def test_a_long_chain_folds_into_runs_whose_slopes_multiply_out():
 def test_repeated_rows_fold_without_a_network():
     a, b = Value(1, "a"), Value(2, "b")
     cards, _ = shown(viz.draw(ag.sum([(a * t + b - 1) ** 2 for t in range(300)])))
-    assert [card[1] for card in cards].count("and 299 more like it") == 4
+    assert [card[0] for card in cards].count("300 alike, of which the first is") == 4
 
 
 @given(
@@ -205,3 +205,24 @@ def test_a_network_shows_each_weight_by_sign(either_graphviz):
     }
     assert ['color="#0072b2' in line for line in picture.body if "->" in line] == [True, False]
     assert len(shown(viz.network(MLP(784, [128, 10])))[1]) == 14 * 14 + 14 * 10
+
+
+def test_numbers_that_cancel_are_shown_with_enough_digits():
+    x = Value(1.00001, "x")
+    assert {"  x = 1.00001", "  out = x − 1 = 1.00001 − 1 = 1e−5"} <= set(
+        viz.steps(x - 1).splitlines()
+    )
+    assert "= −1, which makes 0.0004" in viz.steps(-x + 1.0004 * x)
+
+
+def test_a_folded_graph_keeps_its_order_and_its_penalty():
+    model = MLP(2, [8, 3], seed=0)
+    loss = ag.mean([-ag.softmax(model([i, 1]))[i % 3].log() for i in range(30)])
+    cards = diagram_of(loss + sum(p * p for p in model.parameters()), "rows", None, 60).cards
+    assert all(cards.index(a.source) < i for i, card in enumerate(cards) for a in card.arrows)
+    [weights] = [card for card in cards if card.kind == "parameter"]
+    assert sum(a.source is weights for card in cards for a in card.arrows) == 3
+
+
+def test_two_networks_weights_have_different_names():
+    assert "w1[1,1]#2 =" in viz.steps(MLP(1, [1])(MLP(1, [1])([1])))

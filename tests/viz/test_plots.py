@@ -32,7 +32,7 @@ def test_plot_boundary_draws_the_line_where_the_class_changes(ax, weight, bias, 
 
 def test_plot_boundary_takes_several_classes(ax):
     viz.plot_boundary(MLP(2, [3], seed=0), [[0, 0], [0, 1], [2, 0]], [0, 1, 2], ax=ax)
-    assert ax.get_legend_handles_labels()[1] == ["0", "1", "2"]
+    assert ax.get_legend_handles_labels()[1] == ["t = 0", "t = 1", "t = 2"]
 
 
 def test_plot_function_draws_the_derivative_on_new_axes():
@@ -46,3 +46,20 @@ def test_plot_descent_follows_the_gradient(ax):
     ax.clear()
     viz.plot_descent(lambda x: x**4, 3, lr=1, ax=ax)
     assert ax.get_legend_handles_labels()[1] == ["from 3, diverged"]
+
+
+def test_logits_are_recognised_even_if_none_is_negative(ax):
+    model = MLP(2, [1])
+    model.load_state_dict({"0.weight": [[0.4, 0]], "0.bias": [0.01]})
+    viz.plot_boundary(model, [[0, 0], [0, 1], [0, 2], [1, 0]], [1, 0, 1, 1], ax=ax)
+    assert ax.get_legend_handles_labels()[1][0] == "y = 0"
+
+
+def test_a_pole_does_not_flatten_the_plot_but_growth_is_kept(ax):
+    assert max(map(abs, viz.plot_function(ag.tan, -3, 3, ax=ax).get_ylim())) < 100
+    assert viz.plot_function(ag.exp, -20, 10, ax=ax).get_ylim()[1] > 22_000
+
+
+def test_descent_from_outside_the_domain_is_refused(ax):
+    with pytest.raises(ValueError, match="inside its domain"):
+        viz.plot_descent(ag.log, -1, ax=ax)

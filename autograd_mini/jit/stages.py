@@ -18,8 +18,10 @@ class Block:
     number: int
     width: int
     role: str = "values"
-    is_activated: bool = False
-    """If so, its adjoints start as the activation's slopes, and passing back multiplies them."""
+    pullback: Graph | None = None
+    """From (a kept number, an activation's adjoint) to the adjoint of the sum before it."""
+    keeps_slopes: bool = False
+    """If so, the kept number is the slope, waiting in the adjoints' place; else it is the value."""
 
     @property
     def room(self) -> int:
@@ -30,8 +32,15 @@ class Block:
     def adjoints(self) -> "Block":
         return Block(self.number, self.width, "adjoints")
 
-    def pass_back(self, address: Reg, adjoint: Reg) -> None:
-        address.store(adjoint * address.load(adjoint.lanes) if self.is_activated else adjoint)
+    @property
+    def kept(self) -> "Block":
+        return self.adjoints if self.keeps_slopes else self
+
+    def pass_back(self, adjoint: Reg, kept: Reg, address: Reg) -> None:
+        if self.pullback:
+            inputs = [kept.load(adjoint.lanes), adjoint]
+            [adjoint] = lower.inline(adjoint.function, self.pullback, inputs)
+        address.store(adjoint)
 
 
 # A feature of a block, or (None, a position among the weights)
@@ -160,7 +169,7 @@ class Dense:
     offset: int
     passes_back: bool
     activation: Graph | None = None
-    """From a sum to the neuron's output and, when learning, its slope."""
+    """From a sum to the neuron's output and, if the target keeps it, its slope."""
     is_shared: bool = False
     """Whether later stages add to the target's adjoints, which must then start from 0."""
 
@@ -207,12 +216,12 @@ class Dense:
         matmul.add_outer_products(self._matrix(tile.gradient), adjoints, by_weights, lanes)
         if not self.passes_back:
             return
-        earlier = tile[self.source.adjoints]
+        places = tile[self.source.kept], tile[self.source.adjoints]
 
         def finish(panel: Reg, first: Reg, sums: list[Reg]) -> None:
-            start = earlier.at(panel, first)
+            starts = [place.at(panel, first) for place in places]
             for i, total in enumerate(sums):
-                self.source.pass_back(start.at(i * total.lanes), total)
+                self.source.pass_back(total, *[start.at(i * total.lanes) for start in starts])
 
         transposed = Matrix(by_inputs.start, self.source.width, by_inputs.height, 1, by_inputs.down)
         matmul.multiply(transposed, adjoints, lanes, finish)
@@ -263,7 +272,8 @@ class Score:
             sources = [*_features(self.outputs), *_features(self.targets), *weights]
             tile.run(self.graph, sources, _features(results))
         reads = (self.outputs, self.targets) if self.per_output else (results,)
-        for first, [adjoints, *starts] in tile.vectors(self.outputs.adjoints, *reads):
+        backs = self.outputs.kept, self.outputs.adjoints
+        for first, [kept, adjoints, *starts] in tile.vectors(*backs, *reads):
             is_real = tile.is_real(first)
             with function.loop(width * rows, rows) as offset:
                 if self.per_output:
@@ -272,7 +282,9 @@ class Score:
                     total.set(total.get() + is_real.select(score, 0.0))
                 else:
                     slope = starts[0].at(offset + rows).load(lanes)
-                self.outputs.pass_back(adjoints.at(offset), is_real.select(slope, 0.0))
+                self.outputs.pass_back(
+                    is_real.select(slope, 0.0), kept.at(offset), adjoints.at(offset)
+                )
             if not self.per_output:
                 total.set(total.get() + is_real.select(starts[0].load(lanes), 0.0))
                 for i, position in enumerate(self.extra, 1 + width):

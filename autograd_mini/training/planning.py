@@ -12,7 +12,7 @@ from autograd_mini.engine import Value, table
 from autograd_mini.engine.backward import topological_order
 from autograd_mini.engine.sweeps import derivatives
 from autograd_mini.engine.tracing import TraceError
-from autograd_mini.engine.transforms import grad, value_and_grad
+from autograd_mini.engine.transforms import grad
 from autograd_mini.engine.value import lift, next_serial
 from autograd_mini.jit import graph
 from autograd_mini.jit.graph import Graph
@@ -77,13 +77,13 @@ class Planner:
             return None
         stages, block, offset = [], self.inputs, 0
         for neurons in layers:
-            activation, values = neurons[0].activation, None
-            if activation != "linear":
-                traced = _named_activation if isinstance(activation, str) else _activation
-                values, closed_over = traced(activation, self.learning)
-                if closed_over:
-                    return None
-            target = Block(next(self._numbers), len(neurons), is_activated=values is not None)
+            activation = neurons[0].activation
+            traced = _named_activation if isinstance(activation, str) else _activation
+            if (graphs := traced(activation, self.learning)) is None:
+                return None
+            values, pullback = graphs if activation != "linear" else (None, None)
+            keeps_slopes = values is not None and len(values.outputs) == 2
+            target = Block(next(self._numbers), len(neurons), "values", pullback, keeps_slopes)
             stages.append(Dense(block, target, offset, offset > 0, values))
             offset += len(neurons) * (block.width + 1)
             block = target
@@ -151,9 +151,26 @@ class Planner:
         return target
 
 
-def _activation(activation: Activation, learning: bool) -> tuple[Graph, list[Value]]:
+def _activation(activation: Activation, learning: bool) -> tuple[Graph, Graph | None] | None:
+    """Its forward graph and its pullback, or None if it reads other Values."""
     function: Callable[..., Any] = NAMED[activation] if isinstance(activation, str) else activation
-    return graph.trace(value_and_grad(function) if learning else lambda x: [function(x)], 1)
+    [x, adjoint], since = graph.placeholders(2), next_serial()
+    with graph.recording([x]):
+        value = lift(function(x))
+        [pulled], [sloped] = (
+            derivatives([y], [x], symbolic=True) for y in (adjoint * value, value)
+        )
+    forward, closed_over = graph.simplify([x], [value], since)
+    if closed_over:
+        return None
+    if not learning:
+        return forward, None
+    # If the value alone tells the slope, as it does for relu, nothing more need be stored.
+    pullback, also_reads = graph.simplify([value, adjoint], [pulled.get(0, 0.0)], since)
+    if 0 in pulled and not also_reads and pullback.is_short():
+        return forward, pullback
+    with_slope, _ = graph.simplify([x], [value, sloped.get(0, 0.0)], since)
+    return with_slope, graph.trace(lambda slope, adjoint: [slope * adjoint], 2)[0]
 
 
 def _score(loss: Loss, outputs: int, targets: int) -> tuple[Graph, list[Value]]:

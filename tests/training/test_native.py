@@ -102,6 +102,8 @@ def tied():
         Residual,
         Curve,
         tied,
+        lambda: MLP(3, [4, 2], ag.exp, lambda z: z, seed=0),
+        lambda: MLP(3, [4, 2], lambda z: 0.5, ag.detach, seed=0),
         lambda: MLP(3, [4, 2], lambda z: z * ag.sigmoid(z), ag.sin, seed=0),
         lambda: MLP(3, [4, 2], partial(ag.leaky_relu, slope=Value(0.2)), seed=0),
     ],

@@ -54,6 +54,8 @@ def recording(arguments: Sequence[Value] = ()) -> Iterator[None]:
 
 
 def placeholders(count: int) -> list[Value]:
+    if count > tracing.MAX_TRACED_NODES:
+        raise tracing.too_large(tracing.MAX_TRACED_NODES)
     return [Value(1.0) for _ in range(count)]
 
 

@@ -11,7 +11,9 @@ import numpy as np
 from autograd_mini.jit import lower, machine
 from autograd_mini.jit.graph import Graph
 from autograd_mini.jit.ir import FLOAT, INT, POINTER, Function, Module, Reg, Variable
-from autograd_mini.jit.stages import Block, Score, Stage, Tile, Workspace
+from autograd_mini.jit.scores import Score
+from autograd_mini.jit.stages import Stage
+from autograd_mini.jit.tiles import Block, Tile, Workspace
 
 RUNNING, FINISHED, NOT_FINITE = range(3)
 # A trainer's memory starts with these columns, each a float for every weight. BANKS is the first of
@@ -169,7 +171,7 @@ class _Loop:
             for block, x in data.items():
                 tile.gather(block, self[f"{x}s"], order)
         for stage in self.network.stages:
-            stage.forward(tile, learning=targets is not None)
+            stage.forward(tile.apart(), learning=targets is not None)
         return tile
 
     def finish(self, target: machine.Target) -> Kernel:
@@ -198,7 +200,7 @@ def _trainer(
         loop.set(batch_total=loop["batch_total"] + score.total(tile))
         with function.when(is_learning):
             for stage in reversed(network.stages):
-                stage.backward(tile)
+                stage.backward(tile.apart())
         loop.set(position=loop["position"] + tile.rows)
 
         with function.when(loop["position"].equals(end) & is_learning):

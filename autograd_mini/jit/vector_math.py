@@ -18,6 +18,10 @@ _LN2_LOW = float(Decimal(2).ln() - Decimal(_LN2_HIGH))
 _SQRT_HALF_BITS = struct.unpack("q", struct.pack("d", math.sqrt(0.5)))[0]
 _EXP_SERIES = [1 / math.factorial(k) for k in range(2, 14)]
 _LOG_SERIES = [2 / k for k in range(3, 23, 2)]
+# erf(x)/x − 1 in powers of x².
+_ERF_SERIES = [0.1283791670955126] + [
+    2 / math.sqrt(math.pi) * (-1) ** k / math.factorial(k) / (2 * k + 1) for k in range(1, 13)
+]
 # (1 + 2a)·exp(a²)·erfc(a) − 1 in powers of q = (a − 4)/(a + 4): mpmath.chebyfit on [-1, 0.75].
 _ERFC_SERIES = [
     0.2329951186255525, -0.1396211168405629, 0.01537965210262074,
@@ -113,7 +117,9 @@ def erfc(x: Reg) -> Reg:
     for coefficient in reversed(_ERFC_SERIES[:-2]):
         series = fma(q, series, coefficient)
     upper = _scaled((1.0 + fma(p, series, p + series)) / fma(a, 2.0, 1.0), n)
-    return (x < 0.0).select(2.0 - upper, upper)
+    # Near 0, q has too few digits of a, and erf's own series is short.
+    near_zero = fma(-x, _polynomial(x * x, _ERF_SERIES), 1.0 - x)
+    return (a < 0.5).select(near_zero, (x < 0.0).select(2.0 - upper, upper))
 
 
 FUNCTIONS: dict[str, Callable[[Reg], Reg]] = {

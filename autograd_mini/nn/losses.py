@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Literal
 
 from autograd_mini.engine import Value, table
@@ -12,20 +13,29 @@ from autograd_mini.engine.value import lift
 class Loss:
     name: str
     score: Callable[[Any, Any], Any]
-    """Of one output and its target if `per_output`; else of a row's outputs and targets."""
-    per_output: bool
-    average: bool
+    """Of one output and its target; or, if not `per_output`, of a row's outputs and targets."""
+    mean_over: Literal["nothing", "rows", "rows and outputs"]
     targets: Literal["real", "probability", "sign", "class", "any"] = "real"
+    per_output: bool = True
+    pooled: tuple[Callable[[Value], Value], Callable[[Value], Value]] | None = None
+    """(inner, outer): a row also scores outer(Σ inner(output)). Such a loss must not change when
+    all the outputs move together, as they are moved to put the largest at 0."""
 
     def of_row(self, outputs: Sequence[Value], targets: Sequence[Any]) -> Value:
         if not self.per_output:
             return lift(self.score(outputs, targets))
-        scores = [self.score(*pair) for pair in zip(outputs, targets, strict=True)]
+        scores = []
+        if self.pooled:
+            inner, outer = self.pooled
+            peak = table.detach(reduce(table.maximum, outputs))
+            outputs = [output - peak for output in outputs]
+            scores.append(outer(table.total(*map(inner, outputs))))
+        scores += [self.score(*pair) for pair in zip(outputs, targets, strict=True)]
         return lift(scores[0] if len(scores) == 1 else table.total(*scores))
 
     def terms_per_row(self, outputs: int) -> int:
-        """What each row adds to the count that the total is divided by; 0 for a plain sum."""
-        return 0 if not self.average else outputs if self.per_output else 1
+        """What each row adds to the count that the total is divided by."""
+        return {"nothing": 0, "rows": 1, "rows and outputs": outputs}[self.mean_over]
 
     def divisor(self, rows: int, outputs: int) -> int:
         return max(1, rows * self.terms_per_row(outputs))
@@ -48,19 +58,19 @@ def _hinge(output: Value, target: Any) -> Any:
     return (1 - output * target).relu()
 
 
-def _cross_entropy(logits: Sequence[Value], shares: Sequence[Any]) -> Any:
-    return table.logsumexp(*logits) - table.dot(*logits, *shares)
+def _cross_entropy(logit: Value, share: Any) -> Any:
+    return logit * -share  # The pooled term adds log Σ exp(logit).
 
 
 LOSSES = {
     loss.name: loss
     for loss in (
-        Loss("sse", _squared_error, per_output=True, average=False),
-        Loss("sae", _absolute_error, per_output=True, average=False),
-        Loss("mse", _squared_error, per_output=True, average=True),
-        Loss("bce", _binary_cross_entropy, per_output=True, average=True, targets="probability"),
-        Loss("hinge", _hinge, per_output=True, average=True, targets="sign"),
-        Loss("cross_entropy", _cross_entropy, per_output=False, average=True, targets="class"),
+        Loss("sse", _squared_error, "nothing"),
+        Loss("sae", _absolute_error, "nothing"),
+        Loss("mse", _squared_error, "rows and outputs"),
+        Loss("bce", _binary_cross_entropy, "rows and outputs", "probability"),
+        Loss("hinge", _hinge, "rows and outputs", "sign"),
+        Loss("cross_entropy", _cross_entropy, "rows", "class", pooled=(Value.exp, Value.log)),
     )
 }
 
@@ -85,4 +95,4 @@ def loss_for(loss: str | Callable[[Any, Any], Any]) -> Loss:
         return lift(result)
 
     name = getattr(loss, "__name__", "custom")
-    return Loss(name, score, per_output=False, average=True, targets="any")
+    return Loss(name, score, "rows", "any", per_output=False)

@@ -86,6 +86,7 @@ def as_targets(table: Table, name: str, loss: Loss, outputs: int) -> Table:
     if loss.targets == "class":
         totals = table.sum(axis=1, keepdims=True)
         _require(abs(totals - 1) < 1e-5, totals, name, "the row's shares must add up to 1")
+        return np.asarray(table / totals)
     return table
 
 

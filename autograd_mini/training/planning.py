@@ -12,15 +12,17 @@ from autograd_mini.engine import Value, table
 from autograd_mini.engine.backward import topological_order
 from autograd_mini.engine.sweeps import derivatives
 from autograd_mini.engine.tracing import TraceError
-from autograd_mini.engine.transforms import grad
+from autograd_mini.engine.transforms import grad, value_and_grad
 from autograd_mini.engine.value import lift, next_serial
 from autograd_mini.jit import graph
 from autograd_mini.jit.graph import Graph
 from autograd_mini.jit.loops import Network, Update
-from autograd_mini.jit.stages import Block, Dense, Score, Source, Stage, Traced
+from autograd_mini.jit.scores import OutputScore, Pooling, RowScore, Score
+from autograd_mini.jit.stages import Dense, Stage, Traced
+from autograd_mini.jit.tiles import Block, Source
 from autograd_mini.nn import Module
 from autograd_mini.nn.activations import NAMED, Activation
-from autograd_mini.nn.losses import LOSSES, Loss
+from autograd_mini.nn.losses import Loss
 from autograd_mini.nn.module import are_same
 from autograd_mini.nn.network import is_regular, layers_of
 from autograd_mini.nn.optimizers import Optimizer
@@ -45,12 +47,11 @@ class Planner:
         return Network(self.inputs, tuple(self.stages), self.outputs, len(self.weights))
 
     def score(self, loss: Loss, width: int) -> Score:
-        outputs = self.outputs
-        sizes = (1, 1) if loss.per_output else (outputs.width, width)
-        traced = _library_score if loss in LOSSES.values() else _score
-        scores, closed_over = traced(loss, *sizes)
-        extra = tuple(self._positions(closed_over))
-        return Score(outputs, self._block(width), scores, loss.per_output, extra)
+        targets = self._block(width)
+        if loss.per_output:
+            return OutputScore(self.outputs, targets, *_output_score(loss))
+        scores, closed_over = _row_score(loss, self.outputs.width, width)
+        return RowScore(self.outputs, targets, scores, tuple(self._positions(closed_over)))
 
     def _block(self, width: int) -> Block:
         return Block(next(self._numbers), width)
@@ -173,7 +174,20 @@ def _activation(activation: Activation, learning: bool) -> tuple[Graph, Graph | 
     return with_slope, graph.trace(lambda slope, adjoint: [slope * adjoint], 2)[0]
 
 
-def _score(loss: Loss, outputs: int, targets: int) -> tuple[Graph, list[Value]]:
+# The library's own functions never change, so one trace serves every fit.
+_named_activation = lru_cache(_activation)
+
+
+@lru_cache
+def _output_score(loss: Loss) -> tuple[Graph, Pooling | None]:
+    score, _ = graph.trace(value_and_grad(loss.score), 2)
+    if loss.pooled is None:
+        return score, None
+    peak, _ = graph.trace(lambda a, b: [table.maximum(a, b)], 2)
+    return score, Pooling(peak, *[graph.trace(value_and_grad(f), 1)[0] for f in loss.pooled])
+
+
+def _row_score(loss: Loss, outputs: int, targets: int) -> tuple[Graph, list[Value]]:
     inputs = graph.placeholders(outputs + targets)
     since = next_serial()
     with graph.recording(inputs):
@@ -183,11 +197,6 @@ def _score(loss: Loss, outputs: int, targets: int) -> tuple[Graph, list[Value]]:
         [row] = derivatives([score], learned, symbolic=True)
     slopes = [lift(row.get(i, 0.0)) for i in range(len(learned))]
     return graph.simplify([*inputs, *closed_over], [score, *slopes], since)[0], closed_over
-
-
-# The library's own functions never change, so one trace serves every fit.
-_named_activation = lru_cache(_activation)
-_library_score = lru_cache(_score)
 
 
 @lru_cache

@@ -31,6 +31,8 @@ class Formula:
 def digits(x: float, count: int = DIGITS) -> str:
     """This many significant digits, or all those of a whole number that is not long."""
     text = f"{x + 0.0:.{max(count, 6) if x.is_integer() and abs(x) < 1e6 else count}g}"
+    if "." not in text and "e" not in text and abs(float(text) - x) > 1e-12 * abs(x):
+        text = f"{x:#.{count}g}".rstrip(".")  # 1.000, so that it does not pass for exactly 1.
     text = re.sub(r"e\+?(-?)0*", r"e\1", text)
     return text.replace("-", "−").replace("inf", "∞").replace("nan", "NaN")
 

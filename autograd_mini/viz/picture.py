@@ -130,7 +130,7 @@ def _arrow_style(arrow: Arrow, formula: Formula | None, reached: bool) -> dict[s
         "color": palette.of_sign(arrow.slope),
         "fontcolor": palette.of_sign(arrow.slope, text=True),
         "penwidth": f"{min(5, 0.6 + 1.2 * math.log2(1 + size)):.2f}",
-        "label": f"< {text(label)} >",
+        "label": f"<{_table([f'<TD>{text(label)}</TD>'], spacing=2)}>",
     }
 
 

@@ -192,6 +192,8 @@ def test_a_trace_that_would_never_end_is_refused():
 
     with pytest.raises(ag.TraceError, match=r"too large.*loop's body"):
         ag.compile(endless)(1.0)
+    with pytest.raises(ag.TraceError, match="too large"):
+        decorated(np.zeros(10**7))
 
 
 @pytest.mark.parametrize("fast", [decorated, ag.compile(ag.grad(decorated))])

@@ -179,10 +179,16 @@ def test_models_of_one_shape_share_their_code(compiled_lines):
     assert len(compiled_lines) == 1
 
 
-def test_the_code_does_not_grow_with_a_layers_width(compiled_lines):
+@pytest.mark.parametrize("loss", ["mse", "cross_entropy"])
+def test_the_code_does_not_grow_with_a_layers_width(compiled_lines, loss):
     for width in 61, 601:  # Both leave the same remainders when cut into blocks.
         ag.fit(
-            MLP(width, [width, width], init="he"), *dataset(9, width, width), epochs=1, compile=True
+            MLP(width, [width, width], init="he"),
+            np.eye(width)[:9],
+            np.eye(width)[:9],
+            loss,
+            epochs=1,
+            compile=True,
         )
     assert compiled_lines[1] < 1.3 * compiled_lines[0]
 

@@ -62,9 +62,9 @@ def power(x: float, y: float) -> float:
 
 
 def total(terms: Sequence[float]) -> float:
-    """The sum, rounded once."""
+    """The sum, rounded once. It is never -0.0."""
     try:
-        return math.fsum(terms)
+        return math.fsum(terms) + 0.0
     except (ValueError, OverflowError):
         return sum(terms)
 
@@ -72,4 +72,4 @@ def total(terms: Sequence[float]) -> float:
 def dot(ws: Sequence[float], xs: Sequence[float], bias: float = 0.0) -> float:
     products = map(operator.mul, ws, xs)
     # A short plain sum is as good to 14 digits, and every neuron pays for this line.
-    return sum(products, bias) if len(ws) < 64 else total([bias, *products])
+    return sum(products, bias + 0.0) if len(ws) < 64 else total([bias, *products])

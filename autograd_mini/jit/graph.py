@@ -119,11 +119,11 @@ class _Builder:
         if all(x in self.numbers for x in xs):
             return self.constant(op.value(*[self.numbers[x] for x in xs]))
         if op is table.total:
-            return self._sum(xs)
+            return self._sum([*xs, self.constant(0.0)])  # As in the engine, never -0.0.
         if op is table.dot:
             n = len(xs) // 2
             products = [self.apply(table.mul, xs[i], xs[n + i]) for i in range(n)]
-            return self._sum([*products, *xs[2 * n :]])
+            return self._sum([*products, *xs[2 * n :], self.constant(0.0)])
         if op not in _ELEMENTARY:
             return self._expand(op, xs)
         if op.name in _COMMUTATIVE and (xs[0] in self.numbers, xs[0]) > (

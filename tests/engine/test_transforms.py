@@ -11,6 +11,7 @@ from scipy import integrate, optimize
 
 import autograd_mini as ag
 from autograd_mini import Value, check
+from autograd_mini.check.subject import Subject
 from autograd_mini.engine.sweeps import derivatives
 from tests.oracle import EXACT
 
@@ -83,8 +84,12 @@ def test_forward_equals_reverse(f, leaves):
     [forward], [reverse] = (
         derivatives([y], leaves, symbolic=False, forward=way) for way in (True, False)
     )
-    assume(all(abs(x) < 1e6 for x in reverse.values()))
-    assert forward == pytest.approx(reverse, rel=1e-7, abs=1e-7)
+    assert forward.keys() == reverse.keys()
+    for i in forward:
+        # The sweeps add the same paths in another order, so they agree to the size of those paths.
+        paths = Subject(leaves, lambda: y).path_sums.get(leaves[i], 0)
+        assume(math.isfinite(forward[i] + paths))
+        assert forward[i] == pytest.approx(reverse[i], rel=0, abs=1e-14 * paths + 1e-100)
 
 
 def test_higher_orders():

@@ -103,6 +103,8 @@ def test_it_composes_with_every_transformation():
 def test_nothing_is_simplified_that_changes_a_nan():
     assert np.isnan(ag.compile(lambda x: [x * 0, x - x, x / x, ag.sqrt(-x) ** 2])(math.inf)).all()
     assert ag.compile(lambda x: 1 / (x + 0.0))(-0.0) == math.inf
+    for f in lambda x: 1 / ag.sum([x, x]), lambda x: 1 / ag.dot([x], [1]):
+        assert ag.compile(f)(-0.0) == f(Value(-0.0)).data == math.inf
 
 
 def test_it_traces_once_for_each_shape():

@@ -36,10 +36,8 @@ def check_grad(f: Callable[..., Any], point: Any, order: int = 1) -> Report:
         raise ValueError("the point is empty; give a number for each of f's arguments")
 
     def build() -> Value:
-        with (
-            keeping_graph(),
-            np.errstate(all="ignore"),
-        ):  # Some steps leave the domain, as they may.
+        # Some steps leave the domain, as they may.
+        with keeping_graph(), np.errstate(all="ignore"):
             shape, results = arrays.flatten(f(*[arrays.assemble(*part) for part in parts]))
         if shape:
             raise TypeError(
@@ -87,9 +85,10 @@ def _subjects(
 ) -> Iterator[tuple[Subject, list[str]]]:
     """The function, then its derivatives: each order is checked against the one below."""
     level: list[tuple[Subject, list[str]]] = [(original, [])]
-    for _ in range(order):
-        yield from level
+    yield from level
+    for _ in range(order - 1):
         level = [(s.derivative(i), [*by, name]) for s, by in level for i, name in enumerate(names)]
+        yield from level
 
 
 def _argument_names(f: Callable[..., Any], count: int) -> list[str]:

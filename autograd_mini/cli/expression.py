@@ -59,7 +59,7 @@ def evaluate(text: str, numbers: Mapping[str, float]) -> Value:
     if label in numbers:
         raise ValueError(f"{label} names both the result and an input; rename one")
     leaves = _leaves(tree, numbers)
-    result = lift(_build(tree, leaves, 1))
+    result = _build(tree, leaves, 1)
     result.label = result.label or label
     return result
 

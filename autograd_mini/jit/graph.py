@@ -123,14 +123,11 @@ class _Builder:
         if op is table.dot:
             n = len(xs) // 2
             products = [self.apply(table.mul, xs[i], xs[n + i]) for i in range(n)]
-            return self._sum([*products, *xs[2 * n :], self.constant(0.0)])
+            return self.apply(table.total, *products, *xs[2 * n :])
         if op not in _ELEMENTARY:
             return self._expand(op, xs)
-        if op.name in _COMMUTATIVE and (xs[0] in self.numbers, xs[0]) > (
-            xs[1] in self.numbers,
-            xs[1],
-        ):
-            xs = xs[::-1]  # A fixed order, with a constant last.
+        if op.name in _COMMUTATIVE:  # A fixed order, with a constant last.
+            xs = tuple(sorted(xs, key=lambda x: (x in self.numbers, x)))
         shorter = self._rewrite(op.name, xs)
         return self.add((op.name, *xs)) if shorter is None else shorter
 

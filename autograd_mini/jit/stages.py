@@ -30,30 +30,27 @@ class Dense:
 
     def forward(self, tile: Tile, learning: bool) -> None:
         function, activation, lanes = tile.function, self.activation, tile.workspace.lanes
-        results = [self.target, self.target.adjoints][
-            : len(activation.outputs) if activation else 1
-        ]
+        results = [self.target, self.target.adjoints] if self.target.keeps_slopes else [self.target]
         places = [tile[block] for block in results]
         # A short activation runs on the sums while they are still in registers.
         is_short = activation is not None and activation.is_short()
 
-        def activate(x: Reg, addresses: Sequence[Reg]) -> None:
-            values = lower.inline(function, activation, [x]) if activation else [x]
-            for address, value in zip(addresses, values, strict=True):
+        def activate(graph: Graph, x: Reg, addresses: Sequence[Reg]) -> None:
+            for address, value in zip(addresses, lower.inline(function, graph, [x]), strict=True):
                 address.store(function.as_reg(value, FLOAT, x.lanes))
 
         def finish(panel: Reg, first: Reg, sums: list[Reg]) -> None:
             starts = [place.at(panel, first) for place in places]
             for i, total in enumerate(sums):
-                if is_short:
-                    activate(total, [start.at(i * total.lanes) for start in starts])
+                if activation and is_short:
+                    activate(activation, total, [start.at(i * total.lanes) for start in starts])
                 else:
                     starts[0].at(i * total.lanes).store(total)
 
         matmul.multiply(self._matrix(tile.weights), tile[self.source], lanes, finish)
         if activation and not is_short:
             for addresses in tile.elements(*results):
-                activate(addresses[0].load(tile.workspace.panel_rows), addresses)
+                activate(activation, addresses[0].load(tile.workspace.panel_rows), addresses)
         if learning and self.is_shared:
             for [address] in tile.elements(self.target.adjoints):
                 address.store(function.constant(0.0, tile.workspace.panel_rows))

@@ -55,8 +55,7 @@ def as_table(data: Any, name: str) -> Table:
     if table.ndim > 2 or not table.size:
         raise ValueError(f"{name} has shape {table.shape}; each row must be a flat list of numbers")
     table = np.require(table.reshape(len(table), -1), float, ["C", "A", "E"])
-    if not np.isfinite(table).all():
-        _require(np.isfinite(table), table, name, "fill it in or drop the row")
+    _require(np.isfinite(table), table, name, "fill it in or drop the row")
     return table
 
 

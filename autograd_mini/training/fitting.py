@@ -17,7 +17,7 @@ from autograd_mini.training.data import Dataset, column_names, in_order
 from autograd_mini.training.eager import EagerRunner
 from autograd_mini.training.history import History
 from autograd_mini.training.job import Job, Runner
-from autograd_mini.training.objective import Objective, objective_for
+from autograd_mini.training.objective import Objective, inputs_for, objective_for
 from autograd_mini.training.paths import compiles_fit
 
 
@@ -170,9 +170,9 @@ def _checked_validation(
         return None
     if not isinstance(validation, tuple | list) or len(validation) != 2:
         raise TypeError("validation must be a pair (xs, ys) of held-out rows")
-    held_out = objective.dataset(
-        in_order(validation[0], names), validation[1], ("the validation xs", "the validation ys")
-    )
+    xs, ys = validation
+    inputs = inputs_for(objective.model, in_order(xs, names), "the validation xs")
+    held_out = objective.dataset(inputs, ys, ("the validation xs", "the validation ys"))
     if (held_out.xs.shape[1], held_out.ys.shape[1]) != (data.xs.shape[1], data.ys.shape[1]):
         raise ValueError("the validation rows must have the same columns as the training rows")
     return held_out

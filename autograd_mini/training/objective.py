@@ -24,8 +24,9 @@ class Objective:
     parameters: list[Value]
     outputs: int
 
-    def dataset(self, xs: Any, ys: Any, names: tuple[str, str] = ("xs", "ys")) -> Dataset:
-        inputs, targets = inputs_for(self.model, xs, names[0]), as_table(ys, names[1])
+    def dataset(self, inputs: Table, ys: Any, names: tuple[str, str] = ("xs", "ys")) -> Dataset:
+        """Pair inputs from `inputs_for` with their targets."""
+        targets = as_table(ys, names[1])
         if len(inputs) != len(targets):
             raise ValueError(
                 f"{names[0]} has {len(inputs)} rows but {names[1]} has {len(targets)}; "

@@ -79,10 +79,12 @@ class Planner:
         stages, block, offset = [], self.inputs, 0
         for neurons in layers:
             activation = neurons[0].activation
-            traced = _named_activation if isinstance(activation, str) else _activation
-            if (graphs := traced(activation, self.learning)) is None:
-                return None
-            values, pullback = graphs if activation != "linear" else (None, None)
+            values = pullback = None
+            if activation != "linear":
+                traced = _named_activation if isinstance(activation, str) else _activation
+                if (graphs := traced(activation, self.learning)) is None:
+                    return None
+                values, pullback = graphs
             keeps_slopes = values is not None and len(values.outputs) == 2
             target = Block(next(self._numbers), len(neurons), "values", pullback, keeps_slopes)
             stages.append(Dense(block, target, offset, offset > 0, values))
@@ -158,14 +160,14 @@ def _activation(activation: Activation, learning: bool) -> tuple[Graph, Graph | 
     [x, adjoint], since = graph.placeholders(2), next_serial()
     with graph.recording([x]):
         value = lift(function(x))
-        [pulled], [sloped] = (
-            derivatives([y], [x], symbolic=True) for y in (adjoint * value, value)
-        )
     forward, closed_over = graph.simplify([x], [value], since)
     if closed_over:
         return None
     if not learning:
         return forward, None
+    with graph.recording([x]):
+        [pulled] = derivatives([adjoint * value], [x], symbolic=True)
+        [sloped] = derivatives([value], [x], symbolic=True)
     # If the value alone tells the slope, as it does for relu, nothing more need be stored.
     pullback, also_reads = graph.simplify([value, adjoint], [pulled.get(0, 0.0)], since)
     if 0 in pulled and not also_reads and pullback.is_short():

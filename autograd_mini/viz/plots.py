@@ -125,7 +125,7 @@ def plot_function(f: Callable[[Any], Any], lo: float, hi: float, *, ax: Axes | N
     if not -np.inf < lo < hi < np.inf:
         raise ValueError(f"lo must be below hi, and both finite, but they are {lo} and {hi}")
     xs = np.linspace(lo, hi, 801)
-    values, slopes = np.array([value_and_grad(f)(x) for x in xs]).T
+    values, slopes = np.array(list(map(value_and_grad(f), xs))).T
     slopes[np.isnan(values)] = np.nan
     _hide_poles(values, slopes)
     ax = _axes(ax)

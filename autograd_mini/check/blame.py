@@ -36,7 +36,7 @@ def blame(subject: Subject, original: Subject, leaf: Value, step: float) -> Caus
             return cause
     inner = [] if subject is original else list(_downstream(original, leaf))
     for node, position in inner:
-        for first in () if is_from_table(node) else range(len(node._inputs)):
+        for first in () if is_from_table(node) else range(len(node.inputs)):
             if cause := _fault(node, position, _alone(node).derivative(first), "second derivative"):
                 return cause
     if not isfinite(subject.adjoint.get(leaf, 0.0)):
@@ -60,7 +60,7 @@ def _downstream(subject: Subject, leaf: Value) -> Iterator[tuple[Value, int]]:
     """Each (node, input position) between the leaf and the root."""
     moves = {leaf}
     for node, adjoint in subject.adjoint.items():
-        for position, source in enumerate(node._inputs):
+        for position, source in enumerate(node.inputs):
             if source in moves:
                 moves.add(node)
                 if adjoint is not UNREACHED:

@@ -10,7 +10,7 @@ from autograd_mini.check.blame import Cause, blame
 from autograd_mini.check.judging import FINEST, compare
 from autograd_mini.check.report import Report, Row
 from autograd_mini.check.subject import Subject
-from autograd_mini.engine import Value, arrays, table
+from autograd_mini.engine import Value, structure, table
 from autograd_mini.engine.transforms import keeping_graph
 from autograd_mini.engine.value import lift
 from autograd_mini.nn import Module
@@ -27,7 +27,7 @@ def check_grad(f: Callable[..., Any], point: Any, order: int = 1) -> Report:
     leaves: list[Value] = []
     names, parts = [], []
     for name, argument in zip(_argument_names(f, len(given)), given, strict=True):
-        shape, numbers = arrays.flatten(argument)
+        shape, numbers = structure.flatten(argument)
         own = [Value(lift(number).data) for number in numbers]
         names += [f"{name}{list(index) or ''}" for index in np.ndindex(shape)]
         parts.append((shape, own))
@@ -38,7 +38,7 @@ def check_grad(f: Callable[..., Any], point: Any, order: int = 1) -> Report:
     def build() -> Value:
         # Some steps leave the domain, as they may.
         with keeping_graph(), np.errstate(all="ignore"):
-            shape, results = arrays.flatten(f(*[arrays.assemble(*part) for part in parts]))
+            shape, results = structure.flatten(f(*[structure.assemble(*part) for part in parts]))
         if shape:
             raise TypeError(
                 f"the function must return one number, not shape {shape}; "

@@ -90,7 +90,7 @@ def _rounding_error(root: Value, adjoint: dict[Value, float]) -> float:
     """Each operation's own rounding, carried to the root. It sets a tolerance, never a slope."""
     total = EPSILON * abs(root._number) + math.ulp(0.0)
     for node, sensitivity in adjoint.items():
-        if not node._inputs or sensitivity is UNREACHED:
+        if not node.inputs or sensitivity is UNREACHED:
             continue
         size = abs(node._seen[-1])
         if node._operation.domain is None or node._operation is table.gelu:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 # The adjoint of a node that no taken branch has reached. Adding to a float makes a new object, so
 # `is` tells this zero from one that was computed, which must still turn 0 × ∞ into NaN.
 UNREACHED = float("0")
+NO_INPUTS = ()
 
 
 def topological_order(
@@ -21,13 +22,19 @@ def topological_order(
     order = list(dict.fromkeys(roots))
     found = set(order)
     for node in order if expand is None else filter(expand, order):
-        sources = node._inputs
-        if len(sources) > 2 and found.issuperset(sources):
-            continue  # The common case in a network, where neurons share inputs and rows weights.
-        for source in sources:
-            if source not in found:
-                found.add(source)
-                order.append(source)
+        left, right = node._left, node._right
+        if type(left) is not tuple:
+            if left not in found:
+                found.add(left)
+                order.append(left)
+            if right is not None and right not in found:
+                found.add(right)
+                order.append(right)
+        elif not found.issuperset(left):  # In a network, neurons share inputs and rows weights.
+            for source in left:
+                if source not in found:
+                    found.add(source)
+                    order.append(source)
     order.sort(key=attrgetter("_serial"))  # A node is always younger than its inputs.
     return order
 
@@ -38,16 +45,21 @@ def adjoints(root: Value, since: int = 0) -> dict[Value, float]:
     adjoint = dict.fromkeys(order, UNREACHED)
     adjoint[root] = 1.0
     for node in reversed(order):
-        sources = node._inputs
-        if not sources or (upstream := adjoint[node]) is UNREACHED or node._serial <= since:
+        if node._left is NO_INPUTS or node._serial <= since:
             continue
-        op, seen = node._operation, node._seen
-        partials = op.partials(*seen)
-        if op.taken is None:
-            for source, partial in zip(sources, partials):  # noqa: B905 (strict= is slow)
-                adjoint[source] += upstream * partial
-        else:
-            for source, partial, taken in zip(sources, partials, op.taken(*seen)):  # noqa: B905
+        if (upstream := adjoint[node]) is UNREACHED:
+            continue
+        op = node._operation
+        if op.taken is not None:
+            seen = node._seen
+            for source, partial, taken in zip(node.inputs, op.partials(*seen), op.taken(*seen)):  # noqa: B905
                 if taken:
                     adjoint[source] += upstream * partial
+        elif node._right is not None:  # The loop below, written out for two inputs.
+            by_left, by_right = op.partials(node._left_was, node._right_was, node._was)
+            adjoint[node._left] += upstream * by_left
+            adjoint[node._right] += upstream * by_right
+        else:
+            for source, partial in zip(node.inputs, op.partials(*node._seen)):  # noqa: B905 (strict= is slow)
+                adjoint[source] += upstream * partial
     return adjoint

@@ -35,17 +35,17 @@ def why_nan(y: Value) -> Origin | None:
     """
     if not isinstance(y, Value):
         raise TypeError(f"why_nan takes the Value that you computed, not a {type(y).__name__}")
-    if not y._inputs:
+    if not y.inputs:
         return None if isfinite(y._number) else Origin(y, "leaf", (), f"holds {y._number}")
     adjoint = adjoints(y)
-    live = [node for node in adjoint if node._inputs and adjoint[node] is not UNREACHED]
+    live = [node for node in adjoint if node.inputs and adjoint[node] is not UNREACHED]
     # A bad value upstream makes bad slopes downstream, so look in the order of computation.
     for node in live:
         if not isfinite(node._seen[-1]):
             return _origin(node, f"is {node._seen[-1]}{_bad_leaf(node)}")
         for position, _, partial in _slopes(node):
             if not isfinite(partial):
-                by = f" by input {position + 1}" if len(node._inputs) > 1 else ""
+                by = f" by input {position + 1}" if len(node.inputs) > 1 else ""
                 return _origin(node, f"has derivative {partial}{by}")
     for node in reversed(live):
         if any(not isfinite(adjoint[source]) for _, source, _ in _slopes(node)):
@@ -64,7 +64,7 @@ def _slopes(node: Value) -> Iterator[tuple[int, Value, float]]:
 
 
 def _bad_leaf(node: Value) -> str:
-    for source, number in zip(node._inputs, node._seen, strict=False):
-        if not source._inputs and not isfinite(number):
+    for source, number in zip(node.inputs, node._seen, strict=False):
+        if not source.inputs and not isfinite(number):
             return f", as its input{f' {source.label}' if source.label else ''} is {number}"
     return ""

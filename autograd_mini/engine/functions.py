@@ -3,23 +3,22 @@
 from collections.abc import Iterable
 from typing import Any
 
-from autograd_mini.engine import arrays, table
+from autograd_mini.engine import border, structure, table
 from autograd_mini.engine.ieee import real
 from autograd_mini.engine.op import Op
-from autograd_mini.engine.value import Value, as_float, lift, record
+from autograd_mini.engine.structure import RECORDED
+from autograd_mini.engine.value import Value, as_float
 
 
 def apply(op: Op, *arguments: Any) -> Any:
     """An operation on anything that a user may hold: Values, real numbers, or arrays of either."""
     inputs = []
     for argument in arguments:
-        x = argument if isinstance(argument, Value) else real(argument)
-        if x is None and arrays.is_array(argument):
-            return arrays.broadcast(lambda *elements: apply(op, *elements), arguments)
+        x = argument if isinstance(argument, RECORDED) else real(argument)
+        if x is None and structure.is_array(argument):
+            return border.arrays().broadcast(lambda *elements: apply(op, *elements), arguments)
         inputs.append(as_float(argument) if x is None else x)
-    if any(isinstance(x, Value) for x in inputs):
-        return record(op, tuple(map(lift, inputs)))
-    return op.value(*inputs)
+    return op(*inputs)
 
 
 class Function:
@@ -111,7 +110,7 @@ def softmax(xs: Iterable[Any]) -> Any:
     # The slope of a share near 1 cancels to nothing; that of "1 minus the rest" does not.
     rest = table.total(*[table.pick(share > 0.75, 0.0, share) for share in shares])
     shares = [table.pick(share > 0.75, 1.0 - rest, share) for share in shares]
-    return arrays.assemble((len(shares),), shares) if hasattr(xs, "__array__") else shares
+    return structure.assemble((len(shares),), shares) if hasattr(xs, "__array__") else shares
 
 
 def _elements(xs: Any, name: str, *, may_be_empty: bool = False, flat: bool = True) -> list[Any]:
@@ -119,9 +118,9 @@ def _elements(xs: Any, name: str, *, may_be_empty: bool = False, flat: bool = Tr
         raise TypeError(f"{name} takes a list or an array, as in ag.{name}([a, b]), not {xs!r}")
     items = xs if hasattr(xs, "__array__") else list(xs)
     if isinstance(items, list) and all(isinstance(x, Value | float | int) for x in items):
-        elements = [x if isinstance(x, Value) else as_float(x) for x in items]
+        elements = list(map(structure.element, items))
     else:
-        shape, elements = arrays.flatten(items)
+        shape, elements = structure.flatten(items)
         if not flat and len(shape) > 1:
             raise ValueError(f"{name} takes a vector, not shape {shape}; pass one row at a time")
     if not elements and not may_be_empty:

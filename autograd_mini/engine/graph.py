@@ -1,16 +1,20 @@
 """How other packages read a graph. Nothing outside the engine needs a Value's private fields."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
+from operator import attrgetter, or_
+from typing import Any
 
 from autograd_mini.engine.backward import UNREACHED, adjoints, topological_order
+from autograd_mini.engine.groups import Group
 from autograd_mini.engine.op import Op
 from autograd_mini.engine.sweeps import local_derivatives
-from autograd_mini.engine.value import Value
+from autograd_mini.engine.value import ARGUMENT, NUMPY, VARIES, Value, node
 
 __all__ = [
-    "UNREACHED", "adjoints", "dot_parts", "local_derivatives", "moved", "operation", "recorded",
-    "serial", "topological_order",
+    "UNREACHED", "adjoints", "dot_parts", "group_of", "local_derivatives", "moved", "operation",
+    "recorded", "serial", "topological_order",
 ]  # fmt: skip
 
 
@@ -29,6 +33,11 @@ def serial(node: Value) -> int:
     return node._serial
 
 
+def group_of(node: Value) -> Group | None:
+    """The innermost group in which the node was made."""
+    return node._group
+
+
 def dot_parts(node: Value) -> tuple[tuple[Value, ...], tuple[Value, ...], Value | None]:
     """The weights, the inputs and the bias, if any, of a `dot` node."""
     terms = node.inputs
@@ -44,3 +53,43 @@ def moved(leaf: Value, number: float) -> Iterator[None]:
         yield
     finally:
         leaf._number = original
+
+
+# For a compiler, which reads and writes beneath any trace, and adds nodes of its own kinds.
+number: Callable[[Value], float] = attrgetter("_number")
+gradient: Callable[[Value], float] = attrgetter("_grad")
+detail: Callable[[Value], Any] = attrgetter("_right_was")
+
+
+def varies(node: Value) -> bool:
+    """Whether a gradient could flow through it to a leaf."""
+    return bool(node._flags & VARIES)
+
+
+def is_numpy(node: Value) -> bool:
+    """Whether, without Values, it would be one of NumPy's floats and not Python's."""
+    return bool(node._flags & NUMPY)
+
+
+def mark(node: Value, *, varies: bool, is_numpy: bool) -> Value:
+    node._flags = node._flags & ARGUMENT | VARIES * varies | NUMPY * is_numpy
+    return node
+
+
+def made(op: Op, inputs: Sequence[Value], result: float, detail: Any = None) -> Value:
+    """A node whose result is known, and which may carry a detail."""
+    flags = reduce(or_, map(_flags, inputs), 0)
+    new = node(op, tuple(inputs), tuple(map(number, inputs)), result, flags)
+    new._right_was = detail
+    return new
+
+
+def set_number(node: Value, number: float) -> None:
+    node._number = node._was = number
+
+
+def set_gradient(node: Value, number: float) -> None:
+    node._grad = number
+
+
+_flags = attrgetter("_flags")

@@ -11,7 +11,7 @@ from typing import Any
 
 def real(number: Any) -> float | None:
     """The float64 nearest to any real number, or None if this is not one."""
-    if isinstance(number, (float, int, Real, Decimal)):
+    if isinstance(number, (float, int, Real, Decimal)) and not hasattr(number, "backward"):
         try:
             return float(number)
         except OverflowError:

@@ -38,7 +38,7 @@ class Op:
     def __call__(self, *inputs: Any) -> Any:
         """A float from floats; a new node if any input is a Value."""
         for x in inputs:
-            if type(x) is not float:
+            if type(x) is not float and hasattr(x, "_record"):
                 return x._record(self, inputs)
         return self.value(*inputs)
 

@@ -6,6 +6,7 @@ inputs first; by the time pickle meets a node's own inputs, it already knows the
 
 from __future__ import annotations
 
+import copy
 import threading
 import weakref
 from dataclasses import dataclass, field
@@ -48,7 +49,7 @@ class _Ancestors:
 
 def preamble(node: Value) -> tuple[object, ...]:
     """What must be pickled before the node's own fields."""
-    if not node._inputs:
+    if not node.inputs:
         return ()
     progress = _thread.progress() if hasattr(_thread, "progress") else None
     if progress is None:
@@ -58,3 +59,17 @@ def preamble(node: Value) -> tuple[object, ...]:
         progress.waiting.remove(node)
         return ()
     return progress, _Ancestors(node, progress)
+
+
+def copied(node: Value, memo: dict[int, Any] | None = None) -> Any:
+    """What `copy`, or with a memo `deepcopy`, makes of an object that has only `__reduce__`."""
+    restore, fields, state = node.__reduce__()
+    if memo is not None:
+        fields = [copy.deepcopy(field, memo) for field in fields]
+    new = restore(*fields)
+    if memo is not None:
+        memo[id(node)] = new
+        state = copy.deepcopy(state, memo)
+    if state:
+        vars(new).update(state)
+    return new

@@ -8,8 +8,7 @@ from typing import Any
 from autograd_mini.engine.functions import Function
 from autograd_mini.engine.ieee import real
 from autograd_mini.engine.op import Op
-from autograd_mini.engine.tracing import TraceError
-from autograd_mini.engine.value import Value
+from autograd_mini.engine.structure import RECORDED
 
 
 def primitive(name: str, value: Callable[..., Any], partials: Callable[..., Any]) -> Function:
@@ -65,11 +64,9 @@ class _UserCode:
         return partials
 
     def _run(self, part: str, code: Callable[..., Any], arguments: Sequence[Any]) -> list[Any]:
-        symbolic = any(isinstance(x, Value) for x in arguments)
+        symbolic = any(isinstance(x, RECORDED) for x in arguments)
         try:
             results = _with_ieee_semantics(code, arguments)
-        except TraceError as error:
-            raise TraceError(f"in the {part} of {self.name!r}: {error}") from error
         except (ArithmeticError, ValueError) as error:
             raise ValueError(
                 f"the {part} of {self.name!r} failed at {tuple(arguments)} ({error}); ag.log, "
@@ -87,9 +84,9 @@ class _UserCode:
         return [self._number(part, result, symbolic) for result in results]
 
     def _number(self, part: str, result: Any, symbolic: bool) -> Any:
-        if getattr(result, "ndim", None) == 0:
+        if not isinstance(result, RECORDED) and getattr(result, "ndim", None) == 0:
             result = result.item()
-        if isinstance(result, Value) and symbolic:
+        if isinstance(result, RECORDED) and symbolic:
             return result
         if (number := real(result)) is None:
             raise TypeError(
@@ -114,4 +111,4 @@ def _with_ieee_semantics(code: Callable[..., Any], arguments: Sequence[Any]) -> 
     import numpy as np
 
     with np.errstate(all="ignore"):
-        return run(np.float64(x) if isinstance(x, float) else x for x in arguments)
+        return run(np.float64(x) if type(x) is float else x for x in arguments)

@@ -6,6 +6,7 @@ from typing import Any
 
 from autograd_mini.engine import table
 from autograd_mini.engine.backward import topological_order
+from autograd_mini.engine.tracing import StandIn
 from autograd_mini.engine.value import Value, node
 
 # (from, to, local derivative, whether the branch is taken)
@@ -16,27 +17,18 @@ Arrivals = dict[int, tuple[Any, Any]]
 
 def local_derivatives(result: Value, *, symbolic: bool = False) -> Iterator[tuple[Value, Any, Any]]:
     """(input, ∂result/∂input, taken) for each input, as the computation was recorded."""
-    op = result._operation
+    op, inputs = result._operation, result.inputs
     arguments: Sequence[Any] = result._seen
     if symbolic:
-        arguments = list(map(_as_recorded, (*result._inputs, result), result._seen))
-    taken = op.taken(*arguments) if op.taken else repeat(True)
-    return zip(result._inputs, op.partials(*arguments), taken, strict=False)
+        arguments = list(map(_as_recorded, (*inputs, result), arguments))
+    taken = map(_truth, op.taken(*arguments)) if op.taken else repeat(True)
+    return zip(inputs, op.partials(*arguments), taken, strict=False)
 
 
 def derivatives(
-    outputs: Sequence[Value],
-    inputs: Sequence[Value],
-    *,
-    symbolic: bool,
-    forward: bool | None = None,
+    outputs: Sequence[Value], inputs: Sequence[Value], *, symbolic: bool, forward: bool = False
 ) -> list[dict[int, Any]]:
-    """For each output, {position of an input: ∂output/∂input}; what is absent is 0.
-
-    The sweep starts from whichever side has fewer nodes, unless `forward` says.
-    """
-    if forward is None:
-        forward = len(inputs) < len(outputs)
+    """For each output, {position of an input: ∂output/∂input}; what is absent is 0."""
     links = _links(outputs, inputs, symbolic)
     if forward:
         arrived = _spread(inputs, links)
@@ -56,7 +48,7 @@ def _links(outputs: Sequence[Value], inputs: Sequence[Value], symbolic: bool) ->
     active = set(inputs)
     links = []
     for result in topological_order(outputs, lambda x: x._serial > oldest and x not in starts):
-        if result not in starts and not active.isdisjoint(result._inputs):
+        if result not in starts and not active.isdisjoint(result.inputs):
             # Reversed, so that a backward sweep adds up in the same order as backward().
             for source, partial, taken in reversed([*local_derivatives(result, symbolic=symbolic)]):
                 if taken is not False and source in active:
@@ -66,30 +58,38 @@ def _links(outputs: Sequence[Value], inputs: Sequence[Value], symbolic: bool) ->
 
 
 def _spread(seeds: Sequence[Value], links: Iterable[Any]) -> dict[Value, Arrivals]:
-    """The chain rule: multiply along each link, and add where links meet."""
     arrived: dict[Value, Arrivals] = {}
     for position, seed in enumerate(seeds):
         arrived.setdefault(seed, {})[position] = 1.0, True
     for start, end, partial, taken in links:
-        if start not in arrived:
-            continue
-        totals = arrived.setdefault(end, {})
-        is_one = type(partial) is float and partial == 1
-        for position, (amount, live) in arrived[start].items():
-            if not is_one:
-                amount = partial if type(amount) is float and amount == 1 else amount * partial
-            live = live & taken
-            if live is not True and not (is_one and taken is True):
-                amount = table.where(live, amount, 0.0)  # In a trace, the branch is not yet known.
-            if position in totals:
-                earlier, was_live = totals[position]
-                amount, live = earlier + amount, was_live | live
-            totals[position] = amount, live
+        if start in arrived:
+            carry(arrived[start], partial, taken, arrived.setdefault(end, {}))
     return arrived
+
+
+def carry(arrivals: Arrivals, partial: Any, taken: Any, totals: Arrivals) -> None:
+    """The chain rule: multiply along a link, and add where links meet."""
+    is_one = type(partial) is float and partial == 1
+    for position, (amount, live) in arrivals.items():
+        if not is_one:
+            amount = partial if type(amount) is float and amount == 1 else amount * partial
+        live = live & taken
+        if live is not True and not (is_one and taken is True):
+            amount = table.where(live, amount, 0.0)  # In a trace, the branch is not yet known.
+        if position in totals:
+            earlier, was_live = totals[position]
+            amount, live = earlier + amount, was_live | live
+        totals[position] = amount, live
+
+
+def _truth(condition: Any) -> Any:
+    return condition if isinstance(condition, StandIn) else bool(condition)
 
 
 def _as_recorded(value: Value, seen: float) -> Value | float:
     if value._operation is table.constant:
         return seen
-    # If .data has been written since, stand in for it with the number that was used.
-    return value if value._number is seen else node(table.identity, (value,), (seen, seen))
+    if value._number == seen or (seen != seen and value._number != value._number):
+        return value
+    # .data has been written since, so stand in for it with the number that was used.
+    return node(table.identity, value, seen, seen, value._flags)

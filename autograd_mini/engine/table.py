@@ -21,7 +21,7 @@ UNIT = ((-1.0, 1.0),)
 
 def pick(condition: Any, a: Any, b: Any) -> Any:
     """`a if condition else b`, which also works on a condition that is being traced."""
-    if type(condition) is bool:
+    if type(condition) is bool or not hasattr(condition, "_record"):
         return a if condition else b
     return where(condition, a, b)
 

@@ -1,95 +1,70 @@
-"""Whether a graph is being recorded to hold for every input, not only for this one."""
+"""Where the engine meets the compiler.
+
+A trace is an ordinary call, watched. The graph of Values records most of it by itself; the engine
+tells the `Trace` the rest, which is whatever turns a Value into a plain number or changes one.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
-from autograd_mini.engine.backward import topological_order
+from autograd_mini.engine.border import MeetsNumPy
 
 if TYPE_CHECKING:
+    from autograd_mini.engine.op import Op
     from autograd_mini.engine.value import Value
-
-MAX_TRACED_NODES = 1_000_000
-COUNT_EVERY = 4096
 
 
 class TraceError(TypeError):
-    """The function does something that compiled code could not repeat."""
+    """Compiling was demanded of code that cannot be compiled."""
 
 
-@dataclass
-class Trace:
-    array_type: type
-    """The kind of array in which traced Values are handed to the function."""
-    nodes: int = 0
+class StandIn(MeetsNumPy):
+    """A plain number or bool in a trace. It acts as that number, and `node` records its origin."""
+
+    __slots__ = ("node",)
+    node: Value
+
+    def settle(self) -> Any:
+        """The number itself. The trace then holds only for calls in which it is the same."""
+        raise NotImplementedError
+
+    def as_type(self, kind: type) -> Any:
+        """The stand-in for kind(self), such as np.float64(self), int(self) or np.bool_(self)."""
+        raise NotImplementedError
+
+    def _record(self, op: Op, inputs: Sequence[Any]) -> Any:
+        raise NotImplementedError
 
 
-class Arguments:
-    """The arguments of calls under way. A call's worker threads know it by these alone."""
+class Trace(Protocol):
+    function: object
+    """What is being compiled. Its results become plain numbers, whatever they depend on."""
 
-    def __init__(self) -> None:
-        self._calls: dict[int, set[Value]] = {}
+    def drop(self, reason: str) -> None:
+        """The call goes on, but cannot be repeated natively."""
 
-    @contextmanager
-    def held(self, arguments: Iterable[Value]) -> Iterator[None]:
-        own = set(arguments)
-        self._calls[id(own)] = own
-        try:
-            yield
-        finally:
-            del self._calls[id(own)]
+    def compare(self, op: Op, a: Value, b: Value) -> Any: ...
+    def read_data(self, value: Value) -> Any: ...
+    def write_data(self, value: Value, number: Any) -> None: ...
+    def read_grad(self, value: Value) -> Any: ...
+    def write_grad(self, value: Value, number: Any) -> None: ...
+    def backward(self, root: Value) -> None: ...
 
-    def lead_to(self, *results: Value) -> bool:
-        if not self._calls or not (calls := [*filter(None, list(self._calls.values()))]):
-            return False
-        oldest = min(x._serial for call in calls for x in call)
-        ancestors = topological_order(results, lambda node: node._serial > oldest)
-        return not all(call.isdisjoint(ancestors) for call in calls)
+    def derivatives(
+        self, outputs: Sequence[Value], inputs: Sequence[Value], *, plain: bool, forward: bool
+    ) -> list[dict[int, Any]]:
+        """As `sweeps.derivatives`: stand-ins if `plain`, else Values."""
+
+    def update(self, *arguments: Any) -> int | None:
+        """As `state.update`."""
+
+    def take(self, table: Any, index: Any) -> Any: ...
+
+    def loop(self, plain_loop: Callable[..., Any], *arguments: Any) -> Any:
+        """What plain_loop(*arguments) returns, where that is one of the three in `loops`."""
 
 
 current: ContextVar[Trace | None] = ContextVar("trace", default=None)
-_traced = Arguments()
-
-
-@contextmanager
-def tracing(array_type: type, arguments: Iterable[Value]) -> Iterator[None]:
-    token = current.set(Trace(array_type))
-    try:
-        with _traced.held(arguments):
-            yield
-    finally:
-        current.reset(token)
-
-
-def is_traced(*values: Value) -> bool:
-    return current.get() is not None or _traced.lead_to(*values)
-
-
-def forbid(value: Value, action: str) -> None:
-    """Refuse an action whose outcome a trace would freeze."""
-    if is_traced(value):
-        raise TraceError(
-            f"cannot compile {action}: the compiled code would repeat what happened this once. "
-            "Choose with ag.where(x > 0, a, b), ag.maximum, ag.minimum or ag.clip, differentiate "
-            "with ag.grad, or call the function without compiling it."
-        )
-
-
-def count_nodes() -> None:
-    """Called every COUNT_EVERY nodes, so that a trace that would never end is stopped."""
-    if trace := current.get():
-        trace.nodes += COUNT_EVERY
-        if trace.nodes > MAX_TRACED_NODES:
-            raise too_large(MAX_TRACED_NODES)
-
-
-def too_large(limit: int) -> TraceError:
-    return TraceError(
-        f"the trace is too large to compile: more than {limit:,} operations. A trace unrolls every "
-        "loop, so compile the loop's body and call it from the loop, use .map() for many points, "
-        "or ag.fit for a network."
-    )

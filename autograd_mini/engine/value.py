@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 import itertools
+import numbers
 import reprlib
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, SupportsFloat
 
-from autograd_mini.engine import pickling, table, tracing
-from autograd_mini.engine.backward import adjoints
+from autograd_mini.engine import border, calls, groups, pickling, table, tracing
+from autograd_mini.engine.backward import NO_INPUTS, adjoints
 from autograd_mini.engine.ieee import real
 from autograd_mini.engine.op import Op
-from autograd_mini.engine.tracing import COUNT_EVERY
+from autograd_mini.engine.tracing import StandIn
+
+# What a node inherits from its inputs.
+VARIES = 1  # It depends on a leaf that is not a constant, so a gradient may flow through it.
+NUMPY = 2  # Without Values it would be one of NumPy's floats, whose conditions are NumPy's bools.
+ARGUMENT = 4  # It depends on the argument of a transformation.
 
 next_serial = itertools.count(1).__next__
-_blank = object.__new__
+_blank, _trace, _group = object.__new__, tracing.current.get, groups.innermost.get
 
 
 def _method(op: Op) -> Callable[[Value], Value]:
+    value = op.value
+
     def method(self: Value) -> Value:
         x = self._number
-        return node(op, (self,), (x, op.value(x)))
+        return node(op, self, x, value(x), self._flags)
 
     method.__name__, method.__doc__ = op.name, f"{op.name} of this Value, as a new node."
     return method
@@ -30,35 +38,32 @@ def _operator(op: Op, *, swap: bool = False) -> Callable[[Value, SupportsFloat],
     value = op.value
 
     def method(self: Value, other: Any) -> Value:
-        if type(other) is not Value and (other := _operand(other)) is None:
+        if type(other) is not Value and (other := operand(other)) is None:
             return NotImplemented  # type: ignore[no-any-return]
         if swap:
             self, other = other, self
-        a, b = self._number, other._number
-        return node(op, (self, other), (a, b, value(a, b)))
+        new = _blank(Value)  # As in `node`. Most of a program's time is spent here.
+        new._left, new._right = self, other
+        new._left_was = a = self._number
+        new._right_was = b = other._number
+        new._number = new._was = value(a, b)
+        new._operation, new._grad, new.label = op, 0.0, None
+        new._flags, new._group, new._serial = self._flags | other._flags, _group(), next_serial()
+        return new
 
     return method
 
 
 def _comparison(op: Op, *, swap: bool = False) -> Callable[[Value, object], Any]:
-    record = _operator(op, swap=swap)
-
     def method(self: Value, other: Any) -> Any:
-        result = record(self, other)
-        if result is NotImplemented or tracing.is_traced(result):
-            return result
-        return bool(result._number)
-
-    return method
-
-
-def _connective(op: Op, *, neutral: bool) -> Callable[[Value, object], Any]:
-    def method(self: Value, other: Any) -> Any:
-        if self._operation not in table.CONDITIONS:
+        if type(other) is not Value and (other := operand(other)) is None:
             return NotImplemented
-        if isinstance(other, Value):
-            return self if other is self else op(self, other)
-        return self if bool(other) is neutral else not neutral
+        if swap:
+            self, other = other, self
+        if trace := _trace():
+            return trace.compare(op, self, other)
+        holds = bool(op.value(self._number, other._number))
+        return border.arrays().bool_(holds) if (self._flags | other._flags) & NUMPY else holds
 
     return method
 
@@ -70,52 +75,89 @@ def _private_hook(self: Value, *_: object) -> NoReturn:
     )
 
 
-class Value:
+@numbers.Real.register
+class Value(border.MeetsNumPy):
     """A real number, with the operation and the inputs that produced it."""
 
-    # Not `_data`: NumPy's masked arrays would read that, and drop the graph.
-    __slots__ = ("_inputs", "_number", "_operation", "_seen", "_serial", "grad", "label")
+    # A node of one or two inputs is a single object, as the cycle collector charges by the object:
+    # `_left` is its first input and `_right` its second or None. Any other node has a tuple of all
+    # its inputs in `_left`. The `_was` fields keep the numbers as they were when the node was made.
+    # No field is called `_data`: NumPy's masked arrays would read that, and drop the graph.
+    __slots__ = (
+        "_flags", "_grad", "_group", "_left", "_left_was", "_number", "_operation", "_right",
+        "_right_was", "_serial", "_was", "label",
+    )  # fmt: skip
+    _left: Any
+    _right: Any
+    _left_was: Any
+    _right_was: Any
+    _was: float
 
     def __init__(self, data: SupportsFloat, label: str | None = None, *hooks: object) -> None:
-        if hooks or not isinstance(label, str | None):
+        if hooks or not (label is None or isinstance(label, str)):
             raise TypeError(
                 "Value takes a number and a text label; to define an operation, use ag.primitive"
             )
-        self._number: float = data if type(data) is float else as_float(data)
-        self.grad: float = 0.0
-        self.label = label
-        self._operation: Op = table.variable
-        self._inputs: tuple[Value, ...] = ()
-        # (*inputs, out) as they were when the node was made: the arguments of its rule.
-        self._seen: tuple[float, ...] = ()
-        self._serial = next_serial()
+        self._operation, self._left, self._right = table.variable, NO_INPUTS, None
+        self._flags, self._group, self._serial = VARIES, _group(), next_serial()
+        self._number, self._grad, self.label = 0.0, 0.0, label
+        if type(data) is float:
+            self._number = data
+        elif isinstance(data, StandIn):
+            self.data = data
+        else:
+            self._number = as_float(data)
 
     @property
     def data(self) -> float:
         """The number itself."""
-        tracing.forbid(self, "a read of .data")
-        return self._number
+        return trace.read_data(self) if (trace := _trace()) else self._number
 
     @data.setter
     def data(self, number: SupportsFloat) -> None:
-        tracing.forbid(self, "a write to .data")
-        self._number = as_float(number)
+        if trace := _trace():
+            trace.write_data(self, number)
+        else:
+            self._number = number if type(number) is float else as_float(number)
+
+    @property
+    def grad(self) -> float:
+        """What `backward` has left here."""
+        return trace.read_grad(self) if (trace := _trace()) else self._grad
+
+    @grad.setter
+    def grad(self, number: SupportsFloat) -> None:
+        if trace := _trace():
+            trace.write_grad(self, number)
+        else:
+            self._grad = number if type(number) is float else as_float(number)
 
     @property
     def op(self) -> str | None:
         """The name of the operation that made this Value; None for a leaf."""
-        return self._operation.name if self._inputs else None
+        return self._operation.name if self.inputs else None
 
     @property
     def inputs(self) -> tuple[Value, ...]:
         """The Values that the operation was applied to."""
-        return self._inputs
+        left, right = self._left, self._right
+        return left if type(left) is tuple else (left,) if right is None else (left, right)
+
+    @property
+    def _seen(self) -> tuple[float, ...]:
+        """(*inputs, out) as they were when the node was made: the arguments of its rule."""
+        if type(self._left) is tuple:
+            return (*self._left_was, self._was) if self._left else ()
+        if self._right is None:
+            return self._left_was, self._was
+        return self._left_was, self._right_was, self._was
 
     def backward(self) -> None:
         """Add ∂self/∂leaf to each leaf's `.grad`, and set each inner node's to ∂self/∂node."""
-        tracing.forbid(self, "backward()")
-        for value, adjoint in adjoints(self).items():
-            value.grad = adjoint if value._inputs else value.grad + adjoint
+        if trace := _trace():
+            trace.backward(self)
+        else:
+            deposit(adjoints(self))
 
     __add__, __radd__ = _operator(table.add), _operator(table.add, swap=True)
     __sub__, __rsub__ = _operator(table.sub), _operator(table.sub, swap=True)
@@ -147,19 +189,17 @@ class Value:
     __lt__, __gt__ = _comparison(table.less), _comparison(table.less, swap=True)
     __le__, __ge__ = _comparison(table.less_equal), _comparison(table.less_equal, swap=True)
     __eq__, __ne__ = _comparison(table.equal), _comparison(table.not_equal)
-    __and__ = __rand__ = _connective(table.both, neutral=True)
-    __or__ = __ror__ = _connective(table.either, neutral=False)
     # No two live objects share this hash, so sets and dicts of Values never fall back on ==.
     __hash__ = object.__hash__
 
     def __bool__(self) -> bool:
-        tracing.forbid(self, "a Python branch (if, while, max, np.where) on a traced value")
-        return bool(self._number)
+        return bool(self.data)
 
     def __float__(self, *digits: int) -> float:
         raise TypeError(
             "turning a Value into a number would drop its gradient: use ag.exp, ag.sin and so on "
-            "in place of math's functions, give arrays dtype=object, or read the number with .data"
+            "in place of math's functions, give arrays dtype=object, or read the number with "
+            ".data. To give SciPy a function that closes over Values, wrap it in ag.compile"
         )
 
     __int__ = __round__ = __float__
@@ -172,12 +212,26 @@ class Value:
 
     def __repr__(self) -> str:
         label = "" if self.label is None else f", label={self.label!r}"
-        return f"Value(data={self._number}, grad={self.grad}{label})"
+        return f"Value(data={self.data}, grad={self.grad}{label})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        fields = self._operation, self._inputs, self._seen, self._number, self.grad, self.label
-        state = getattr(self, "__dict__", None)
-        return _restore, (pickling.preamble(self), type(self), *fields), state
+        if self._flags & ARGUMENT and calls.under_way():
+            raise TypeError(
+                "pickling would cut this Value off from the argument that is being differentiated, "
+                "so it cannot go to another process; use threads, or call ag.grad in the worker"
+            )
+        if trace := _trace():
+            trace.drop("it copies or pickles a Value")
+        fields = self._operation, self.inputs, self._seen, self._number, self._grad, self.label
+        kind, state = getattr(self, "_pickles_as", type(self)), getattr(self, "__dict__", None)
+        return _restore, (pickling.preamble(self), kind, *fields), state
+
+    def __copy__(self, *memo: Any) -> Any:
+        if self._flags & ARGUMENT and calls.under_way():
+            return self  # It stands for a float, whose copy is itself.
+        return pickling.copied(self, *memo)
+
+    __deepcopy__ = __copy__
 
     def _record(self, op: Op, inputs: Sequence[Any]) -> Value:
         return record(op, tuple(map(lift, inputs)))
@@ -185,36 +239,53 @@ class Value:
     _backward = _children = _prev = _op = property(_private_hook, _private_hook)
 
 
-def node(op: Op, inputs: tuple[Value, ...], seen: tuple[float, ...]) -> Value:
-    """A new node, whose inputs and result were `seen`."""
+def node(op: Op, inputs: Any, were: Any, number: float, flags: int) -> Value:
+    """A new node, from one input and its number, or from a tuple of each."""
     new = _blank(Value)
-    new._number = seen[-1]
-    new.grad = 0.0
-    new.label = None
-    new._operation = op
-    new._inputs = inputs
-    new._seen = seen
-    new._serial = serial = next_serial()
-    if not serial % COUNT_EVERY:
-        tracing.count_nodes()
+    new._left, new._left_was, new._right = inputs, were, None
+    new._number = new._was = number
+    new._operation, new._grad, new.label = op, 0.0, None
+    new._flags, new._group, new._serial = flags, _group(), next_serial()
     return new
 
 
 def record(op: Op, inputs: tuple[Value, ...]) -> Value:
     """Apply an operation to Values."""
-    numbers = [x._number for x in inputs]
-    return node(op, inputs, (*numbers, op.value(*numbers)))
+    flags, were = 0, []
+    for x in inputs:
+        flags |= x._flags
+        were.append(x._number)
+    return node(op, inputs, tuple(were), op.value(*were), flags & ~NUMPY)
+
+
+def deposit(adjoint: dict[Value, float]) -> None:
+    for value, amount in adjoint.items():
+        value._grad = value._grad + amount if value._left is NO_INPUTS else amount
 
 
 def leaf(role: Op, number: float, label: str | None = None) -> Value:
-    new = Value(number, label)
-    new._operation = role
+    new = node(role, NO_INPUTS, None, number, 0 if role is table.constant else VARIES)
+    new.label = label
     return new
 
 
+def operand(x: Any) -> Value | None:
+    """A Value as it is; a number as a constant; None for anything else."""
+    if type(x) is float:
+        return node(table.constant, NO_INPUTS, None, x, 0)
+    if isinstance(x, StandIn):
+        return x.node
+    if type(x) is not int and isinstance(x, Value):
+        return x
+    if (number := real(x)) is None:
+        return None
+    return node(table.constant, NO_INPUTS, None, number, NUMPY * hasattr(x, "dtype"))
+
+
 def lift(x: Any) -> Value:
-    """A Value as it is; a number as a constant."""
-    return x if isinstance(x, Value) else node(table.constant, (), (as_float(x),))
+    """As `operand`, but what is no number is an error."""
+    found = x if type(x) is Value else operand(x)
+    return leaf(table.constant, as_float(x)) if found is None else found
 
 
 def as_float(x: object) -> float:
@@ -236,15 +307,14 @@ def as_float(x: object) -> float:
     raise TypeError(f"expected a real number but got {reprlib.repr(x)}; {advice}")
 
 
-def _operand(x: object) -> Value | None:
-    if isinstance(x, Value):
-        return x
-    number = real(x)
-    return None if number is None else node(table.constant, (), (number,))
-
-
-def _restore(_preamble: object, kind: type[Value], *fields: Any) -> Value:
+def _restore(
+    _preamble: object, kind: type[Value], op: Op, inputs: Any, seen: Any, *fields: Any
+) -> Value:
+    """Pickles name this function."""
     new = _blank(kind)
-    new._operation, new._inputs, new._seen, new._number, new.grad, new.label = fields
-    new._serial = next_serial()
+    new._operation, new._left, new._right = op, inputs or NO_INPUTS, None
+    new._left_was, new._was = seen[:-1], seen[-1] if seen else 0.0
+    new._number, new._grad, new.label = fields
+    new._flags = 0 if op is table.constant else VARIES
+    new._group, new._serial = None, next_serial()
     return new

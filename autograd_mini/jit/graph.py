@@ -11,7 +11,7 @@ from autograd_mini.engine import Value, table, tracing
 from autograd_mini.engine.backward import topological_order
 from autograd_mini.engine.op import OPS, Op
 from autograd_mini.engine.value import lift, next_serial
-from autograd_mini.jit.traced_array import TracedArray
+from autograd_mini.jit.record import Recording
 
 MAX_STEPS = 250_000
 
@@ -49,13 +49,24 @@ def operands(step: Step) -> Step:
 @contextmanager
 def recording(arguments: Sequence[Value] = ()) -> Iterator[None]:
     # The numbers that flow through a trace are stand-ins, so NumPy's warnings mean nothing.
-    with tracing.tracing(TracedArray, arguments), np.errstate(all="ignore"):
-        yield
+    token = tracing.current.set(Recording())
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        tracing.current.reset(token)
+
+
+def too_large() -> tracing.TraceError:
+    return tracing.TraceError(
+        f"the trace is too large to compile: more than {MAX_STEPS:,} operations. A trace unrolls "
+        "every loop, so compile the loop's body and call it from the loop."
+    )
 
 
 def placeholders(count: int) -> list[Value]:
-    if count > tracing.MAX_TRACED_NODES:
-        raise tracing.too_large(tracing.MAX_TRACED_NODES)
+    if count > MAX_STEPS:
+        raise too_large()
     return [Value(1.0) for _ in range(count)]
 
 
@@ -81,11 +92,11 @@ def simplify(
     index: dict[Value, int] = {}
 
     def is_computed(node: Value) -> bool:
-        return bool(node._inputs) and node._serial > since and node not in position
+        return bool(node.inputs) and node._serial > since and node not in position
 
     for node in topological_order(roots, is_computed):
         if is_computed(node):
-            index[node] = builder.apply(node._operation, *[index[x] for x in node._inputs])
+            index[node] = builder.apply(node._operation, *[index[x] for x in node.inputs])
         elif node._operation is table.constant and node._serial > since:
             index[node] = builder.constant(node._number)
         else:
@@ -106,7 +117,7 @@ class _Builder:
         index = self.known.setdefault(step, len(self.steps))
         if index == len(self.steps):
             if index > 4 * MAX_STEPS:
-                raise tracing.too_large(MAX_STEPS)
+                raise too_large()
             self.steps.append(step)
         return index
 
@@ -193,7 +204,7 @@ class _Builder:
             if index in needed:
                 needed.update(operands(self.steps[index]))
         if len(needed) > MAX_STEPS:
-            raise tracing.too_large(MAX_STEPS)
+            raise too_large()
         renumbered = {old: new for new, old in enumerate(sorted(needed))}
         steps = [
             (step[0], *[renumbered[x] for x in step[1:]]) if operands(step) else step

@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_mini.engine import Value, arrays, table
+from autograd_mini.engine import Value, structure
 from autograd_mini.engine.ieee import real
 
 Layout = Any
@@ -66,8 +66,8 @@ def float_array(x: Any) -> Any:
     array = np.asarray(x)
     if array.dtype.kind in "biuf":
         return array.astype(_FLOAT64, copy=False).view(_FLOAT64)
-    shape, elements = arrays.flatten(x)
-    if arrays.holds_value(elements):
+    shape, elements = structure.flatten(x)
+    if structure.holds_value(elements):
         raise HoldsValueError("expected plain numbers but got Values; pass their .data")
     return np.array(elements, dtype=float).reshape(shape)
 
@@ -79,14 +79,14 @@ def of_result(x: Any, outputs: list[Any]) -> Layout:
     if x is None or isinstance(x, str):
         return object, type(x), x
     try:
-        shape, elements = arrays.flatten(x)
+        shape, elements = structure.flatten(x)
     except TypeError as error:
         raise TypeError(
             "a compiled function must return numbers, arrays, or lists, tuples and dicts of them, "
             f"not a {type(x).__name__}"
         ) from error
     outputs += elements
-    are_conditions = (isinstance(y, Value) and y._operation in table.CONDITIONS for y in elements)
+    are_conditions = (isinstance(y, bool | np.bool_) for y in elements)
     kind = bool if elements and all(are_conditions) else float
     return (np.ndarray, shape, kind) if shape else kind
 
@@ -117,7 +117,7 @@ def fill(layout: Layout, values: Iterator[Value]) -> Any:
     if layout is float:
         return next(values)
     if layout[0] is np.ndarray:
-        return arrays.assemble(layout[1], list(islice(values, size(layout))))
+        return structure.assemble(layout[1], list(islice(values, size(layout))))
     if layout[0] is object:
         return layout[2]
     if layout[0] is bytes:

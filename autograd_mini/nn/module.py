@@ -9,7 +9,7 @@ from itertools import chain
 from math import isfinite
 from typing import Any
 
-from autograd_mini.engine import Value, arrays, table
+from autograd_mini.engine import Value, structure, table
 
 _write_data = vars(Value)["_number"].__set__
 _exploring: ContextVar[frozenset[int]] = ContextVar("modules being explored", default=frozenset())
@@ -40,8 +40,8 @@ class Module:
         """A copy of every parameter's number, by name, in floats and NumPy arrays."""
         state = {}
         for name, held in self._state().items():
-            shape, values = arrays.flatten(held)
-            state[name] = arrays.assemble(shape, [value.data for value in values])
+            shape, values = structure.flatten(held)
+            state[name] = structure.assemble(shape, [value.data for value in values])
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -55,9 +55,9 @@ class Module:
             )
         numbers: dict[Value, float] = {}
         for name, held in own.items():
-            shape, values = arrays.flatten(held)
+            shape, values = structure.flatten(held)
             try:
-                given_shape, given = arrays.flatten(state[name])
+                given_shape, given = structure.flatten(state[name])
             except (TypeError, ValueError) as error:
                 raise ValueError(f"{name!r} in the state: {error}") from error
             if given_shape != shape:
@@ -71,7 +71,7 @@ class Module:
     def _state(self) -> dict[str, Any]:
         """All that the module holds, even if `parameters()` leaves some out or finds more."""
         state = self._names()
-        named = {value for part in state.values() for value in arrays.flatten(part)[1]}
+        named = {value for part in state.values() for value in structure.flatten(part)[1]}
         unnamed = [parameter for parameter in self.parameters() if parameter not in named]
         return state | ({"parameters": unnamed} if unnamed else {})
 

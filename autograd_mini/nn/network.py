@@ -7,7 +7,8 @@ from itertools import pairwise
 from typing import Any
 
 from autograd_mini.engine import Value, ieee, table
-from autograd_mini.engine.value import as_float, leaf, lift, node
+from autograd_mini.engine.tracing import StandIn
+from autograd_mini.engine.value import VARIES, as_float, leaf, lift, node
 from autograd_mini.nn import activations
 from autograd_mini.nn.activations import NAMED, Activation
 from autograd_mini.nn.arguments import whole
@@ -181,8 +182,8 @@ def _fire(neurons: list[Neuron], x: Any, kind: str) -> list[Value]:
         if len(w) != len(inputs):
             raise ValueError(f"{kind} takes {len(w)} inputs but was given {len(inputs)}")
         weights, bias = [v._number for v in w], b._number
-        seen = (*weights, *numbers, bias, ieee.dot(weights, numbers, bias))
-        z = node(table.dot, (*w, *inputs, b), seen)
+        total = ieee.dot(weights, numbers, bias)
+        z = node(table.dot, (*w, *inputs, b), (*weights, *numbers, bias), total, VARIES)
         outputs.append(NAMED[activation](z) if isinstance(activation, str) else lift(activation(z)))
     return outputs
 
@@ -190,6 +191,8 @@ def _fire(neurons: list[Neuron], x: Any, kind: str) -> list[Value]:
 def _observed(number: Any, position: int) -> Value:
     if isinstance(number, list | tuple) or getattr(number, "ndim", 0) > 0:
         raise TypeError("a model takes one row at a time; for many, use ag.predict(model, xs)")
+    if isinstance(number, StandIn):
+        return number.node
     return leaf(table.constant, as_float(number), f"x{position + 1}")
 
 

@@ -27,7 +27,7 @@ class Optimizer:
                 f"not a {type(parameters).__name__}"
             )
         given = list(parameters)
-        if not given or not all(isinstance(p, Value) and not p._inputs for p in given):
+        if not given or not all(isinstance(p, Value) and not p.inputs for p in given):
             raise ValueError("parameters must be one or more leaf Values: model.parameters()")
         self.parameters = list(dict.fromkeys(given))
         self.lr = lr

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_mini.engine import Value, arrays, table
+from autograd_mini.engine import Value, structure, table
 from autograd_mini.engine.transforms import keeping_graph
 from autograd_mini.engine.value import lift, next_serial
 from autograd_mini.nn import Module
@@ -93,7 +93,7 @@ def outputs_of(model: Module, x: Sequence[Any]) -> list[Value]:
     result = model(x)
     if isinstance(result, Value):
         return [result]
-    outputs = result if isinstance(result, list) else arrays.flatten(result)[1]
+    outputs = result if isinstance(result, list) else structure.flatten(result)[1]
     if not outputs:
         raise ValueError("the model returned no output; return a Value, or a list of them")
     return list(map(lift, outputs))

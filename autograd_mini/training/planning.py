@@ -62,7 +62,7 @@ class Planner:
 
     def _positions(self, values: Sequence[Value]) -> list[int]:
         for value in values:
-            if value._inputs and self.learning:
+            if value.inputs and self.learning:
                 raise TraceError(
                     f"cannot compile a read of {value!r}, which was computed before training and "
                     "so would pass no gradient on; compute it in __call__"
@@ -106,7 +106,7 @@ class Planner:
             )
         known: dict[Value, Source] = {x: (self.inputs, i) for i, x in enumerate(xs)}
         for offset, sums in layers:
-            reads = sums[0]._inputs[len(sums[0]._inputs) // 2 : -1]
+            reads = sums[0].inputs[len(sums[0].inputs) // 2 : -1]
             is_first = are_same(reads, xs)
             source = self.inputs if is_first else self._straight(reads, known, since)
             target = self._block(len(sums))
@@ -119,13 +119,13 @@ class Planner:
         layers: list[tuple[int, list[Value]]] = []
         expected = None
         for node in topological_order(outputs, lambda node: node._serial > since):
-            width, has_bias = divmod(len(node._inputs), 2)
+            width, has_bias = divmod(len(node.inputs), 2)
             if node._operation is not table.dot or not has_bias or node._serial <= since:
                 continue
-            own = [self._position.get(p) for p in (*node._inputs[:width], node._inputs[-1])]
+            own = [self._position.get(p) for p in (*node.inputs[:width], node.inputs[-1])]
             if own[0] is None or own != list(range(own[0], own[0] + width + 1)):
                 continue
-            reads = list(map(id, node._inputs[width:-1]))
+            reads = list(map(id, node.inputs[width:-1]))
             if expected != (own[0], reads):
                 layers.append((own[0], []))
             layers[-1][1].append(node)

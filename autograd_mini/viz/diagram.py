@@ -56,7 +56,7 @@ class Card:
 
     @property
     def op(self) -> Op | None:
-        return self.node._operation if self.node is not None and self.node._inputs else None
+        return self.node._operation if self.node is not None and self.node.inputs else None
 
     def _operand_names(self) -> list[Formula]:
         return [
@@ -101,7 +101,7 @@ def record(root: Value, start: Value | None = None) -> Diagram:
             "pass ag.sum(values), and for a model, use viz.network"
         )
     adjoint = adjoints(root)
-    if sum(len(node._inputs) for node in adjoint) > MAX_EDGES:
+    if sum(len(node.inputs) for node in adjoint) > MAX_EDGES:
         raise ValueError(
             f"the graph has more than {MAX_EDGES:,} edges; show the loss of fewer rows"
         )
@@ -109,9 +109,9 @@ def record(root: Value, start: Value | None = None) -> Diagram:
         raise ValueError("start must be one of the Values from which the root was computed")
     recorder = _Recorder(adjoint, root)
     for node in adjoint:
-        if node._inputs:
+        if node.inputs:
             recorder.add_op(node)
-    if not root._inputs:
+    if not root.inputs:
         recorder.card_of(root, root._number)
     cards = recorder.cards
     if not all(isfinite(c.values[0]) and isfinite(c.gradients[0]) for c in cards) and (
@@ -206,7 +206,7 @@ class _Recorder:
     def _neuron_name(node: Value, operands: list[Card | float]) -> str | None:
         """z1[2] for the weighted sum whose bias is b1[2], and a1[2] for its activation."""
         if is_neuron(node):
-            place = re.fullmatch(r"b(\d*(\[\d+\])?)", str(node._inputs[-1].label))
+            place = re.fullmatch(r"b(\d*(\[\d+\])?)", str(node.inputs[-1].label))
             return place and f"z{place[1]}"
         first = operands[0]
         if isinstance(first, Card) and is_neuron(first.node) and node.op in NAMED:
@@ -219,5 +219,5 @@ def is_neuron(node: Value | None) -> bool:
     return (
         node is not None
         and node._operation is table.dot
-        and node._inputs[-1]._operation is table.bias
+        and node.inputs[-1]._operation is table.bias
     )

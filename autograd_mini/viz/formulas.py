@@ -93,7 +93,7 @@ def slopes(node: Value, operands: Sequence[Formula], result: Formula) -> list[Fo
     op = node._operation
     *inputs, out = (
         seen if source._operation is table.constant and not source.label else Value(seen)
-        for source, seen in zip((*node._inputs, node), node._seen, strict=True)
+        for source, seen in zip((*node.inputs, node), node._seen, strict=True)
     )
     known = {x: text for x, text in zip(inputs, operands, strict=True) if isinstance(x, Value)}
     known[out] = written(op, operands) if len(operands) <= 2 else result  # type: ignore[index]
@@ -104,8 +104,8 @@ def slopes(node: Value, operands: Sequence[Formula], result: Formula) -> list[Fo
     for part in topological_order(p for p in partials if isinstance(p, Value)):
         if part in known:
             continue
-        texts = [known[x] for x in part._inputs]
-        if part._operation is table.mul and part._inputs[0] is part._inputs[1]:
+        texts = [known[x] for x in part.inputs]
+        if part._operation is table.mul and part.inputs[0] is part.inputs[1]:
             known[part] = written(table.power, [texts[0], number(2.0)])
         elif part._operation is table.power and texts[1].text == "1":
             known[part] = texts[0]

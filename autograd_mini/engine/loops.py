@@ -1,0 +1,147 @@
+"""`map`, `scan`, `while_loop` and `take`. The plain Python here defines them; compiled, they mean
+the same."""
+
+import builtins
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import repeat
+from typing import Any
+
+from autograd_mini.engine import structure, tracing
+from autograd_mini.engine.structure import Layout, split
+from autograd_mini.engine.value import Value
+
+Step = Callable[[Any, Any], tuple[Any, Any]]
+
+
+def map(f: Callable[..., Any], *xs: Any) -> Any:
+    """f of each row, stacked. With several arrays, f takes a row of each."""
+    if not xs:
+        raise TypeError("map takes a function and its rows, as in ag.map(f, xs)")
+    return _run(plain_map, f, xs, _count("map", xs))
+
+
+def scan(step: Step, state: Any, xs: Any = None, length: int | None = None) -> tuple[Any, Any]:
+    """Carry a state along: step(state, x) -> (state, y). Returns the last state and the ys."""
+    if xs is None and length is None:
+        raise TypeError("scan needs rows xs, or a length if the steps take none")
+    count = operator.index(length) if length is not None else _count("scan", [xs])
+    if count < 0:
+        raise ValueError(f"scan's length must be 0 or more but is {count}")
+    if xs is not None and (rows := _count("scan", [xs])) != count:
+        raise ValueError(f"scan's length is {count} but xs has {rows} rows; leave length out")
+    return _run(plain_scan, step, state, xs, count)  # type: ignore[no-any-return]
+
+
+def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
+    """state = body(state), for as long as condition(state) holds."""
+    return _run(plain_while, condition, body, state)
+
+
+def take(table: Any, i: Any) -> Any:
+    """table[i], a number or a row. Compiled, one path serves every whole number i."""
+    if (trace := tracing.current.get()) and isinstance(i, structure.RECORDED):
+        return trace.take(table, i)
+    return table[whole_index(i)]
+
+
+def whole_index(i: Any) -> int:
+    number = i.data if isinstance(i, Value) else i
+    if not structure.is_number(number) or number % 1 != 0:
+        raise IndexError(f"take needs a whole number as its index but got {number!r}")
+    return int(number)
+
+
+def plain_map(f: Callable[..., Any], xs: Sequence[Any], count: int) -> Any:
+    return stacked([f(*row) for row in zip(*builtins.map(rows_of, xs), strict=True)])
+
+
+def plain_scan(step: Step, state: Any, xs: Any, count: int) -> tuple[Any, Any]:
+    layout, ys = split(state, []), []
+    for x in repeat(None, count) if xs is None else rows_of(xs):
+        state, y = state_and_y(step(state, x))
+        check_state("scan", layout, state)
+        ys.append(y)
+    return state, stacked(ys)
+
+
+def plain_while(condition: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
+    layout = split(state, [])
+    while condition(state):
+        state = body(state)
+        check_state("while_loop", layout, state)
+    return state
+
+
+def _run(plain_loop: Callable[..., Any], *arguments: Any) -> Any:
+    if not callable(arguments[0]):
+        raise TypeError(f"a loop takes its function first, not a {type(arguments[0]).__name__}")
+    trace = tracing.current.get()
+    return trace.loop(plain_loop, *arguments) if trace else plain_loop(*arguments)
+
+
+def state_and_y(result: Any) -> tuple[Any, Any]:
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError("scan's step must return a pair (state, y); with no y, return state, None")
+    return result[0], result[1]
+
+
+def check_state(name: str, layout: Layout, state: Any) -> None:
+    if (found := split(state, [])) != layout:
+        raise TypeError(
+            f"the structure of {name}'s state changes from {layout} to {found}; "
+            "start with a state of the structure that a step returns"
+        )
+
+
+def columns_of(xs: Any) -> tuple[structure.Container, Sequence[Any]] | None:
+    """A tuple, dict or dataclass of arrays holds columns, side by side. Else xs holds rows."""
+    found = None if type(xs) is list else structure.opened(xs)
+    return None if found is None or all(builtins.map(structure.is_number, found[1])) else found
+
+
+def rows_of(xs: Any) -> Iterator[Any]:
+    if (found := columns_of(xs)) is None:
+        yield from xs.to_numpy() if hasattr(xs, "to_numpy") else xs
+        return
+    for row in zip(*builtins.map(rows_of, found[1]), strict=True):
+        yield found[0].holding(list(row))
+
+
+def _count(name: str, columns: Sequence[Any]) -> int:
+    counts = []
+    for xs in columns:
+        if found := columns_of(xs):
+            counts.append(_count(name, found[1]))
+        elif structure.is_array(xs) and getattr(xs, "ndim", 1) > 0:
+            counts.append(len(xs))
+        else:
+            raise TypeError(
+                f"{name} takes lists or arrays of rows, not a {type(xs).__name__}; "
+                "let the function close over what all the rows share"
+            )
+    if len(set(counts)) > 1:
+        raise ValueError(f"{name} needs the same count of rows in each array but got {counts}")
+    return counts[0]
+
+
+def stacked(ys: Sequence[Any]) -> Any:
+    """The structure of one y, with a first axis for the rows in each of its arrays."""
+    if not ys:
+        return structure.assemble((0,), [])
+    items: list[Any] = []
+    layout = split(ys[0], items, (list,))
+    width, start = len(items), 0
+    for row, y in enumerate(ys[1:], 1):
+        if (found := split(y, items, (list,))) != layout:
+            raise TypeError(
+                f"the rows' results must be alike, but row 0 gives {layout} and row {row} {found}"
+            )
+
+    def column(shape: structure.Shape) -> Any:
+        nonlocal start
+        part = range(start, start := start + Layout(shape).size)
+        picked = [items[row * width + k] for row in range(len(ys)) for k in part]
+        return structure.assemble((len(ys), *shape), picked)
+
+    return layout.build(column)

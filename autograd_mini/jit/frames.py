@@ -1,0 +1,50 @@
+"""What the user's code is doing at this moment of a trace, read from Python's stack."""
+
+import dis
+import sys
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from types import CodeType, FrameType
+
+import numpy as np
+
+_OURS = (str(Path(__file__).parent.parent), str(Path(np.__file__).parent))
+_PRINTING = frozenset({"print", "debug", "info", "warning", "warn", "error", "stdout", "stderr"})
+# The code object of the function that calls the traced one, where a walk up the stack ends.
+entries: set[CodeType] = set()
+
+
+def _users() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_code not in entries:
+        if not frame.f_code.co_filename.startswith(_OURS):
+            yield frame
+        frame = frame.f_back
+
+
+def where() -> str | None:
+    """file:line of the innermost code that is the user's."""
+    return next((f"{f.f_code.co_filename}:{f.f_lineno}" for f in _users()), None)
+
+
+def may_catch() -> bool:
+    """Whether an exception raised now would meet an `except`."""
+    return any(_is_protected(frame.f_code, frame.f_lasti) for frame in _users())
+
+
+@lru_cache(4096)
+def _is_protected(code: CodeType, offset: int) -> bool:
+    bytecode = dis.Bytecode(code)
+    handlers = bytecode.exception_entries  # type: ignore[attr-defined]
+    return any(each.start <= offset < each.end for each in handlers) and any(
+        instruction.opname == "PUSH_EXC_INFO" for instruction in bytecode
+    )
+
+
+def is_printing() -> bool:
+    """Whether a number is being turned into text by code that prints or logs."""
+    frame = next(_users(), None)
+    if frame is None or frame.f_globals.get("__name__") == "logging":
+        return True
+    return not _PRINTING.isdisjoint(frame.f_code.co_names)

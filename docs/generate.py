@@ -21,8 +21,11 @@ INTRODUCTION = """\
 
 `make docs` writes this table from the op table, with each rule as pictures label it. Where there is
 a kink, both sides are shown; [Values](values.md#branches-and-kinks) says what holds at the kink
-itself. `sum`, `dot` and `logsumexp` take any number of inputs. `mean`, `clip` and `softmax` are
-made of these operations, and `detach` passes no gradient at all.
+itself. `sum`, `dot`, `norm` and `logsumexp` take any number of inputs. `mean`, `clip` and `softmax`
+are made of these operations, and `detach` passes no gradient at all.
+
+`mod`, `floordiv` and `rint` are Python's `%`, `//` and `round`. `fmod` is C's remainder, which has
+the sign of x. `polygamma1` is the derivative of `digamma`, `polygamma2` the next, and so on.
 
 | operation | out | derivative by each input | on the other side of its kink | domain |
 | --- | --- | --- | --- | --- |
@@ -34,7 +37,8 @@ def described(op, x):
     numbers = [x, 0.6, 0.5][: len(op.domain or "xyz")]
     card = record(op(*map(ag.Value, numbers, "xyz"))).cards[-1]
     slopes = zip(card.slope_formulas(), card.arrows, strict=True)
-    texts = [slope.text if arrow.taken else "not taken" for slope, arrow in slopes]
+    is_flat = not any(op.partials(*numbers, op(*map(float, numbers))))
+    texts = [slope.text if arrow.taken or is_flat else "not taken" for slope, arrow in slopes]
     return card.title().removeprefix("out = "), "; ".join(texts)
 
 

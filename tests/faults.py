@@ -44,6 +44,8 @@ def wide_point(op, random):
         while not low < (x := random.choice([-1, 1]) * 10 ** random.uniform(-12, 12)) < high:
             pass
         point.append(x)
+    if op.name == "floordiv" and op.kink(*point) == 0:  # Its steps are finer than floats here.
+        return wide_point(op, random)
     return point
 
 

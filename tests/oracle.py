@@ -18,7 +18,12 @@ def _logsumexp(*xs):
     return max(xs) + mp.log(mp.fsum(mp.exp(x - max(xs)) for x in xs))
 
 
-_SAME_NAME = "sqrt exp expm1 log log10 log1p sin cos tan asin acos atan atan2 hypot sinh cosh"
+def _trunc(x):
+    return mp.sign(x) * mp.floor(abs(x))
+
+
+_SAME_NAME = """sqrt exp expm1 log log10 log1p sin cos tan asin acos atan atan2 hypot sinh cosh
+asinh acosh atanh digamma sign floor ceil"""
 EXACT = {name: getattr(mp, name) for name in _SAME_NAME.split()} | {
     "add": operator.add,
     "sub": operator.sub,
@@ -36,6 +41,15 @@ EXACT = {name: getattr(mp, name) for name in _SAME_NAME.split()} | {
     "gelu": lambda x: x * _erfc(-x / mp.sqrt(2)) / 2,
     "erf": lambda x: mp.erf(max(min(x, 1e4), -1e4)),
     "erfc": _erfc,
+    "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
+    "logaddexp": _logsumexp,
+    "lgamma": lambda x: mp.loggamma(x).real,
+    "norm": lambda *xs: mp.sqrt(mp.fdot(xs, xs)),
+    "trunc": _trunc,
+    "rint": mp.nint,
+    "floordiv": lambda a, b: mp.floor(a / b),
+    "mod": lambda a, b: a - b * mp.floor(a / b),
+    "fmod": lambda a, b: a - b * _trunc(a / b),
     "abs": abs,
     "step": lambda x: mp.mpf(x > 0),
     "relu": lambda x: max(x, 0),

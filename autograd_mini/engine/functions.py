@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from autograd_mini.engine import border, structure, table
+from autograd_mini.engine import border, gamma, structure, table
 from autograd_mini.engine.ieee import real
 from autograd_mini.engine.op import Op
 from autograd_mini.engine.structure import RECORDED
@@ -46,6 +46,8 @@ log2 = Function(table.log2, "The logarithm to base 2.")
 log10 = Function(table.log10, "The logarithm to base 10.")
 log1p = Function(table.log1p, "log(1 + x), accurate near 0.")
 sqrt = Function(table.sqrt, "The square root.")
+cbrt = Function(table.cbrt, "The cube root, also of a negative number.")
+logaddexp = Function(table.logaddexp, "logaddexp(a, b): log(eᵃ + eᵇ) without overflow.")
 sin = Function(table.sin, "The sine of an angle in radians.")
 cos = Function(table.cos, "The cosine of an angle in radians.")
 tan = Function(table.tan, "The tangent of an angle in radians.")
@@ -57,12 +59,21 @@ hypot = Function(table.hypot, "hypot(x, y): √(x² + y²), with slope 0 at the 
 sinh = Function(table.sinh, "The hyperbolic sine.")
 cosh = Function(table.cosh, "The hyperbolic cosine.")
 tanh = Function(table.tanh, "The hyperbolic tangent.")
+asinh = Function(table.asinh, "The inverse hyperbolic sine.")
+acosh = Function(table.acosh, "The inverse hyperbolic cosine.")
+atanh = Function(table.atanh, "The inverse hyperbolic tangent.")
 erf = Function(table.erf, "The error function.")
+erfc = Function(table.erfc, "1 − erf(x), accurate for large x.")
+lgamma = Function(gamma.lgamma, "log |Γ(x)|.")
+digamma = Function(gamma.digamma, "ψ(x), the derivative of lgamma.")
 sigmoid = Function(table.sigmoid, "σ(x) = 1 / (1 + e⁻ˣ).")
 softplus = Function(table.softplus, "log(1 + eˣ).")
 relu = Function(table.relu, "max(x, 0), with slope 0 at 0.")
 gelu = Function(table.gelu, "x·Φ(x), where Φ is the standard normal distribution function.")
 step = Function(table.step, "The hard limit: 1 for x > 0, else 0. Its slope is 0 everywhere.")
+sign = Function(table.sign, "−1, 0 or 1. Its slope is 0 everywhere.")
+floor = Function(table.floor, "x rounded down. Its slope is 0 everywhere.")
+ceil = Function(table.ceil, "x rounded up. Its slope is 0 everywhere.")
 detach = Function(table.detach, "x itself, but no gradient flows back through it.")
 maximum = Function(table.maximum, "maximum(a, b): the larger; a tie splits the gradient evenly.")
 minimum = Function(table.minimum, "minimum(a, b): the smaller; a tie splits the gradient evenly.")
@@ -97,6 +108,11 @@ def dot(ws: Iterable[Any], xs: Iterable[Any]) -> Any:
     if len(left) != len(right):
         raise ValueError(f"dot takes vectors of one length but got {len(left)} and {len(right)}")
     return table.dot(*left, *right)
+
+
+def norm(xs: Iterable[Any]) -> Any:
+    """√Σ xᵢ² without overflow, as one node, with slope 0 at the origin."""
+    return table.norm(*_elements(xs, "norm", may_be_empty=True))
 
 
 def logsumexp(xs: Iterable[Any]) -> Any:

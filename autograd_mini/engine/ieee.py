@@ -46,10 +46,24 @@ log1p = _total(math.log1p, _pole_at(-1))
 sqrt, sin, cos, tan, asin, acos = map(
     _total, (math.sqrt, math.sin, math.cos, math.tan, math.asin, math.acos)
 )
+acosh = _total(math.acosh)
+atanh = _total(math.atanh, lambda x: x * inf if abs(x) == 1 else nan)
+lgamma = _total(math.lgamma, lambda x: inf)
+
+
+def _whole(rounding: Callable[[float], int]) -> Callable[[float], float]:
+    return _total(lambda x: math.copysign(rounding(x), x), lambda x: x)
+
+
+floor, ceil, trunc, rint = _whole(math.floor), _whole(math.ceil), _whole(math.trunc), _whole(round)
 
 
 def divide(a: float, b: float) -> float:
     return a / b if b else a * math.copysign(inf, b)
+
+
+def fmod(a: float, b: float) -> float:
+    return math.fmod(a, b) if b and math.isfinite(a) else nan
 
 
 def power(x: float, y: float) -> float:

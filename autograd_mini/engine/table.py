@@ -71,6 +71,35 @@ def _not(condition: Any) -> Any:
     return condition == 0  # Unlike the opposite comparison, this is true for a NaN.
 
 
+def _overshoots(remainder: Any, b: Any) -> Any:
+    """C's remainder of a / b has the sign of a, and Python's that of b."""
+    return ((remainder < 0) & (b > 0)) | ((remainder > 0) & (b < 0))
+
+
+def _mod(a: Any, b: Any) -> Any:
+    rest = fmod(a, b)
+    return pick(rest == 0, pick(b < 0, -0.0, 0.0), pick(_overshoots(rest, b), rest + b, rest))
+
+
+def _floordiv(a: Any, b: Any) -> Any:
+    rest = fmod(a, b)  # floor(a / b) would make 1 // 0.1 ten, which does not go with 1 % 0.1.
+    near = div(a - rest, b) - pick(_overshoots(rest, b), 1.0, 0.0)
+    whole = floor(near) + pick(near - floor(near) > 0.5, 1.0, 0.0)
+    return pick(b == 0, div(a, b), pick(near == 0, 0.0 * div(a, b), whole))
+
+
+def _norm(*xs: Any) -> Any:
+    squares = dot(*xs, *xs)
+    scale = pick(squares == inf, 2.0**-600, pick(squares < 1e-280, 2.0**600, 1.0))
+    scaled = [x * scale for x in xs]
+    return sqrt(dot(*scaled, *scaled)) / scale
+
+
+def _direction(*xs_and_length: Any) -> list[Any]:
+    *xs, length = xs_and_length
+    return [pick(length == 0, 0.0, div(x, length)) for x in xs]
+
+
 def _dot(*terms: float) -> float:
     """Σ wᵢxᵢ of (w₁ … wₙ, x₁ … xₙ), plus a bias if one follows."""
     n = len(terms) // 2
@@ -89,6 +118,11 @@ def _below_peak(xs: Sequence[Any]) -> tuple[Any, list[Any]]:
     return peak, [exp(x - shift) for x in xs]
 
 
+def _gap(a: Any, b: Any) -> Any:
+    """a - b, where equal infinities are 0 apart."""
+    return pick((a == b) & (abs(b) == inf), 0.0, a - b)
+
+
 def _logsumexp(*xs: Any) -> Any:
     peak, terms = _below_peak(xs)
     # Keep the peak's own 1 apart, or it would swallow the small terms.
@@ -100,6 +134,12 @@ def _logsumexp_partials(*xs_and_out: Any) -> list[Any]:
     _, terms = _below_peak(xs_and_out[:-1])
     scale = div(1.0, total(*terms))
     return [term * scale for term in terms]
+
+
+def _stairs(name: str, value: Callable[..., Any], jump: Callable[..., Any], **details: Any) -> Op:
+    """Constant between its jumps, so not even an infinite slope gets through it."""
+    return define(name, value, lambda *seen: (0.0,) * (len(seen) - 1), kink=jump,
+                  taken=lambda *seen: (False,) * (len(seen) - 1), **details)  # fmt: skip
 
 
 def _condition(name: str, test: Callable[[float, float], Any], notation: str) -> Op:
@@ -124,6 +164,7 @@ neg: Op = define("neg", operator.neg, lambda x, out: (-1.0,), notation="−{}")
 power: Op = define("pow", ieee.power, _power_partials, domain=(*POSITIVE, REALS), notation="{}^{}")
 sqrt: Op = define("sqrt", ieee.sqrt, lambda x, out: (div(0.5, out + 0.0),),  # -0.0 + 0.0 is 0.0.
                   domain=POSITIVE, textbook=lambda x, out: (div(1.0, 2.0 * out),))
+cbrt: Op = define("cbrt", math.cbrt, lambda x, out: (div(1.0, 3.0 * (out * out)),))
 total: Op = define("sum", lambda *xs: ieee.total(xs), lambda *xs: (1.0,) * (len(xs) - 1),
                    domain=None)
 dot: Op = define("dot", _dot, _dot_partials, domain=None)
@@ -139,6 +180,8 @@ log10: Op = define("log10", ieee.log10, lambda x, out: (div(1 / math.log(10), x)
 log1p: Op = define("log1p", ieee.log1p, lambda x, out: (div(1.0, 1.0 + x),), domain=((-1.0, inf),))
 logsumexp: Op = define("logsumexp", _logsumexp, _logsumexp_partials, domain=None,
                        textbook=lambda *xs: [exp(x - xs[-1]) for x in xs[:-1]])
+logaddexp: Op = define("logaddexp", lambda a, b: maximum(a, b) + log1p(exp(-abs(_gap(a, b)))),
+                       lambda a, b, out: (sigmoid(_gap(a, b)), sigmoid(_gap(b, a))), domain=TWO)
 
 # Trigonometry
 sin: Op = define("sin", ieee.sin, lambda x, out: (cos(x),))
@@ -151,11 +194,15 @@ acos: Op = define("acos", ieee.acos, lambda x, out: (div(-1.0, sqrt(_one_minus_s
 atan: Op = define("atan", math.atan, lambda x, out: (
     pick(abs(x) < 1e100, div(1.0, 1.0 + x * x), div(div(1.0, x), x)),))  # x² overflows.
 atan2: Op = define("atan2", math.atan2, _atan2_partials, domain=TWO)
-hypot: Op = define("hypot", math.hypot,
-                   lambda x, y, out: [pick(out == 0, 0.0, div(side, out)) for side in (x, y)],
-                   domain=TWO, kink=math.hypot)
+hypot: Op = define("hypot", math.hypot, _direction, domain=TWO, kink=math.hypot)
+norm: Op = define("norm", _norm, _direction, domain=None, kink=math.hypot)
 sinh: Op = define("sinh", ieee.sinh, lambda x, out: (cosh(x),))
 cosh: Op = define("cosh", ieee.cosh, lambda x, out: (sinh(x),))
+asinh: Op = define("asinh", math.asinh, lambda x, out: (div(1.0, hypot(1.0, x)),))
+acosh: Op = define("acosh", ieee.acosh, lambda x, out: (div(1.0, sqrt(x - 1.0) * sqrt(x + 1.0)),),
+                   domain=((1.0, inf),))
+atanh: Op = define("atanh", ieee.atanh, lambda x, out: (div(1.0, _one_minus_square(x)),),
+                   domain=UNIT)
 
 # Smooth steps. σ(1 - σ) loses every digit beyond x = 37.
 tanh: Op = define("tanh", math.tanh, _tanh_partials, textbook=lambda x, out: (1.0 - out * out,))
@@ -170,7 +217,8 @@ erfc: Op = define("erfc", math.erfc, lambda x, out: (-erf.partials(x, 1.0 - out)
 # Kinks and branches. A NaN takes every branch, so that it is never hidden.
 absolute: Op = define("abs", abs, lambda x, out: (pick(x > 0, 1.0, pick(x < 0, -1.0, 0.0)),),
                       notation="|{}|", kink=lambda x: x)
-step: Op = define("step", lambda x: pick(x > 0, 1.0, 0.0), lambda x, out: (0.0,), kink=lambda x: x)
+step: Op = define("step", lambda x: pick(x > 0, 1.0, pick(x <= 0, 0.0, x)), lambda x, out: (0.0,),
+                  kink=lambda x: x)
 relu: Op = define("relu", lambda x: pick(x <= 0, 0.0, x), lambda x, out: (1.0,),
                   taken=lambda x, out: (out != 0,), kink=lambda x: x)
 leaky_relu: Op = define("leaky_relu", lambda x, slope: pick(x > 0, x, slope * x),
@@ -185,6 +233,18 @@ minimum: Op = define("minimum", lambda a, b: pick((a < b) | (a != a), a, b), _ti
 where: Op = define("where", lambda c, a, b: a if c else b, lambda c, a, b, out: (0.0, 1.0, 1.0),
                    domain=(REALS,) * 3, taken=lambda c, a, b, out: (False, c != 0, c == 0),
                    kink=lambda c, a, b: c)
+
+# Whole numbers and remainders. rint rounds a half to the even side, as Python's round does.
+sign: Op = _stairs("sign", lambda x: pick(x > 0, 1.0, pick(x < 0, -1.0, abs(x))), lambda x: x)
+floor: Op = _stairs("floor", ieee.floor, lambda x: x - rint(x))
+ceil: Op = _stairs("ceil", ieee.ceil, lambda x: x - rint(x))
+trunc: Op = _stairs("trunc", ieee.trunc, lambda x: abs(x) - maximum(rint(abs(x)), 1.0))
+rint: Op = _stairs("rint", ieee.rint, lambda x: abs(x - rint(x)) - 0.5)
+floordiv: Op = _stairs("floordiv", _floordiv, domain=TWO,  # Past 2⁵⁰, each float is a jump.
+                       jump=lambda a, b: pick(abs(a) < 2.0**50 * abs(b), fmod(a, b), 0.0))
+mod: Op = define("mod", _mod, lambda a, b, out: (1.0, -floordiv(a, b)), domain=TWO, kink=ieee.fmod)
+fmod: Op = define("fmod", ieee.fmod, lambda a, b, out: (1.0, -rint(div(a - out, b))), domain=TWO,
+                  kink=ieee.fmod)
 
 # Conditions are 1 or 0. Only a trace records them; elsewhere a comparison is a Python bool.
 less = _condition("less", operator.lt, "{} < {}")

@@ -18,7 +18,8 @@ MAX_STEPS = 250_000
 CONDITIONS = frozenset(op.name for op in table.CONDITIONS)
 LIBM = frozenset({
     "pow", "exp", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos",
-    "atan", "atan2", "hypot", "sinh", "cosh", "tanh", "erf", "erfc",
+    "atan", "atan2", "hypot", "sinh", "cosh", "tanh", "erf", "erfc", "asinh", "acosh", "atanh",
+    "cbrt", "lgamma", "fmod", "floor", "ceil", "trunc", "rint",
 })  # fmt: skip
 _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg", "abs", "sqrt", "where"})
 _ELEMENTARY = frozenset(OPS[name] for name in _ARITHMETIC | CONDITIONS | LIBM)

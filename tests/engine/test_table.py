@@ -40,8 +40,8 @@ def floats_in(low, high):
     )
     signed = magnitudes.flatmap(lambda x: st.sampled_from([x, -x]))
     near_edges = [
-        st.floats(1e-16, 0.5).map(lambda d, e=edge: e * (1 - d))
-        for edge in (low, high)
+        st.floats(1e-16, 0.5).map(lambda d, e=edge, s=inward: e + s * d)
+        for edge, inward in ((low, 1), (high, -1))
         if abs(edge) == 1
     ]
     return st.one_of(signed, *near_edges).filter(lambda x: low < x < high)
@@ -61,6 +61,7 @@ def exact_results(f, point):
 def test_value_and_partials_have_fourteen_digits_over_the_whole_range(op, data):
     point = [data.draw(floats_in(*interval)) for interval in domain_of(op)]
     assume(op.kink is None or abs(op.kink(*point)) > 1e-14 * min(map(abs, point)))
+    assume(op.name not in ("lgamma", "digamma") or point[0] > 0 or point[0] % 1)  # Their poles.
     value, partials = ag.value_and_grad(as_function(op), tuple(range(len(point))))(*point)
     with mp.workprec(3500):
         point = list(map(mp.mpf, point))
@@ -100,7 +101,8 @@ def nth_derivative(f, positions):
 def test_derivatives_to_order_three_match_mpmath_at_zero_and_elsewhere(op):
     arity = len(domain_of(op))
     points = ordinary_points(op, random.Random(0), 2)
-    if op.name not in ("div", "atan2") and all(low < 0 for low, _ in domain_of(op)):
+    singular_at_zero = op.name in ("div", "atan2", "cbrt", "lgamma", "digamma")
+    if not singular_at_zero and all(low < 0 for low, _ in domain_of(op)):
         points.append([0.0] * arity)
     points += {
         "pow": [[2.0, 0.0], [2.0, 0.5], [3.0, 1.0]],

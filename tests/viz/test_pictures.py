@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 import autograd_mini as ag
 from autograd_mini import Value, check, viz
+from autograd_mini.engine.gamma import polygamma
+from autograd_mini.engine.op import OPS
 from autograd_mini.nn import MLP, SGD
 from autograd_mini.viz import rendering
 from autograd_mini.viz.folding import LEVELS, diagram_of
@@ -178,10 +180,10 @@ def test_at_every_level_the_arithmetic_adds_up(model, f, level, data):
 def test_every_slope_formula_reads_back_as_its_number(op):
     from autograd_mini.cli.expression import _FUNCTIONS
 
-    numbers = dict(zip("abc", (0.7, 0.4, 0.9), strict=False))
+    numbers = dict(zip("abc", (1.7 if op.name == "acosh" else 0.7, 0.4, 0.9), strict=False))
     root = op(*[Value(numbers[name], name) for name, _ in zip("abc", domain_of(op), strict=False)])
     card = diagram_of(root, "ops", None, 9).cards[-1]
-    names = _FUNCTIONS | numbers | {"erfc": math.erfc, "out": root.data}
+    names = OPS | {"polygamma1": polygamma(1)} | _FUNCTIONS | numbers | {"out": root.data}
     for arrow, formula in zip(card.arrows, card.slope_formulas(), strict=True):
         python = formula.text.translate(str.maketrans({"−": "-", "·": "*", "^": "**", "²": "**2"}))
         assert eval(python.replace(")(", ")*("), names) == pytest.approx(arrow.slope, rel=1e-3)

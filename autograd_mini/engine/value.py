@@ -8,7 +8,7 @@ import reprlib
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, SupportsFloat
 
-from autograd_mini.engine import border, calls, groups, pickling, table, tracing
+from autograd_mini.engine import border, calls, gamma, groups, pickling, table, tracing
 from autograd_mini.engine.backward import NO_INPUTS, adjoints
 from autograd_mini.engine.ieee import real
 from autograd_mini.engine.op import Op
@@ -164,6 +164,8 @@ class Value(border.MeetsNumPy):
     __mul__, __rmul__ = _operator(table.mul), _operator(table.mul, swap=True)
     __truediv__, __rtruediv__ = _operator(table.div), _operator(table.div, swap=True)
     __pow__, __rpow__ = _operator(table.power), _operator(table.power, swap=True)
+    __mod__, __rmod__ = _operator(table.mod), _operator(table.mod, swap=True)
+    __floordiv__, __rfloordiv__ = _operator(table.floordiv), _operator(table.floordiv, swap=True)
     __neg__, __abs__ = _method(table.neg), _method(table.absolute)
 
     exp, expm1, sqrt = _method(table.exp), _method(table.expm1), _method(table.sqrt)
@@ -174,13 +176,25 @@ class Value(border.MeetsNumPy):
     sinh, cosh, tanh = _method(table.sinh), _method(table.cosh), _method(table.tanh)
     erf, sigmoid, softplus = _method(table.erf), _method(table.sigmoid), _method(table.softplus)
     relu, gelu, step = _method(table.relu), _method(table.gelu), _method(table.step)
-    detach = _method(table.detach)
+    asinh, acosh, atanh = _method(table.asinh), _method(table.acosh), _method(table.atanh)
+    erfc, lgamma, digamma = _method(table.erfc), _method(gamma.lgamma), _method(gamma.digamma)
+    cbrt, sign, detach = _method(table.cbrt), _method(table.sign), _method(table.detach)
+    floor, ceil, __trunc__ = _method(table.floor), _method(table.ceil), _method(table.trunc)
+    __floor__, __ceil__ = floor, ceil
 
     def leaky_relu(self, slope: SupportsFloat = 0.01) -> Value:
         return record(table.leaky_relu, (self, lift(slope)))
 
     def __pos__(self) -> Value:
         return self
+
+    def __divmod__(self, other: SupportsFloat) -> tuple[Value, Value]:
+        return self // other, self % other
+
+    def __round__(self, digits: int | None = None) -> Value:
+        if digits is None:
+            return record(table.rint, (self,))
+        return lift(round(self.data, digits))
 
     # The names that NumPy looks for.
     arcsin, arccos, arctan, fabs, conjugate = asin, acos, atan, __abs__, __pos__
@@ -195,14 +209,14 @@ class Value(border.MeetsNumPy):
     def __bool__(self) -> bool:
         return bool(self.data)
 
-    def __float__(self, *digits: int) -> float:
+    def __float__(self) -> float:
         raise TypeError(
             "turning a Value into a number would drop its gradient: use ag.exp, ag.sin and so on "
             "in place of math's functions, give arrays dtype=object, or read the number with "
             ".data. To give SciPy a function that closes over Values, wrap it in ag.compile"
         )
 
-    __int__ = __round__ = __float__
+    __int__ = __float__
 
     def __xor__(self, other: object) -> NoReturn:
         raise TypeError("write a power with **, as in x**2, not with ^")

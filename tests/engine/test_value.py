@@ -194,3 +194,11 @@ def test_functions_map_over_arrays():
         0,
         0.25,
     ]
+
+
+def test_remainders_and_rounding_are_as_on_floats():
+    def f(t):
+        whole, rest = divmod(t, 3)
+        return (t % 3) ** 2 + 9 // t + whole + rest + round(t) + round(t, 1) + math.floor(t)
+
+    assert ag.value_and_grad(f)(7.25) == (f(7.25), 2 * 1.25 + 1)

@@ -1,5 +1,8 @@
 import json
+import math
 import os
+import pickle
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -117,3 +120,63 @@ def test_saving_keeps_a_link_and_the_permissions(tmp_path):
 def test_a_file_whose_whole_numbers_were_rewritten_opens(tmp_path):
     (tmp_path / "m.json").write_text(json.dumps(json.loads(TEXT, parse_int=float)))
     assert bits(ag.load(tmp_path / "m.json")) == bits(ag.load(VERSION_1))
+
+
+def test_a_read_only_file_is_left_alone(tmp_path):
+    path = tmp_path / "m.json"
+    path.write_text(TEXT)
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match=r"read-only.*m\.json"):
+        ag.save(MLP(1, [1]), path)
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], TEXT)
+
+
+def test_a_read_only_folder_is_reported_with_the_users_path():
+    model, user = MLP(1, [1]), os.geteuid()
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o555)
+        os.seteuid(user or 65534)  # Root may write anywhere.
+        try:
+            with pytest.raises(PermissionError, match="make its folder writable") as caught:
+                ag.save(model, f"{folder}/m.json")
+        finally:
+            os.seteuid(user)
+    assert caught.value.filename == f"{folder}/m.json"
+
+
+@pytest.fixture
+def released():
+    """Pickled by release 0.1.0. Never make it again: every release must open it.
+
+    For each optimiser: a (model, optimizer) `pair` after 3 epochs of the fit below, its weights
+    `now`, and those that the same release reached 4 epochs `later`.
+    """
+    return pickle.loads(Path(__file__).with_name("release-0.1.0.pickle").read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("Adam", {"lr": 0.05, "betas": (0.8, 0.99), "eps": 1e-6}),
+        ("SGD", {"lr": 0.2, "momentum": 0.5}),
+    ],
+)
+def test_a_run_paused_by_the_first_release_trains_on(released, kind, settings, compile):
+    model, optimizer = released[kind]["pair"]
+    assert {name: getattr(optimizer, name) for name in settings} == settings
+    assert [p.data for p in model.parameters()] == released[kind]["now"]
+    assert (model.parameters()[0].label, optimizer.steps) == ("w1[1,1]", 3)
+    xs, ys = [[1, 1], [1, 0], [0, 1], [0, 0]], [0, 1, 1, 0]
+    history = ag.fit(model, xs, ys, "mse", optimizer, 4, l2=0.01, compile=compile)
+    assert (history.compiled, optimizer.steps) == (compile, 7)
+    assert [p.data for p in model.parameters()] == pytest.approx(released[kind]["later"], rel=1e-12)
+
+
+def test_a_graph_pickled_by_the_first_release_still_differentiates(released):
+    out, x, y = released["graph"]  # tanh(xy − 1)·x + (xy + 2y) at (0.5, 3), after a backward().
+    t = math.tanh(0.5)
+    slopes = [t + 1.5 * (1 - t * t) + 3, 0.25 * (1 - t * t) + 2.5]
+    assert (out.op, out.label, x.label, out.data) == ("add", "out", "x", pytest.approx(t / 2 + 7.5))
+    assert [x.grad, y.grad] == pytest.approx(slopes, rel=1e-14)
+    (2 * out).backward()
+    assert [x.grad / 3, y.grad / 3] == pytest.approx(slopes, rel=1e-14)

@@ -67,6 +67,7 @@ if TYPE_CHECKING:
     from autograd_mini import check, viz
     from autograd_mini.jit.compiled import compile
     from autograd_mini.training.fitting import fit
+    from autograd_mini.training.objective import loss
     from autograd_mini.training.predicting import predict
 
 __version__ = "0.1.0"
@@ -78,11 +79,16 @@ __all__ = [  # noqa: RUF022
     "logaddexp", "logsumexp", "maximum", "mean", "minimum", "nn", "predict", "primitive", "relu",
     "save", "sigmoid", "sign", "sin", "sinh", "softmax", "softplus", "sqrt", "step", "sum", "tan",
     "tanh", "value_and_grad", "viz", "where", "why_nan",
-    "group", "map", "scan", "take", "while_loop",
+    "group", "loss", "map", "scan", "take", "while_loop",
 ]  # fmt: skip
 
 # These need third-party packages, so they load at first use.
-_HOMES = {"compile": "jit.compiled", "fit": "training.fitting", "predict": "training.predicting"}
+_HOMES = {
+    "compile": "jit.compiled",
+    "fit": "training.fitting",
+    "loss": "training.objective",
+    "predict": "training.predicting",
+}
 
 if not TYPE_CHECKING:  # Or a type checker would accept any name.
 

@@ -2,14 +2,18 @@
 
 import operator
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import wraps
+from inspect import isfunction
 from itertools import chain
 from math import isfinite
 from typing import Any
 
-from autograd_mini.engine import Value, structure, table
+from autograd_mini.engine import Value, graph, structure, table
+from autograd_mini.engine.transforms import is_nested
+from autograd_mini.nn import columns, holdings
 
 _write_data = vars(Value)["_number"].__set__
 _exploring: ContextVar[frozenset[int]] = ContextVar("modules being explored", default=frozenset())
@@ -20,16 +24,28 @@ class Module:
 
     input_names: tuple[str, ...] | None = None
     """The columns of the frame that it was fitted on, by which later frames are read."""
+    output_names: tuple[str, ...] | None = None
+    """Likewise the columns of its targets, if there were several."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if isfunction(call := vars(cls).get("__call__")):
+            cls.__call__ = _entry(call)  # type: ignore[method-assign]
 
     def __call__(self, x: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define __call__(self, x)")
 
     def parameters(self) -> list[Value]:
-        """Each leaf Value held by the module, directly or in its lists, dicts and modules."""
+        """Each leaf Value held by the module, directly or in its containers and modules."""
         found: list[Value] = []
-        with self._explored() as holdings:
-            for _, held in holdings:
-                found += held.parameters() if isinstance(held, Module) else [held]
+        with self._explored() as parts:
+            for _, held in parts:
+                if isinstance(held, Module):
+                    found += held.parameters()
+                elif holdings.is_trainable(held):
+                    found.append(held)
+        if not _exploring.get() and not is_nested():
+            self._refuse_lost_parameters(set(found))
         return list(dict.fromkeys(found))
 
     def zero_grad(self) -> None:
@@ -37,7 +53,7 @@ class Module:
             parameter.grad = 0.0
 
     def state_dict(self) -> dict[str, Any]:
-        """A copy of every parameter's number, by name, in floats and NumPy arrays."""
+        """A copy of every parameter's number, by name, in floats and NumPy structure."""
         state = {}
         for name, held in self._state().items():
             shape, values = structure.flatten(held)
@@ -46,7 +62,8 @@ class Module:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Set the parameters from a `state_dict()`. If anything does not fit, none changes."""
-        own = self._state()
+        # A list of "parameters" stands for all those that the state does not name.
+        own = self._state(only=state if "parameters" in state else None)
         if set(state) != set(own):
             missing, extra = sorted(set(own) - set(state)), sorted(set(state) - set(own))
             raise ValueError(
@@ -68,33 +85,62 @@ class Module:
                 raise ValueError(f"{name!r} in the state differs from weights that are tied to it")
         assign(numbers.keys(), numbers.values())
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self, only: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """All that the module holds, even if `parameters()` leaves some out or finds more."""
-        state = self._names()
+        state = {name: part for name, part in self._names().items() if not only or name in only}
         named = {value for part in state.values() for value in structure.flatten(part)[1]}
         unnamed = [parameter for parameter in self.parameters() if parameter not in named]
         return state | ({"parameters": unnamed} if unnamed else {})
 
     def _names(self) -> dict[str, Any]:
         names: dict[str, Any] = {}
-        with self._explored() as holdings:
-            for path, held in holdings:
+        with self._explored() as parts:
+            for path, held in parts:
                 if isinstance(held, Module):
                     names |= {f"{path}.{name}": part for name, part in held._names().items()}
-                else:
+                elif holdings.is_trainable(held):
                     names[path] = held
         return names
+
+    def _parts(self) -> Iterator[tuple[str, "Value | Module"]]:
+        return holdings.held(holdings.attributes(self), (Value, Module))
 
     @contextmanager
     def _explored(self) -> Iterator[list[tuple[str, "Value | Module"]]]:
         """What it holds, but for the modules that hold it in turn."""
-        state: Any = object.__getstate__(self)  # A pair, if there are slots.
-        attributes = {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}
         token = _exploring.set(_exploring.get() | {id(self)})
         try:
-            yield [pair for pair in _holdings(attributes) if id(pair[1]) not in _exploring.get()]
+            yield [pair for pair in self._parts() if id(pair[1]) not in _exploring.get()]
         finally:
             _exploring.reset(token)
+
+    def _computed(self) -> Iterator[tuple[str, Value]]:
+        """The inner nodes that it and its modules hold, unless they list their own parameters."""
+        seen, queue = {id(self)}, deque([("", self)])
+        while queue:
+            prefix, module = queue.popleft()
+            for path, held in module._parts():
+                if isinstance(held, Value):
+                    if held.inputs:
+                        yield prefix + path, held
+                elif id(held) not in seen and type(held).parameters is Module.parameters:
+                    seen.add(id(held))
+                    queue.append((f"{prefix}{path}.", held))
+
+    def _refuse_lost_parameters(self, parameters: set[Value]) -> None:
+        """`Value(0.5) * 0.01` looks like a parameter, but its leaf is out of everyone's reach.
+
+        An output that the module merely remembers comes from leaves that it holds, or a network's.
+        """
+        for path, value in self._computed():
+            leaves = set()
+            for leaf in holdings.sources(value):
+                if leaf in parameters or graph.operation(leaf) is not table.variable:
+                    break
+                leaves.add(leaf)
+            else:
+                if leaves and not any(holdings.paths_to(leaves, self, Module)):
+                    raise holdings.computed_too_early(path)
 
 
 def are_same(these: Sequence[Value], those: Sequence[Value]) -> bool:
@@ -109,13 +155,19 @@ def assign(parameters: Iterable[Value], numbers: Iterable[float], *also: Iterabl
     deque(chain(map(_write_data, parameters, numbers), *also), maxlen=0)
 
 
-def _holdings(attributes: Mapping[Any, Any]) -> Iterator[tuple[str, Value | Module]]:
-    for name, held in attributes.items():
-        if isinstance(held, Module):
-            yield str(name), held
-        elif isinstance(held, Value):
-            if not held.inputs and held._operation is not table.constant:
-                yield str(name), held
-        elif isinstance(held, dict | list | tuple) or getattr(held, "dtype", None) == "O":
-            items = held if isinstance(held, dict) else dict(enumerate(held))
-            yield from ((f"{name}.{path}", inner) for path, inner in _holdings(items))
+def _entry(call: Callable[..., Any]) -> Any:
+    """What every call of a module does first: a row of a frame becomes the list that `fit` gave."""
+
+    @wraps(call)
+    def enter(self: Module, /, *args: Any, **kwargs: Any) -> Any:
+        if names := self.input_names:
+            args = *[_in_order(row, names) for row in args[:1]], *args[1:]
+            kwargs = kwargs if args else {key: _in_order(x, names) for key, x in kwargs.items()}
+        return call(self, *args, **kwargs)
+
+    return enter
+
+
+def _in_order(row: Any, names: columns.Names) -> Any:
+    is_named = type(row) is not list and columns.is_series(row)
+    return columns.row_in_order(row, names, "the row", "input_names") if is_named else row

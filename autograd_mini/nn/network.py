@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from itertools import pairwise
 from typing import Any
 
@@ -172,8 +172,11 @@ def is_regular(layers: list[list[Neuron]], parameters: Sequence[Value]) -> bool:
 
 def _fire(neurons: list[Neuron], x: Any, kind: str) -> list[Value]:
     """Each neuron's output. Its weighted sum is a single node, and the inputs are read once."""
-    if type(x) is not list and (not isinstance(x, Iterable) or getattr(x, "ndim", 1) != 1):
-        x = [x]
+    if type(x) is not list:
+        if isinstance(x, Mapping | Set):
+            raise TypeError(f"{kind} takes its inputs in order, so pass a list of the numbers")
+        if not isinstance(x, Iterable) or getattr(x, "ndim", 1) != 1:
+            x = [x]
     inputs = [v if isinstance(v, Value) else _observed(v, i) for i, v in enumerate(x)]
     numbers = [v._number for v in inputs]
     outputs = []
@@ -189,10 +192,16 @@ def _fire(neurons: list[Neuron], x: Any, kind: str) -> list[Value]:
 
 
 def _observed(number: Any, position: int) -> Value:
-    if isinstance(number, list | tuple) or getattr(number, "ndim", 0) > 0:
-        raise TypeError("a model takes one row at a time; for many, use ag.predict(model, xs)")
     if isinstance(number, StandIn):
         return number.node
+    if not isinstance(number, float):
+        if isinstance(number, list | tuple) or getattr(number, "ndim", 0) > 0:
+            raise TypeError(
+                "a network takes one flat row at a time; for many rows, use ag.predict(model, xs), "
+                "and flatten an image first"
+            )
+        if getattr(number, "mask", False):
+            raise ValueError(f"input {position} of the row is masked; fill it in")
     return leaf(table.constant, as_float(number), f"x{position + 1}")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from autograd_mini import files
 from autograd_mini.engine.value import as_float
 from autograd_mini.nn import activations
+from autograd_mini.nn.columns import as_names
 from autograd_mini.nn.module import Module, assign
 from autograd_mini.nn.network import MLP, Layer, Neuron, is_regular, layers_of
 
@@ -16,6 +17,7 @@ FORMAT = "autograd-mini"
 VERSION = 1
 MAX_FILE_BYTES = 1_000_000_000  # Room for the largest model that can be built.
 _KINDS = ("MLP", "Layer", "Neuron")
+_NAMES = ("input_names", "output_names")
 _WAY_OUT = "keep its numbers with model.state_dict(), and restore them with load_state_dict()"
 
 
@@ -26,7 +28,7 @@ def save(model: Module, path: files.AnyPath) -> None:
         "version": VERSION,
         "model": type(model).__name__,
         "layers": _describe(model),
-        "input_names": model.input_names and list(model.input_names),
+        **{key: list(as_names(getattr(model, key) or ())) or None for key in _NAMES},
     }
     try:
         _check(document)
@@ -51,7 +53,8 @@ def load(path: files.AnyPath) -> MLP | Layer | Neuron:
     except ValueError as error:
         raise ValueError(f"cannot load {file}: {error}") from None
     model = _build(document["model"], document["layers"])
-    model.input_names = tuple(document.get("input_names") or ()) or None
+    for key in _NAMES:
+        setattr(model, key, tuple(document.get(key) or ()) or None)
     return model
 
 
@@ -85,7 +88,7 @@ def _check(document: Any) -> None:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f'it is not a saved model: it does not say "format": "{FORMAT}"')
     version: Any = document.get("version")
-    kind, layers, names = (document.get(key) for key in ("model", "layers", "input_names"))
+    kind, layers = document.get("model"), document.get("layers")
     if type(version) not in (int, float) or not version >= 1:
         raise ValueError(f'its "version" is {version!r}, which no release has written')
     if version > VERSION:
@@ -103,8 +106,10 @@ def _check(document: Any) -> None:
             raise ValueError(f"layer {number} has {layer['inputs']} inputs but is given {given}")
     if (kind != "MLP" and len(layers) > 1) or (kind == "Neuron" and layers[0]["outputs"] > 1):
         raise ValueError(f"it holds more than one {kind}")
-    if names is not None and not (isinstance(names, list) and {*map(type, names)} == {str}):
-        raise ValueError('its "input_names" is not a list of names')
+    for key in _NAMES:
+        names = document.get(key)
+        if names is not None and not (isinstance(names, list) and {*map(type, names)} == {str}):
+            raise ValueError(f'its "{key}" is not a list of names')
 
 
 def _check_layer(name: str, layer: dict[str, Any]) -> None:

@@ -5,20 +5,22 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from autograd_mini.engine import Value
-from autograd_mini.nn import Adam, Module
+from autograd_mini.engine.diagnosis import why_nan
+from autograd_mini.nn import Adam, DivergenceError, Module
 from autograd_mini.nn.arguments import non_negative, whole
+from autograd_mini.nn.columns import Names
 from autograd_mini.nn.module import assign
 from autograd_mini.nn.network import layers_of
 from autograd_mini.nn.optimizers import Optimizer
-from autograd_mini.training.data import Dataset, column_names, in_order
+from autograd_mini.training.data import Dataset, as_targets
 from autograd_mini.training.eager import EagerRunner
 from autograd_mini.training.history import History
 from autograd_mini.training.job import Job, Runner
-from autograd_mini.training.objective import Objective, inputs_for, objective_for
+from autograd_mini.training.objective import Objective, examples_for, names_for, objective_for
 from autograd_mini.training.paths import compiles_fit
+from autograd_mini.training.progress import progress_bar
 
 
 def fit(
@@ -54,6 +56,9 @@ def fit(
         callback: Called with the History after each epoch. Returning True stops training.
         progress: Whether to show a bar. By default, only on a terminal.
         compile: Whether to run in machine code. By default, when that pays and is safe.
+
+    Raises:
+        DivergenceError: On a NaN or an infinity. Its `history` holds the epochs that finished.
     """
     epochs = whole("epochs", epochs, minimum=0)
     objective, data = objective_for(model, xs, ys, loss)
@@ -67,7 +72,7 @@ def fit(
         np.random.default_rng(None if seed is None else whole("seed", seed, minimum=0)),
         is_watched=callback is not None,
     )
-    names = column_names(in_order(xs, model.input_names)) or model.input_names
+    names = names_for(model, xs, ys)
     held_out = _checked_validation(validation, objective, data, names)
     if patience is not None and held_out is None:
         raise ValueError("patience watches the validation loss, so pass validation=(xs, ys) too")
@@ -81,9 +86,8 @@ def fit(
         from autograd_mini.training.native import NativeRunner
 
         runner = NativeRunner(job)
-    model.input_names = names
-    hidden = None if progress is None else not progress
-    with tqdm(total=epochs, unit="epoch", disable=hidden, leave=False) as bar:
+    model.input_names, model.output_names = names
+    with progress_bar(epochs, progress) as show:
         try:
             while history.stopped is None and history.epochs < epochs:
                 most = 1 if callback or held_out else epochs - history.epochs
@@ -95,9 +99,14 @@ def fit(
                     if callback:
                         _call_back(callback, history, runner, job)
                     history.stopped = "tol" if losses[-1] <= job.tol else history.stopped
-                    if not bar.disable:
-                        bar.set_postfix_str(f"loss={losses[-1]:.4g}", refresh=False)
-                        bar.update(len(losses))
+                    show(losses)
+            if held_out and history.loss and not any(map(math.isfinite, history.validation_loss)):
+                runner.publish()
+                raise _never_finite(objective, held_out)
+        except DivergenceError as error:
+            history.stopped = None
+            error.history = history  # type: ignore[attr-defined]
+            raise
         finally:
             runner.publish()
             best.restore(objective.parameters)
@@ -125,6 +134,19 @@ class _EarlyStopping:
     def restore(self, parameters: list[Value]) -> None:
         if self.weights is not None:
             assign(parameters, list(map(float, self.weights)))
+
+
+def _never_finite(objective: Objective, held_out: Dataset) -> DivergenceError:
+    cause = "the sum over the rows overflows"
+    for row in range(len(held_out)):
+        [loss] = objective.totals(held_out, [row])
+        if not math.isfinite(loss.data):
+            cause = f"in row {row} of the validation data, {why_nan(loss)}"
+            break
+    return DivergenceError(
+        f"the validation loss was not finite after any epoch: {cause}. The model has the weights "
+        "of the last epoch; mend or drop that data, or scale it"
+    )
 
 
 def _call_back(
@@ -164,15 +186,16 @@ def _checked_optimizer(optimizer: Optimizer | None, objective: Objective) -> Opt
 
 
 def _checked_validation(
-    validation: Any, objective: Objective, data: Dataset, names: tuple[str, ...] | None
+    validation: Any, objective: Objective, data: Dataset, names: tuple[Names | None, Names | None]
 ) -> Dataset | None:
     if validation is None:
         return None
     if not isinstance(validation, tuple | list) or len(validation) != 2:
         raise TypeError("validation must be a pair (xs, ys) of held-out rows")
     xs, ys = validation
-    inputs = inputs_for(objective.model, in_order(xs, names), "the validation xs")
-    held_out = objective.dataset(inputs, ys, ("the validation xs", "the validation ys"))
-    if (held_out.xs.shape[1], held_out.ys.shape[1]) != (data.xs.shape[1], data.ys.shape[1]):
-        raise ValueError("the validation rows must have the same columns as the training rows")
+    called = "the validation xs", "the validation ys"
+    inputs, targets = examples_for(objective.model, xs, ys, names=names, called=called)
+    held_out = Dataset(inputs, as_targets(targets, called[1], objective.loss, objective.outputs))
+    if (held_out.xs.shape[1:], held_out.ys.shape[1]) != (data.xs.shape[1:], data.ys.shape[1]):
+        raise ValueError("the validation rows must have the same shape as the training rows")
     return held_out

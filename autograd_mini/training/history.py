@@ -11,7 +11,7 @@ class History:
     validation_loss: list[float] = field(default_factory=list)
     """For each epoch, the loss over the validation rows after it."""
     stopped: Literal["epochs", "tol", "patience", "callback"] | None = None
-    """Why training ended; None while it runs."""
+    """Why training ended; None while it runs, and after an error."""
     best_epoch: int | None = None
     """With `patience`, the epoch whose weights were kept, counted from 1."""
     compiled: bool = False
@@ -23,7 +23,7 @@ class History:
     def __repr__(self) -> str:
         parts = [f"epochs={self.epochs}"]
         for name, losses in ("loss", self.loss), ("validation_loss", self.validation_loss):
-            parts += [f"{name}=[…, {last:.4g}]" for last in losses[-1:]]
+            parts += [f"{name}=[..., {last:.4g}]" for last in losses[-1:]]
         if self.best_epoch:
             parts.append(f"best_epoch={self.best_epoch}")
         return f"History({', '.join(parts)}, stopped={self.stopped!r}, compiled={self.compiled})"

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from autograd_mini.engine import Value, table
+from autograd_mini.engine import Value, graph, table
 from autograd_mini.nn.optimizers import Optimizer
 from autograd_mini.training.data import Dataset
 from autograd_mini.training.objective import Objective
@@ -38,7 +38,7 @@ class Job:
 
 
 def is_penalised(parameter: Value) -> bool:
-    return parameter._operation is not table.bias
+    return graph.operation(parameter) is not table.bias
 
 
 def penalty(l2: Any, weights: list[Value]) -> Any:
@@ -47,7 +47,10 @@ def penalty(l2: Any, weights: list[Value]) -> Any:
 
 class Runner(Protocol):
     def advance(self, done: int, most: int) -> list[float]:
-        """Train for a moment, through at most `most` epochs; return the finished ones' losses."""
+        """Train for a moment, through at most `most` epochs; return the finished ones' losses.
+
+        It raises DivergenceError only once it has returned every finished epoch.
+        """
 
     def evaluate(self, data: Dataset) -> float:
         """The loss over a data set, at the present weights."""

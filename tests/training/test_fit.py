@@ -1,5 +1,9 @@
 import math
+import os
+import pickle
 import signal
+import subprocess
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -295,3 +299,52 @@ def test_a_users_model_keeps_its_gradient(form, compile):
     model = Scaled(form)
     ag.fit(model, [[1, 0]], [3], "sse", SGD(model.parameters(), 0.5), 1, compile=compile)
     assert model.w.data == 3
+
+
+@pytest.mark.parametrize(
+    "compile",
+    [
+        False,
+        pytest.param(
+            True, marks=pytest.mark.xfail(strict=True, reason="drops its last slice's epochs")
+        ),
+    ],
+)
+def test_divergence_carries_the_epochs_that_finished(compile):
+    model = MLP(1, [1], seed=0)
+    with pytest.raises(ag.DivergenceError, match="epoch 5") as caught:
+        ag.fit(model, [0], [1], "sse", SGD(model.parameters(), 5e39), 100, compile=compile)
+    history = pickle.loads(pickle.dumps(caught.value)).history
+    assert history.loss == pytest.approx([1, 1e80, 1e160, 1e240])
+
+
+@pytest.mark.parametrize("patience", [None, 2, 100])
+def test_a_validation_loss_that_is_never_finite_is_an_error(patience, compile):
+    model = Scaled(lambda w, x: w * ag.log(x[0]))
+    options = {"validation": ([1, -1], [0, 0]), "patience": patience, "compile": compile}
+    with pytest.raises(ag.DivergenceError, match=r"validation loss.*row 1 ") as caught:
+        ag.fit(model, [2], [1], epochs=5, **options)
+    assert (caught.value.history.epochs, caught.value.history.stopped) == (
+        min(patience or 5, 5),
+        None,
+    )
+
+
+@pytest.mark.parametrize("progress", [None, False, True])
+def test_fit_needs_no_stderr(monkeypatch, progress):
+    monkeypatch.setattr(sys, "stderr", None)
+    assert ag.fit(xor_model(), XS, YS, epochs=2, progress=progress).epochs == 2
+
+
+def test_fit_leaves_the_start_method_open_and_needs_no_compiler():
+    program = """
+import multiprocessing, sys
+sys.modules["llvmlite"] = None
+import autograd_mini as ag
+for progress in False, None, True:
+    print(ag.fit(ag.nn.MLP(1, [1]), [0], [1], epochs=10**6, tol=9, progress=progress))
+multiprocessing.set_start_method("spawn")
+"""
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    output = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert output.count("compiled=False") == 3

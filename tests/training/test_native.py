@@ -215,5 +215,5 @@ def test_a_layer_used_again_and_again_has_code_in_proportion(compiled_lines):
 def test_a_value_derived_before_training_is_refused():
     model = Curve()
     model.a = model.b * 2
-    with pytest.raises(ag.TraceError, match="compute it in __call__"):
+    with pytest.raises(ValueError, match="compute it in __call__"):
         ag.fit(model, *dataset(3, 2, 2), compile=True)

@@ -1,5 +1,7 @@
 import joblib
 import numpy as np
+import pandas as pd
+import pytest
 from distributed import Client, LocalCluster
 from sklearn import neural_network
 from sklearn.datasets import make_moons
@@ -8,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import autograd_mini as ag
 from autograd_mini import viz
 from autograd_mini.sklearn import MLPClassifier, MLPRegressor
 
@@ -67,3 +70,61 @@ def test_a_search_scores_the_same_on_a_dask_cluster():
         spread = scores(2)
     assert spread == scores(1)
     assert spread[1] > spread[0]
+
+
+@pytest.mark.parametrize(
+    "ys", [[2, *YS[1:]], [1] + [0] * 199, np.arange(200) % 40], ids=["of 3", "of 2", "many"]
+)
+def test_early_stopping_trains_on_every_class_however_rare(ys, monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        "autograd_mini.sklearn.fit",
+        lambda *given, **options: seen.append(given[2]) or ag.fit(*given, **options),
+    )
+    for seed, fraction in enumerate([0.1, 0.75, 0.75]):
+        options = {"validation_fraction": fraction, "random_state": seed}
+        MLPClassifier((2,), max_iter=1, early_stopping=True, **options).fit(XS, ys)
+        assert (set(seen[-1]), len(seen[-1])) == (set(ys), 200 - 200 * fraction)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("waits", [1, 3, np.inf])
+def test_early_stopping_waits_as_long_as_scikit_learn(waits):
+    options = {"learning_rate_init": 1e-300, "max_iter": 9, "n_iter_no_change": waits}
+    ours, theirs = (
+        kind((2,), early_stopping=True, random_state=0, **options).fit(XS, YS)
+        for kind in (MLPClassifier, neural_network.MLPClassifier)
+    )
+    assert ours.n_iter_ == theirs.n_iter_ == min(waits + 2, 9)
+
+
+def test_alpha_is_no_stronger_in_a_short_last_batch():
+    # Inputs of 0 leave only the penalty to move the weights, in batches of 4 rows and of 1.
+    options = {"solver": "sgd", "momentum": 0, "alpha": 2, "batch_size": 4, "random_state": 0}
+    before, after = (
+        MLPRegressor((), max_iter=n, learning_rate_init=0.1, **options)
+        .fit(np.zeros((5, 1)), np.ones(5))
+        .model_.state_dict()["0.weight"]
+        for n in (1, 2)
+    )
+    assert after / before == pytest.approx((1 - 0.1 * 2 / 4) ** 2)
+
+
+@pytest.mark.parametrize("names", [["a", "b"], [5, 6]])
+def test_a_saved_estimators_model_reads_columns_by_name(names, tmp_path):
+    frame = pd.DataFrame(XS, columns=names)
+    fitted = MLPRegressor((2,), max_iter=1, random_state=0).fit(frame, YS)
+    ag.save(fitted.model_, tmp_path / "m.json")
+    outputs = ag.predict(ag.load(tmp_path / "m.json"), frame[names[::-1]])
+    assert outputs.tolist() == fitted.predict(frame).tolist()
+    if names == [5, 6]:  # scikit-learn itself refuses text names in another order.
+        assert outputs.tolist() == fitted.predict(frame[[6, 5]]).tolist()
+
+
+def test_masked_or_mispaired_data_is_refused():
+    masked, estimator = np.ma.masked_greater(XS, 1), MLPClassifier((2,), max_iter=1).fit(XS, YS)
+    for call in lambda: estimator.fit(masked, YS), lambda: estimator.predict(masked):
+        with pytest.raises(ValueError, match="masked"):
+            call()
+    with pytest.raises(ValueError, match="different orders"):
+        estimator.fit(pd.DataFrame(XS).iloc[::-1], pd.Series(YS))

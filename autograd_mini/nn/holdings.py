@@ -76,12 +76,12 @@ def computed_too_early(path: str) -> ValueError:
 
 def _contents(part: Any) -> Parts | None:
     """What is in a container that has an order."""
-    if isinstance(part, float | int | str):
+    if isinstance(part, (float, int, str)):
         return None
-    if isinstance(part, dict | UserDict):
-        return part.items()
-    if isinstance(part, list | tuple | deque | UserList):
+    if isinstance(part, (list, tuple, deque, UserList)):
         return enumerate(part)
+    if isinstance(part, (dict, UserDict)):
+        return part.items()
     if isinstance(part, SimpleNamespace) or is_dataclass(type(part)):
         return None if _is_the_librarys(part) else attributes(part)
     if getattr(part, "dtype", None) == "O":

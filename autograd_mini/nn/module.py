@@ -17,6 +17,7 @@ from autograd_mini.nn import columns, holdings
 
 _write_data = vars(Value)["_number"].__set__
 _exploring: ContextVar[frozenset[int]] = ContextVar("modules being explored", default=frozenset())
+_computed: ContextVar[list[Value] | None] = ContextVar("inner nodes met on the way", default=None)
 
 
 class Module:
@@ -38,14 +39,21 @@ class Module:
     def parameters(self) -> list[Value]:
         """Each leaf Value held by the module, directly or in its containers and modules."""
         found: list[Value] = []
-        with self._explored() as parts:
-            for _, held in parts:
-                if isinstance(held, Module):
-                    found += held.parameters()
-                elif holdings.is_trainable(held):
-                    found.append(held)
-        if not _exploring.get() and not is_nested():
-            self._refuse_lost_parameters(set(found))
+        outer = _computed.get()
+        token = _computed.set(computed := [] if outer is None else outer)
+        try:
+            with self._explored() as parts:
+                for _, held in parts:
+                    if isinstance(held, Module):
+                        found += held.parameters()
+                    elif held.inputs:
+                        computed.append(held)
+                    elif holdings.is_trainable(held):
+                        found.append(held)
+        finally:
+            _computed.reset(token)
+        if computed and outer is None and not is_nested():
+            self._refuse_lost_parameters(computed, set(found))
         return list(dict.fromkeys(found))
 
     def zero_grad(self) -> None:
@@ -102,37 +110,22 @@ class Module:
                     names[path] = held
         return names
 
-    def _parts(self) -> Iterator[tuple[str, "Value | Module"]]:
-        return holdings.held(holdings.attributes(self), (Value, Module))
-
     @contextmanager
     def _explored(self) -> Iterator[list[tuple[str, "Value | Module"]]]:
         """What it holds, but for the modules that hold it in turn."""
+        parts = holdings.held(holdings.attributes(self), (Value, Module))
         token = _exploring.set(_exploring.get() | {id(self)})
         try:
-            yield [pair for pair in self._parts() if id(pair[1]) not in _exploring.get()]
+            yield [pair for pair in parts if id(pair[1]) not in _exploring.get()]
         finally:
             _exploring.reset(token)
 
-    def _computed(self) -> Iterator[tuple[str, Value]]:
-        """The inner nodes that it and its modules hold, unless they list their own parameters."""
-        seen, queue = {id(self)}, deque([("", self)])
-        while queue:
-            prefix, module = queue.popleft()
-            for path, held in module._parts():
-                if isinstance(held, Value):
-                    if held.inputs:
-                        yield prefix + path, held
-                elif id(held) not in seen and type(held).parameters is Module.parameters:
-                    seen.add(id(held))
-                    queue.append((f"{prefix}{path}.", held))
-
-    def _refuse_lost_parameters(self, parameters: set[Value]) -> None:
+    def _refuse_lost_parameters(self, computed: list[Value], parameters: set[Value]) -> None:
         """`Value(0.5) * 0.01` looks like a parameter, but its leaf is out of everyone's reach.
 
         An output that the module merely remembers comes from leaves that it holds, or a network's.
         """
-        for path, value in self._computed():
+        for value in computed:
             leaves = set()
             for leaf in holdings.sources(value):
                 if leaf in parameters or graph.operation(leaf) is not table.variable:
@@ -140,7 +133,8 @@ class Module:
                 leaves.add(leaf)
             else:
                 if leaves and not any(holdings.paths_to(leaves, self, Module)):
-                    raise holdings.computed_too_early(path)
+                    for path, _ in holdings.paths_to({value}, self, Module):
+                        raise holdings.computed_too_early(path)
 
 
 def are_same(these: Sequence[Value], those: Sequence[Value]) -> bool:

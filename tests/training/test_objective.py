@@ -17,6 +17,11 @@ LINEAR = MLP(2, [3], seed=0)
 W = LINEAR.state_dict()["0.weight"]
 
 
+def numbers(values):
+    """Derivatives are Values here, since they depend on the model's parameters."""
+    return np.reshape([value.data for value in values.flat], values.shape)
+
+
 @pytest.mark.parametrize(
     ("loss", "ys"),
     [
@@ -43,8 +48,8 @@ def test_a_loop_over_loss_takes_the_steps_of_fit(loss, ys):
 def test_loss_has_a_gradient_by_its_inputs_and_targets():
     by_xs, by_ys = ag.grad(lambda xs, ys: ag.loss(LINEAR, xs, ys, "sse"), (0, 1))(POINTS, ONE_HOT)
     errors = POINTS @ W.T - ONE_HOT
-    np.testing.assert_allclose(by_xs, 2 * errors @ W, rtol=1e-13)
-    np.testing.assert_allclose(by_ys, -2 * errors, rtol=1e-13)
+    np.testing.assert_allclose(numbers(by_xs), 2 * errors @ W, rtol=1e-13)
+    np.testing.assert_allclose(numbers(by_ys), -2 * errors, rtol=1e-13)
     x = Value(1)
     ag.loss(LINEAR, [[x, 2]], [1], "cross_entropy").backward()
     assert x.grad == pytest.approx((special.softmax(W @ [1, 2]) - [0, 1, 0]) @ W[:, 0])
@@ -64,7 +69,7 @@ def test_predict_inside_a_transformation_keeps_the_graph(option):
     def f(x):
         return ag.predict(LINEAR, [x], compile=option)[0]
 
-    np.testing.assert_allclose(ag.jacobian(f)(POINTS[0]), W, rtol=1e-15)
+    np.testing.assert_allclose(numbers(ag.jacobian(f)(POINTS[0])), W, rtol=1e-15)
     np.testing.assert_allclose(ag.compile(f)(POINTS[0]), W @ POINTS[0], rtol=1e-14)
     assert f([Value(1), Value(2)]).dtype == float
 
@@ -72,7 +77,7 @@ def test_predict_inside_a_transformation_keeps_the_graph(option):
 def test_predict_keeps_the_graph_in_a_worker_thread_too():
     with ThreadPoolExecutor(1) as pool:
         slopes = ag.jacobian(lambda x: pool.submit(ag.predict, LINEAR, [x]).result()[0])(POINTS[0])
-    np.testing.assert_allclose(slopes, W, rtol=1e-15)
+    np.testing.assert_allclose(numbers(slopes), W, rtol=1e-15)
 
 
 def test_the_gradient_reaches_what_the_model_closes_over():
@@ -132,7 +137,7 @@ def test_a_module_of_ones_own_takes_rows_of_any_shape(xs, compile):
     assert ag.predict(model, xs, compile=compile) == pytest.approx(3 * corners)
     assert model.kinds == (list, list, np.float64)
     slopes = ag.grad(lambda image: ag.predict(model, [image])[0])(IMAGES[0])
-    assert slopes == pytest.approx(np.array([[0, 0, 0], [0, 0, 3]]))
+    assert numbers(slopes) == pytest.approx(np.array([[0, 0, 0], [0, 0, 3]]))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,116 @@
+"""What a function leads to: its globals, cells, defaults and imports."""
+
+import sys
+from collections import deque
+from importlib.util import resolve_name
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from autograd_mini.jit.watch import libraries, probes
+from autograd_mini.jit.watch.libraries import is_trusted
+from autograd_mini.jit.watch.mentions import Term, mentions
+from autograd_mini.jit.watch.probes import ABSENT, Label
+from autograd_mini.jit.watch.walk import MAX_FUNCTIONS, Walk
+
+_NAMED_BY_ARGUMENT = (getattr, hasattr, setattr, delattr)
+
+
+def function(walk: Walk, f: FunctionType, label: Label) -> None:
+    cells = dict(zip(f.__code__.co_freevars, f.__closure__ or (), strict=True))
+    if is_trusted(f.__globals__.get("__name__")) and f.__code__.co_filename != "<string>":
+        if "<locals>" in f.__qualname__ or not is_trusted(f.__module__):  # It wraps something.
+            held = [probes.SLOT.read(cell, CellType.cell_contents) for cell in cells.values()]
+            walk.reach_all([*held, *vars(f).values()], label)
+        if "<locals>" not in f.__qualname__:
+            library_function(walk, f, label)
+        return
+    walk.spend(1, MAX_FUNCTIONS, "functions", label)
+    code = walk.field(f, FunctionType, "__code__", "code of", label)
+    for name in ("__defaults__", "__kwdefaults__"):
+        if getattr(f, name):
+            walk.reach(walk.field(f, FunctionType, name, "defaults of", label), label)
+    walk.namespace(vars(f), label)
+    found, file = mentions(code), code.co_filename
+    for name, line in found.attributes.items():
+        walk.mention([name], f"{file}:{line}")
+    for term in found.variables:
+        label = Label(term.root, f"{file}:{term.line}")
+        if term.scope == "global":
+            x = walk.probe(probes.ENTRY, f.__globals__, term.root, "global", label)
+            if x is ABSENT:
+                builtins = f.__builtins__  # type: ignore[attr-defined]
+                x = builtins.get(term.root, ABSENT)
+                if type(x) not in (type, BuiltinFunctionType):  # Someone has put it there.
+                    walk.probe(probes.ENTRY, builtins, term.root, "global", label)
+            if x is globals:
+                walk.reach(f.__globals__, label)
+            _term(walk, x, term, label)
+        elif term.root in cells and term.root != "__class__":
+            x = walk.field(cells[term.root], CellType, "cell_contents", "variable", label)
+            _term(walk, x, term, label)
+    for name, line in found.imports:
+        if package := f.__globals__.get("__package__"):
+            name = resolve_name(name, package)
+        for each in (name, name.partition(".")[0]):
+            label = Label(each, f"{file}:{line}")
+            walk.reach(walk.probe(probes.ENTRY, sys.modules, each, "module", label), label)
+
+
+def _term(walk: Walk, x: Any, term: Term, label: Label) -> None:
+    """Follow a variable, whose value is x, through the modules in `x.a.b`."""
+    rest, arguments = deque(term.attributes), term.arguments or []
+    while rest and issubclass(type(x), ModuleType):
+        module, name = x, rest.popleft()
+        label = Label(f"{label.name}.{name}", label.place)
+        if is_trusted(module.__name__):
+            walk.refuse(libraries.impurity(module.__name__, name), label)
+            x = getattr(module, name, ABSENT)  # NumPy and SciPy load their parts late.
+            if name in ("stdout", "stderr"):
+                return None
+            if name in vars(module):
+                walk.probe(probes.ENTRY, vars(module), name, "attribute", label)
+        elif (x := walk.probe(probes.ENTRY, vars(module), name, "attribute", label)) is ABSENT:
+            x = module  # Its __getattr__ may answer.
+            break
+    first, second = [*arguments, None, None][:2]
+    if first and first.scope == "constant" and first.root in ("now", "today"):
+        walk.refuse("a clock", label)  # As in np.datetime64("now").
+    if term.is_only_tested and not rest and type(x) is type:
+        return None
+    if not rest and first and not second and libraries.makes_generator(x):
+        if first.scope == "constant" and first.root is not None:
+            return walk.reach(x.__init__ if isinstance(x, type) else None, label)  # type: ignore[misc]
+        if first.attributes or first.scope in ("global", "cell"):
+            return walk.seeds.append(([first.root, *first.attributes][-1], label))
+    is_literal = second and second.scope == "constant" and not second.attributes
+    if second and is_literal and any(x is each for each in _NAMED_BY_ARGUMENT):
+        return walk.mention([str(second.root), "__setattr__"], label.place)
+    return walk.reach(x, label)
+
+
+def library_function(walk: Walk, f: Any, label: Label) -> None:
+    name = getattr(f, "__name__", "")
+    walk.refuse(libraries.impurity(f.__module__, name), label)
+    walk.mention(libraries.FUNCTION_USES.get(name, ()), label.place)
+    walk.reach_all(libraries.hidden_state(f), label)
+
+
+def bound_method(walk: Walk, method: Any, label: Label) -> None:
+    owner, name = method.__self__, getattr(method, "__name__", "")
+    if type(method) is MethodType:
+        walk.reach(method.__func__, label)
+    if isinstance(owner, libraries.GENERATORS):
+        if name in libraries.SEEDING:
+            walk.generator(owner, label, walk.probes)
+        if any(owner is shared for shared in libraries.global_generators().values()):
+            for probe in walk.traces_of_use:
+                if probe.holder is owner and not probe.label.place:
+                    probe.label = Label(probe.label.name, label.place)
+            return
+    elif owner is None or isinstance(owner, ModuleType):
+        if not is_trusted(method.__module__ or getattr(owner, "__name__", "builtins")):
+            walk.refuse("compiled code, whose state cannot be seen,", label)
+        library_function(walk, method, label)
+        return
+    walk.mention([name], label.place)
+    walk.reach(owner, label)

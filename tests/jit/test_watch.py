@@ -389,6 +389,18 @@ STATE = cases("""
     f = lambda: (loop, deep)
     change: inmost[0] = 2
 
+    # a generator that is copied
+    rng = np.random.default_rng(0)
+    f = lambda: copy.deepcopy(rng).normal()
+    change: rng.normal()
+
+    # an object compared with a constant
+    class Mode:
+        def __eq__(self, text): return self.text == text[:]
+    mode = Mode(); mode.text = "train"
+    f = lambda: mode == "train"
+    change: mode.text = "test"
+
     # a generator that is seeded inside
     def f(): random.seed(0); return random.random()
     f()

@@ -19,6 +19,7 @@ PLAIN = (SimpleNamespace, threading.local, BaseException)
 BOOKKEEPING = frozenset({
     "__dict__", "__weakref__", "__module__", "__slots__", "__annotations__", "__orig_bases__",
     "__dataclass_fields__", "__dataclass_params__", "__abstractmethods__", "_abc_impl",
+    "__annotate_func__",
 })  # fmt: skip
 _OPERATORS = "add sub mul matmul truediv floordiv mod pow and or xor".split()  # noqa: SIM905
 SPECIAL_METHODS = frozenset(
@@ -94,7 +95,9 @@ def attributes(x: Any) -> list[tuple[str, probes.Kind, Any, Any]]:
 def runs_unnamed(kind: type, name: str, held: object) -> bool:
     """Whether a class's attribute may be used by an operator, or by a trusted base class."""
     if name in libraries.ON_DEMAND:
-        return name == "__eq__" and kind.__hash__ is not None  # A dict's lookup compares.
+        # A dict's lookup compares too. And only a dataclass's __eq__ is sure to ignore a constant.
+        is_generated = type(held) is FunctionType and held.__code__.co_filename == "<string>"
+        return name == "__eq__" and (kind.__hash__ is not None or not is_generated)
     is_special = name.startswith("__") and (callable(held) or hasattr(type(held), "__get__"))
     return is_special or (of(kind).is_read_whole and name != "__doc__")
 

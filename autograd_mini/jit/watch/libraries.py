@@ -56,8 +56,8 @@ ON_DEMAND = frozenset(
 
 # The attributes that a trusted function or class uses. "__dict__" stands for any at all.
 FUNCTION_USES = {
-    "type": CONSTRUCTS,
-    **dict.fromkeys(("copy", "deepcopy", "replace"), _COPIES),
+    **dict.fromkeys(("type", "replace"), CONSTRUCTS),
+    **dict.fromkeys(("copy", "deepcopy"), _COPIES),
     **dict.fromkeys(("str", "repr", "format"), ("__repr__",)),
     **dict.fromkeys(
         ("getattr", "hasattr", "setattr", "delattr", "vars", "dir", "attrgetter", "methodcaller",
@@ -117,7 +117,9 @@ GENERATORS = (
     random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator,
     np.random.SeedSequence,
 )  # fmt: skip
-SEEDING = frozenset({"seed", "getstate", "setstate", "get_state", "set_state", "bit_generator"})
+SEEDING = frozenset(
+    {"seed", "getstate", "setstate", "get_state", "set_state", "bit_generator", "__copy__"}
+)
 """With these a function depends on a generator's state, yet may leave it as it was."""
 
 

@@ -18,6 +18,17 @@ def _logsumexp(*xs):
     return max(xs) + mp.log(mp.fsum(mp.exp(x - max(xs)) for x in xs))
 
 
+def _ndtr(x):
+    return _erfc(-x / mp.sqrt(2)) / 2
+
+
+def _log_ndtr(x):
+    if x < -1e4:  # The asymptotic series, whose next term is below 1e-100.
+        series = mp.fsum(mp.fac2(2 * k - 1) / (-x * x) ** k for k in range(20))
+        return -x * x / 2 + mp.log(series / -x / mp.sqrt(2 * mp.pi))
+    return mp.log1p(-_ndtr(-x)) if x > 0 else mp.log(_ndtr(x))
+
+
 def _trunc(x):
     return mp.sign(x) * mp.floor(abs(x))
 
@@ -38,13 +49,18 @@ EXACT = {name: getattr(mp, name) for name in _SAME_NAME.split()} | {
     "tanh": lambda x: mp.expm1(2 * x) / (mp.exp(2 * x) + 1),
     "sigmoid": lambda x: 1 / (1 + mp.exp(-x)),
     "softplus": lambda x: mp.log1p(mp.exp(x)),
-    "gelu": lambda x: x * _erfc(-x / mp.sqrt(2)) / 2,
+    "gelu": lambda x: x * _ndtr(x),
     "erf": lambda x: mp.erf(max(min(x, 1e4), -1e4)),
     "erfc": _erfc,
     "cbrt": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
     "logaddexp": _logsumexp,
     "lgamma": lambda x: mp.loggamma(x).real,
     "norm": lambda *xs: mp.sqrt(mp.fdot(xs, xs)),
+    "ndtr": _ndtr,
+    "log_ndtr": _log_ndtr,
+    "betaln": lambda a, b: (mp.loggamma(a) + mp.loggamma(b) - mp.loggamma(a + b)).real,
+    "xlogy": lambda x, y: x * mp.log(y),
+    "xlog1py": lambda x, y: x * mp.log1p(y),
     "trunc": _trunc,
     "rint": mp.nint,
     "floordiv": lambda a, b: mp.floor(a / b),

@@ -32,15 +32,10 @@ def polynomial(coefficients: Sequence[float], x: Any) -> Any:
 
 @cache
 def _stirling_terms(order: int) -> list[float]:
+    """The coefficients of Stirling's series for ψ⁽ⁿ⁾, where order −1 is lgamma."""
     return [
         b * (factorial(2 * k + order - 1) / factorial(2 * k)) for k, b in enumerate(BERNOULLI, 1)
     ]
-
-
-def _stirling_tail(order: int, x: Any) -> Any:
-    """Σ B₂ₖ (2k + order − 1)! / (2k)! / x²ᵏ"""
-    small = 1.0 / (x * x)
-    return small * polynomial(_stirling_terms(order), small)
 
 
 def _inverse_powers(order: int, x: Any) -> Any:
@@ -48,7 +43,9 @@ def _inverse_powers(order: int, x: Any) -> Any:
     steps = STIRLING_FROM + order
     near = total(*[power(x + k, -order - 1.0) for k in range(steps)])
     far = x + steps
-    series = factorial(order - 1) * (1.0 + 0.5 * order / far) + _stirling_tail(order, far)
+    small = 1.0 / (far * far)
+    tail = small * polynomial(_stirling_terms(order), small)
+    series = factorial(order - 1) * (1.0 + 0.5 * order / far) + tail
     return float(factorial(order)) * near + series * power(far, float(-order))
 
 
@@ -75,15 +72,29 @@ def _mirrored(order: int, x: Any, at_mirror: Any) -> Any:
     return pick(x == rint(x), nan, at_mirror - poles)  # The two sides of a pole disagree.
 
 
+def digamma_rise(start: Any, step: Any, end: Any) -> Any:
+    """ψ(end) − ψ(start), both positive and `step` apart, term by term so that nothing cancels."""
+    near = [div(div(step, end + k), start + k) for k in range(STIRLING_FROM)]
+    near[0] = pick(step > start, div(1.0, start) - div(1.0, end), near[0])  # For its own slope.
+    start, end = start + STIRLING_FROM, end + STIRLING_FROM
+    u, v = div(1.0, start), div(1.0, end)
+    # The series p(u²) − p(v²) is (u² − v²)·slope, and Horner's scheme gives that slope.
+    slope = height = 0.0
+    for term in reversed(_stirling_terms(0)):
+        height = height * (v * v) + term
+        slope = slope * (u * u) + height
+    return total(*near, log1p(step * u), step * v * u * (0.5 + (u + v) * slope))
+
+
+def stirling_error(x: Any) -> Any:
+    """lgamma(x) − ((x − ½)·log x − x + ½·log 2π), from STIRLING_FROM on."""
+    return div(polynomial(_stirling_terms(-1), div(1.0, x * x)), x)
+
+
 def _digamma(x: Any) -> Any:
-    # ψ(y) − ψ(its zero), term by term, so that nothing cancels where ψ is small.
     y = pick(x < 0, 1.0 - x, x)
-    apart = y - _DIGAMMA_ZERO - _ITS_NEXT_DIGITS
-    near = [apart / (_DIGAMMA_ZERO + k) / (y + k) for k in range(1, STIRLING_FROM)]
-    far, zero = y + STIRLING_FROM, _DIGAMMA_ZERO + STIRLING_FROM
-    tails = _stirling_tail(0, zero) - _stirling_tail(0, far)
-    stirling = log1p(apart / zero) + 0.5 * apart / zero / far + tails
-    psi = pick(y == inf, inf, total(div(apart / _DIGAMMA_ZERO, y), *near, stirling))
+    from_zero = digamma_rise(_DIGAMMA_ZERO, y - _DIGAMMA_ZERO - _ITS_NEXT_DIGITS, y)
+    psi = pick(y == inf, inf, from_zero)
     return pick(x < 0, _mirrored(0, x, psi), psi)
 
 

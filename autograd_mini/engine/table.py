@@ -53,13 +53,26 @@ def _sigmoid(x: Any) -> Any:
     return pick(x < 0, small, 1.0) / (1.0 + small)
 
 
-def _normal_cdf(x: Any) -> Any:
+def split(x: Any) -> tuple[Any, Any]:
+    """x as a head of 26 bits, whose products are exact, and the rest. It stops at 40."""
+    x = pick(abs(x) > 40, 40.0, x)
+    head = rint(x * 2.0**20) * 2.0**-20
+    return head, x - head
+
+
+def gaussian(x: Any, rate: float) -> Any:
+    """exp(-rate·x²), where exp would magnify the rounding of a plain x² by x²."""
+    head, rest = split(x)
+    return exp(-rate * head * head) * exp(-rate * rest * (2.0 * head + rest))
+
+
+def normal_cdf(x: Any) -> Any:
     return 0.5 * erfc(x * -math.sqrt(0.5))  # 1 + erf has no digits left in the lower tail.
 
 
 def _gelu_partials(x: Any, out: Any) -> tuple[Any]:
     density = exp(-0.5 * x * x) * (1 / math.sqrt(math.tau))
-    return (_normal_cdf(x) + pick(abs(x) == inf, 0.0, x * density),)
+    return (normal_cdf(x) + pick(abs(x) == inf, 0.0, x * density),)
 
 
 def _tie_partials(a: Any, b: Any, out: Any) -> tuple[Any, Any]:
@@ -136,6 +149,12 @@ def _logsumexp_partials(*xs_and_out: Any) -> list[Any]:
     return [term * scale for term in terms]
 
 
+def _error_function(name: str, value: Callable[[float], float], sign: float) -> Op:
+    height = sign * 2 / math.sqrt(math.pi)
+    return define(name, value, lambda x, out: (height * gaussian(x, 1.0),),
+                  textbook=lambda x, out: (height * exp(-(x * x)),))  # fmt: skip
+
+
 def _stairs(name: str, value: Callable[..., Any], jump: Callable[..., Any], **details: Any) -> Op:
     """Constant between its jumps, so not even an infinite slope gets through it."""
     return define(name, value, lambda *seen: (0.0,) * (len(seen) - 1), kink=jump,
@@ -210,9 +229,8 @@ sigmoid: Op = define("sigmoid", _sigmoid, lambda x, out: (out * sigmoid(-x),),
                      notation="σ({})", textbook=lambda x, out: (out * (1.0 - out),))
 softplus: Op = define("softplus", lambda x: relu(x) + log1p(exp(-abs(x))),
                       lambda x, out: (sigmoid(x),))
-gelu: Op = define("gelu", lambda x: pick(x == -inf, -0.0, x * _normal_cdf(x)), _gelu_partials)
-erf: Op = define("erf", math.erf, lambda x, out: (2 / math.sqrt(math.pi) * exp(-(x * x)),))
-erfc: Op = define("erfc", math.erfc, lambda x, out: (-erf.partials(x, 1.0 - out)[0],))
+gelu: Op = define("gelu", lambda x: pick(x == -inf, -0.0, x * normal_cdf(x)), _gelu_partials)
+erf, erfc = _error_function("erf", math.erf, 1.0), _error_function("erfc", math.erfc, -1.0)
 
 # Kinks and branches. A NaN takes every branch, so that it is never hidden.
 absolute: Op = define("abs", abs, lambda x, out: (pick(x > 0, 1.0, pick(x < 0, -1.0, 0.0)),),

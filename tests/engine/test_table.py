@@ -47,11 +47,16 @@ def floats_in(low, high):
     return st.one_of(signed, *near_edges).filter(lambda x: low < x < high)
 
 
+def bits_for(op):
+    """Enough for differences at any float. mpmath's Γ is slow, but has no flat tail to resolve."""
+    return 1300 if op.name in ("lgamma", "digamma", "betaln") else 3500
+
+
 def exact_results(f, point):
-    """The value and each partial, from differences in arithmetic wide enough for any float."""
+    """The value and each partial, from differences in the working precision."""
     results = [f(*point)]
     for i, x in enumerate(point):
-        h = min(abs(x), 1) * mp.mpf(2) ** -1200
+        h = min(abs(x), 1) * mp.mpf(2) ** -(1200 if mp.prec > 3000 else 100)
         results.append((f(*point[:i], x + h, *point[i + 1 :]) - results[0]) / h)
     return results
 
@@ -63,7 +68,7 @@ def test_value_and_partials_have_fourteen_digits_over_the_whole_range(op, data):
     assume(op.kink is None or abs(op.kink(*point)) > 1e-14 * min(map(abs, point)))
     assume(op.name not in ("lgamma", "digamma") or point[0] > 0 or point[0] % 1)  # Their poles.
     value, partials = ag.value_and_grad(as_function(op), tuple(range(len(point))))(*point)
-    with mp.workprec(3500):
+    with mp.workprec(bits_for(op)):
         point = list(map(mp.mpf, point))
         exact = exact_results(EXACT[op.name], point)
         assume(abs(exact[0]) <= sys.float_info.max)

@@ -26,6 +26,8 @@ are made of these operations, and `detach` passes no gradient at all.
 
 `mod`, `floordiv` and `rint` are Python's `%`, `//` and `round`. `fmod` is C's remainder, which has
 the sign of x. `polygamma1` is the derivative of `digamma`, `polygamma2` the next, and so on.
+`sigmoid_slope` is σ′, in a form that keeps its digits in the tails. `norm`, `ndtr`, `log_ndtr`,
+`betaln`, `xlogy` and `xlog1py` serve NumPy's and SciPy's functions of those names.
 
 | operation | out | derivative by each input | on the other side of its kink | domain |
 | --- | --- | --- | --- | --- |

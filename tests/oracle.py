@@ -48,6 +48,7 @@ EXACT = {name: getattr(mp, name) for name in _SAME_NAME.split()} | {
     "logsumexp": _logsumexp,
     "tanh": lambda x: mp.expm1(2 * x) / (mp.exp(2 * x) + 1),
     "sigmoid": lambda x: 1 / (1 + mp.exp(-x)),
+    "sigmoid_slope": lambda x: 1 / (2 + 2 * mp.cosh(x)),
     "softplus": lambda x: mp.log1p(mp.exp(x)),
     "gelu": lambda x: x * _ndtr(x),
     "erf": lambda x: mp.erf(max(min(x, 1e4), -1e4)),

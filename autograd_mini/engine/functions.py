@@ -1,7 +1,7 @@
 """The math functions. Each gives a Value for Values, a float for numbers, and maps over arrays."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, cast
 
 from autograd_mini.engine import border, gamma, structure, table
 from autograd_mini.engine.ieee import real
@@ -87,8 +87,16 @@ def leaky_relu(x: Any, slope: Any = 0.01) -> Any:
 
 def clip(x: Any, lo: Any, hi: Any) -> Any:
     """minimum(maximum(x, lo), hi). A bound of None is no bound."""
-    above = x if lo is None else maximum(x, lo)
-    return above if hi is None else minimum(above, hi)
+    if lo is None or hi is None:
+        above = x if lo is None else maximum(x, lo)
+        return above if hi is None else minimum(above, hi)
+    return apply(cast(Op, _clip), x, lo, hi)
+
+
+def _clip(x: Any, lo: Any, hi: Any) -> Any:
+    if (is_shut := lo == hi) is not False:  # Then x cannot move the result, even from a tie.
+        x = table.where(is_shut & (x == lo), lo, x)
+    return table.minimum(table.maximum(x, lo), hi)
 
 
 def sum(xs: Iterable[Any]) -> Any:
@@ -122,16 +130,17 @@ def logsumexp(xs: Iterable[Any]) -> Any:
 
 def softmax(xs: Iterable[Any]) -> Any:
     """exp(xᵢ) / Σ exp(xⱼ) for each i: an array for an array, else a list."""
-    shares = table.logsumexp.partials(*_vector(xs, "softmax"), None)
-    # The slope of a share near 1 cancels to nothing; that of "1 minus the rest" does not.
-    rest = table.total(*[table.pick(share > 0.75, 0.0, share) for share in shares])
-    shares = [table.pick(share > 0.75, 1.0 - rest, share) for share in shares]
+    shares = table.shares(_vector(xs, "softmax"))
     return structure.assemble((len(shares),), shares) if hasattr(xs, "__array__") else shares
 
 
 def _elements(xs: Any, name: str, *, may_be_empty: bool = False, flat: bool = True) -> list[Any]:
     if not isinstance(xs, Iterable):
         raise TypeError(f"{name} takes a list or an array, as in ag.{name}([a, b]), not {xs!r}")
+    if isinstance(xs, Mapping):
+        raise TypeError(f"{name} takes a list or an array, not a dict; pass its .values()")
+    if flat and hasattr(type(xs), "compressed"):
+        xs = xs.compressed()  # type: ignore[attr-defined] # What is masked does not count.
     items = xs if hasattr(xs, "__array__") else list(xs)
     if isinstance(items, list) and all(isinstance(x, Value | float | int) for x in items):
         elements = list(map(structure.element, items))

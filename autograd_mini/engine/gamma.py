@@ -74,8 +74,9 @@ def _mirrored(order: int, x: Any, at_mirror: Any) -> Any:
 
 def digamma_rise(start: Any, step: Any, end: Any) -> Any:
     """ψ(end) − ψ(start), both positive and `step` apart, term by term so that nothing cancels."""
-    near = [div(div(step, end + k), start + k) for k in range(STIRLING_FROM)]
-    near[0] = pick(step > start, div(1.0, start) - div(1.0, end), near[0])  # For its own slope.
+    # After a long step, the second form's own slope would cancel.
+    near = [pick(step > start, div(1.0, start) - div(1.0, end), div(div(step, end), start))]
+    near += [div(div(step, end + k), start + k) for k in range(1, STIRLING_FROM)]
     start, end = start + STIRLING_FROM, end + STIRLING_FROM
     u, v = div(1.0, start), div(1.0, end)
     # The series p(u²) − p(v²) is (u² − v²)·slope, and Horner's scheme gives that slope.

@@ -16,9 +16,10 @@ def real(number: Any) -> float | None:
             return float(number)
         except OverflowError:
             return -inf if number < 0 else inf
-    if getattr(number, "ndim", None) == 0 and number.dtype.kind in "biufO":
-        return real(number.item())
-    return None
+    if getattr(number, "ndim", None) != 0 or getattr(number, "mask", False):
+        return None
+    # NumPy's dates have an int as their item. PyTorch's types have no kind.
+    return real(number.item()) if getattr(number.dtype, "kind", "O") in "biufO" else None
 
 
 def _total(

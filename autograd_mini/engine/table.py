@@ -31,11 +31,6 @@ def _one_minus_square(x: Any) -> Any:
     return pick(abs(x) < 0.5, 1.0 - x * x, (1.0 - x) * (1.0 + x))
 
 
-def _tanh_partials(x: Any, out: Any) -> tuple[Any]:
-    # 1 - tanh² loses every digit beyond |x| = 19.
-    return (pick(abs(x) < 0.5, 1.0 - out * out, 4.0 * sigmoid(2.0 * x) * sigmoid(-(2.0 * x))),)
-
-
 def _power_partials(x: Any, y: Any, out: Any) -> tuple[Any, Any]:
     by_base = y * power(x, y - 1.0)
     # y - 1 rounds away the digits of a small y.
@@ -51,6 +46,11 @@ def _atan2_partials(y: Any, x: Any, out: Any) -> tuple[Any, Any]:
 def _sigmoid(x: Any) -> Any:
     small = exp(-abs(x))
     return pick(x < 0, small, 1.0) / (1.0 + small)
+
+
+def _sigmoid_slope(x: Any) -> Any:
+    small = exp(-abs(x))
+    return small / ((1.0 + small) * (1.0 + small))
 
 
 def split(x: Any) -> tuple[Any, Any]:
@@ -108,9 +108,17 @@ def _norm(*xs: Any) -> Any:
     return sqrt(dot(*scaled, *scaled)) / scale
 
 
-def _direction(*xs_and_length: Any) -> list[Any]:
+def _parts(*xs_and_length: Any) -> list[Any]:
     *xs, length = xs_and_length
     return [pick(length == 0, 0.0, div(x, length)) for x in xs]
+
+
+def _direction(*xs_and_length: Any) -> list[Any]:
+    parts = _parts(*xs_and_length)
+    # As in `shares`: the slope of a part near ±1 is in the others.
+    others = [pick(abs(part) > 0.99, 0.0, part) for part in parts]
+    most = sqrt(1.0 - dot(*others, *others))
+    return [pick(part > 0.99, most, pick(part < -0.99, -most, part)) for part in parts]
 
 
 def _dot(*terms: float) -> float:
@@ -143,10 +151,20 @@ def _logsumexp(*xs: Any) -> Any:
     return peak + log1p(total(ones - 1.0, *[pick(term == 1, 0.0, term) for term in terms]))
 
 
-def _logsumexp_partials(*xs_and_out: Any) -> list[Any]:
-    _, terms = _below_peak(xs_and_out[:-1])
+def shares(xs: Sequence[Any]) -> list[Any]:
+    """exp(xᵢ) / Σ exp(xⱼ) for each i."""
+    _, terms = _below_peak(xs)
     scale = div(1.0, total(*terms))
-    return [term * scale for term in terms]
+    parts = [term * scale for term in terms]
+    # The slope of a share near 1 cancels to nothing; that of "1 minus the rest" does not.
+    most = 1.0 - total(*[pick(part > 0.75, 0.0, part) for part in parts])
+    return [pick(part > 0.75, most, part) for part in parts]
+
+
+def _logsumexp_partials(*xs_and_out: Any) -> list[Any]:
+    *xs, out = xs_and_out
+    # Infinities that tie share evenly. A NaN here would spoil a sum in which this term weighs 0.
+    return shares([pick(abs(out) == inf, pick(x == out, 0.0, -inf), x) for x in xs])
 
 
 def _error_function(name: str, value: Callable[[float], float], sign: float) -> Op:
@@ -213,8 +231,8 @@ acos: Op = define("acos", ieee.acos, lambda x, out: (div(-1.0, sqrt(_one_minus_s
 atan: Op = define("atan", math.atan, lambda x, out: (
     pick(abs(x) < 1e100, div(1.0, 1.0 + x * x), div(div(1.0, x), x)),))  # x² overflows.
 atan2: Op = define("atan2", math.atan2, _atan2_partials, domain=TWO)
-hypot: Op = define("hypot", math.hypot, _direction, domain=TWO, kink=math.hypot)
-norm: Op = define("norm", _norm, _direction, domain=None, kink=math.hypot)
+hypot: Op = define("hypot", math.hypot, _direction, domain=TWO, kink=math.hypot, textbook=_parts)
+norm: Op = define("norm", _norm, _direction, domain=None, kink=math.hypot, textbook=_parts)
 sinh: Op = define("sinh", ieee.sinh, lambda x, out: (cosh(x),))
 cosh: Op = define("cosh", ieee.cosh, lambda x, out: (sinh(x),))
 asinh: Op = define("asinh", math.asinh, lambda x, out: (div(1.0, hypot(1.0, x)),))
@@ -223,10 +241,12 @@ acosh: Op = define("acosh", ieee.acosh, lambda x, out: (div(1.0, sqrt(x - 1.0) *
 atanh: Op = define("atanh", ieee.atanh, lambda x, out: (div(1.0, _one_minus_square(x)),),
                    domain=UNIT)
 
-# Smooth steps. σ(1 - σ) loses every digit beyond x = 37.
-tanh: Op = define("tanh", math.tanh, _tanh_partials, textbook=lambda x, out: (1.0 - out * out,))
-sigmoid: Op = define("sigmoid", _sigmoid, lambda x, out: (out * sigmoid(-x),),
+# Smooth steps. σ(1 - σ) and 1 - tanh² lose every digit in the tails, and σ(1 - σ)'s slope near 0.
+tanh: Op = define("tanh", math.tanh, lambda x, out: (4.0 * sigmoid_slope(2.0 * x),),
+                  textbook=lambda x, out: (1.0 - out * out,))
+sigmoid: Op = define("sigmoid", _sigmoid, lambda x, out: (sigmoid_slope(x),),
                      notation="σ({})", textbook=lambda x, out: (out * (1.0 - out),))
+sigmoid_slope: Op = define("sigmoid_slope", _sigmoid_slope, lambda x, out: (-out * tanh(0.5 * x),))
 softplus: Op = define("softplus", lambda x: relu(x) + log1p(exp(-abs(x))),
                       lambda x, out: (sigmoid(x),))
 gelu: Op = define("gelu", lambda x: pick(x == -inf, -0.0, x * normal_cdf(x)), _gelu_partials)

@@ -55,8 +55,10 @@ from autograd_mini.engine.functions import (
     where,
 )  # fmt: skip
 from autograd_mini.engine.groups import group
+from autograd_mini.engine.interpolation import interp
 from autograd_mini.engine.loops import map, scan, take, while_loop
 from autograd_mini.engine.primitives import primitive
+from autograd_mini.engine.roots import root
 from autograd_mini.engine.tracing import TraceError
 from autograd_mini.engine.transforms import grad, hessian, jacobian, value_and_grad
 from autograd_mini.nn import DivergenceError
@@ -79,7 +81,7 @@ __all__ = [  # noqa: RUF022
     "logaddexp", "logsumexp", "maximum", "mean", "minimum", "nn", "predict", "primitive", "relu",
     "save", "sigmoid", "sign", "sin", "sinh", "softmax", "softplus", "sqrt", "step", "sum", "tan",
     "tanh", "value_and_grad", "viz", "where", "why_nan",
-    "group", "loss", "map", "scan", "take", "while_loop",
+    "group", "interp", "loss", "map", "root", "scan", "take", "while_loop",
 ]  # fmt: skip
 
 # These need third-party packages, so they load at first use.

@@ -23,6 +23,8 @@ DEMO_OUTPUTS = {
     "digits": r"^(9[5-9]|100)\.\d% of the held-out",
     "descent": r"Wrote descent\.png",
     "generalisation": r"over 10 seeds\n" + r".*\d% ± \d" * 5,
+    "implied_volatility": r"^strike.*\n +80 .* 0\.2[0-9]{3} ",
+    "differential_equation": r"largest error: 0\.0[0-2]",
     "cross_validation": r"Chosen: MLP of \[Layer\(2, (4|8|32|128),",
 }
 

@@ -4,8 +4,8 @@ import numpy as np
 
 import autograd_mini as ag
 
-network = ag.nn.MLP(1, [6, 1], "tanh", seed=0)
-times = np.linspace(-3, 3, 13)
+network = ag.nn.MLP(1, [10, 1], "tanh", seed=0)
+times = np.linspace(-3, 3, 19)
 
 
 def u(t):
@@ -18,8 +18,8 @@ def loss():
     return ag.mean([miss**2 for miss in misses]) + u(0) ** 2
 
 
-optimizer = ag.nn.Adam(network.parameters(), lr=0.05)
-for step in range(401):
+optimizer = ag.nn.Adam(network.parameters(), lr=0.03)
+for step in range(601):
     optimizer.zero_grad()
     error = loss()
     error.backward()

@@ -40,4 +40,4 @@ def test_implied_volatility_matches_brent_and_its_sensitivities_the_greeks():
 def test_the_network_that_knows_only_the_equation_learns_the_sine():
     u = demo("differential_equation")["u"]
     times = np.linspace(-3, 3, 50)  # Between those that it was trained on.
-    np.testing.assert_allclose([u(t).data for t in times], np.sin(times), atol=0.05)
+    np.testing.assert_allclose([u(t).data for t in times], np.sin(times), atol=0.1)

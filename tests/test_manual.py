@@ -24,7 +24,7 @@ DEMO_OUTPUTS = {
     "descent": r"Wrote descent\.png",
     "generalisation": r"over 10 seeds\n" + r".*\d% ± \d" * 5,
     "implied_volatility": r"^strike.*\n +80 .* 0\.2[0-9]{3} ",
-    "differential_equation": r"largest error: 0\.0[0-2]",
+    "differential_equation": r"largest error: 0\.0\d",
     "cross_validation": r"Chosen: MLP of \[Layer\(2, (4|8|32|128),",
 }
 

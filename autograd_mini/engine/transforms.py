@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from autograd_mini.engine import calls, structure, table, tracing
+from autograd_mini.engine import calls, cones, structure, table, tracing
 from autograd_mini.engine.backward import adjoints, topological_order
 from autograd_mini.engine.sparse import Sparse
 from autograd_mini.engine.structure import RECORDED, Layout, Shape, split
@@ -156,9 +157,13 @@ class _Evaluation:
     def rows(self, *, forward: bool) -> list[dict[int, Any]]:
         outputs, inputs = self.outputs, self.inputs
         if trace := tracing.current.get():
-            return trace.derivatives(outputs, inputs, plain=not self.symbolic, forward=forward)
-        if self.symbolic or len(outputs) != 1 or not inputs:
-            return derivatives(outputs, inputs, symbolic=self.symbolic, forward=forward)
+            sweep = partial(trace.derivatives, plain=not self.symbolic, forward=forward)
+        else:
+            sweep = partial(derivatives, symbolic=self.symbolic, forward=forward)
+        if self.symbolic:
+            return cones.through_tips(sweep, outputs, inputs)
+        if trace or len(outputs) != 1 or not inputs:
+            return sweep(outputs, inputs)
         adjoint = adjoints(outputs[0], since=inputs[-1]._serial)
         return [{j: adjoint[x] for j, x in enumerate(inputs) if x in adjoint}]
 

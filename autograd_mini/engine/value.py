@@ -60,9 +60,12 @@ def _comparison(op: Op, *, swap: bool = False) -> Callable[[Value, object], Any]
             return NotImplemented
         if swap:
             self, other = other, self
-        if trace := _trace():
+        a, b, trace = self._number, other._number, _trace()
+        if (trace or a != a or b != b) and op in (table.less, table.less_equal):
+            border.refuse_lost_nan(self, other, is_strict=op is table.less)
+        if trace:
             return trace.compare(op, self, other)
-        holds = bool(op.value(self._number, other._number))
+        holds = bool(op.value(a, b))
         return border.arrays().bool_(holds) if (self._flags | other._flags) & NUMPY else holds
 
     return method
@@ -76,7 +79,7 @@ def _private_hook(self: Value, *_: object) -> NoReturn:
 
 
 @numbers.Real.register
-class Value(border.MeetsNumPy):
+class Value(border.LikeNumPyFloat):
     """A real number, with the operation and the inputs that produced it."""
 
     # A node of one or two inputs is a single object, as the cycle collector charges by the object:
@@ -195,10 +198,6 @@ class Value(border.MeetsNumPy):
         if digits is None:
             return record(table.rint, (self,))
         return lift(round(self.data, digits))
-
-    # The names that NumPy looks for.
-    arcsin, arccos, arctan, fabs, conjugate = asin, acos, atan, __abs__, __pos__
-    arctan2, hypot = _operator(table.atan2), _operator(table.hypot)
 
     __lt__, __gt__ = _comparison(table.less), _comparison(table.less, swap=True)
     __le__, __ge__ = _comparison(table.less_equal), _comparison(table.less_equal, swap=True)

@@ -228,8 +228,3 @@ def test_nesting_holds_across_a_worker_thread():
 @pytest.mark.parametrize(("f", "factor"), [(ag.tanh, -2), (ag.asin, 1), (ag.acos, -1)])
 def test_second_derivatives_keep_their_digits_near_zero(f, factor):
     assert ag.hessian(f)(1e-20) == pytest.approx(factor * 1e-20, rel=1e-14, abs=0)
-
-
-def test_what_numpy_cannot_do_with_values_comes_with_advice():
-    with pytest.raises(TypeError, match=r"ag\.log"):
-        ag.grad(lambda x: np.log(np.clip(x, 0.1, 1)).sum())([0.5, -1])

@@ -1,0 +1,105 @@
+"""A call on Values must do what it does on plain numbers. Plain NumPy is the reference."""
+
+import warnings
+from contextlib import contextmanager
+from numbers import Real
+
+import numpy as np
+
+import autograd_mini as ag
+
+SMOOTH = np.array([0.9, 0.35, 0.6, 1.7, -0.45, 1.25])
+POINTS = {
+    "smooth": SMOOTH,
+    "NaN": np.array([0.9, np.nan, 0.6, np.nan, -0.45, 1.25]),
+    "ties": np.array([0.9, 0.35, 0.9, 0.0, 0.35, 1.0]),
+}
+_STEP = 1e-6
+
+
+@contextmanager
+def quiet():
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        yield
+
+
+def parts(result):
+    """The arrays in a result, with the labels of pandas' among them."""
+    if isinstance(result, tuple | list):
+        return [part for item in result for part in parts(item)]
+    if hasattr(result, "iloc"):
+        labels = [hash(str(label)) % 1000 for axis in result.axes for label in axis]
+        return [np.array(labels), *parts(result.to_numpy())]
+    if isinstance(result, np.ma.MaskedArray):
+        return [np.ma.getmaskarray(result), *parts(result.compressed())]
+    if result is None:
+        return []
+    array = np.asarray(result)
+    if not all(isinstance(x, Real | np.bool_) for x in array.flat):
+        raise NotImplementedError(f"{result!r:.40} is not real numbers")
+    return [array]
+
+
+def flat(result):
+    found = parts(result)
+    return [part.shape for part in found], [x for part in found for x in part.flat]
+
+
+def on_plain(f, point):
+    """The shapes and the numbers of f's result; None if NumPy itself does not take the call."""
+    try:
+        with quiet():
+            shapes, numbers = flat(f(point.copy()))
+    except Exception:
+        return None
+    return shapes, np.array(numbers, dtype=float)
+
+
+def differentiated(f, point):
+    """As `on_plain`, under ag.jacobian, and the Jacobian."""
+    seen = []
+
+    def watched(x):
+        shapes, numbers = flat(f(x))
+        seen[:] = shapes, np.array([ag.Value(0).data + _number(x) for x in numbers])
+        return [0.0, *numbers]
+
+    with quiet():
+        jacobian = ag.jacobian(watched)(point)[1:]
+    return *seen, jacobian
+
+
+def _number(x):
+    return x.data if isinstance(x, ag.Value) else float(x)
+
+
+def fault(f, point, plain, found):
+    """What is wrong with what `differentiated` found, if anything."""
+    (shapes, numbers), (our_shapes, ours, jacobian) = plain, found
+    if shapes != our_shapes:
+        return f"shapes {our_shapes}, not {shapes}"
+    if not np.allclose(ours, numbers, rtol=1e-12, atol=1e-14, equal_nan=True):
+        return f"value {ours}, not {numbers}"
+    for j in np.flatnonzero(np.isfinite(point)):
+        moved = [on_plain(f, point + side * _STEP * np.eye(point.size)[j]) for side in (1, -1)]
+        if any(other is None or other[0] != shapes for other in moved):
+            continue
+        with quiet():
+            right, left = (moved[0][1] - numbers) / _STEP, (numbers - moved[1][1]) / _STEP
+            # At a kink, any slope between those of the two sides will do.
+            slack, slope = 1e-6 * (1 + abs(right) + abs(left) + abs(numbers)), jacobian[:, j]
+            fits = (slope >= np.minimum(left, right) - slack) & (
+                slope <= np.maximum(left, right) + slack
+            )
+            is_steep = ~(np.maximum(abs(left), abs(right)) < 500)  # A jump, a pole or a NaN.
+        if not np.all(fits | is_steep):
+            return f"slopes {slope} by input {j}, not between {left} and {right}"
+    return None
+
+
+def assert_right(f, point=SMOOTH):
+    point = np.asarray(point, dtype=float)
+    with quiet():
+        f(point.copy())
+    assert fault(f, point, on_plain(f, point), differentiated(f, point)) is None

@@ -3,7 +3,14 @@
 from numpy import bool_
 
 from autograd_mini.arrays import linalg, ordering, products, shapes  # noqa: F401 (they fill the table)
-from autograd_mini.arrays.array import ValueArray, assemble, flatten, holds_value, scalar_attribute
+from autograd_mini.arrays.array import (
+    ValueArray,
+    assemble,
+    flatten,
+    holds_value,
+    scalar_attribute,
+    under_a_mask,
+)
 from autograd_mini.arrays.bare import refuse_lost_nan
 from autograd_mini.arrays.dispatch import call_function
 from autograd_mini.arrays.elementwise import broadcast
@@ -11,5 +18,5 @@ from autograd_mini.arrays.ufuncs import call_ufunc
 
 __all__ = [
     "ValueArray", "assemble", "bool_", "broadcast", "call_function", "call_ufunc", "flatten",
-    "holds_value", "refuse_lost_nan", "scalar_attribute",
+    "holds_value", "refuse_lost_nan", "scalar_attribute", "under_a_mask",
 ]  # fmt: skip

@@ -1,6 +1,8 @@
 """`ValueArray`, and the ways into and out of it."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -14,11 +16,35 @@ from autograd_mini.engine.value import as_float, next_serial
 
 # The kind of an array is the dtype that it would have if all its numbers were plain.
 KINDS: tuple[type, ...] = (np.bool_, np.int64, np.float64)
+_OBJECT = np.dtype(object)
 _KIND_BY_LETTER = {"b": np.bool_, "i": np.int64, "u": np.int64, "f": np.float64}
 
 
 class UnsupportedError(TypeError):
     """A call, or one of its options, has no rule. The text completes "np.name ..."."""
+
+
+class MaskedError(UnsupportedError):
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]} cannot take a masked array here; leave the masked entries out with "
+            ".compressed(), or replace them with .filled(number)"
+        )
+
+
+def frames() -> Any:
+    return import_module("autograd_mini.arrays.frames")
+
+
+def _shown_to_pandas(get: Callable[[Any], Any]) -> property:
+    """An attribute that exists only where pandas makes a column of a vector."""
+
+    def getter(self: Any) -> Any:
+        if self.ndim != 1 or sys._getframe(1).f_code.co_name != "extract_array":
+            raise AttributeError("a ValueArray is a NumPy array, with no attribute of this name")
+        return get(self)
+
+    return property(getter)
 
 
 def _as_function(name: str) -> Callable[..., Any]:
@@ -66,16 +92,16 @@ class ValueArray(MeetsNumPy, np.ndarray[Any, Any]):
         kind = kind_of(self)
         new = cast(numbers, kind) if isinstance(numbers, RECORDED) else objects(numbers, kind)
         is_boxed = isinstance(new, np.ndarray) and not new.ndim
-        self.view(np.ndarray)[settled(index)] = new[()] if is_boxed else new
+        np.asarray(self)[settled(index)] = new[()] if is_boxed else new
 
     def __iter__(self) -> Iterator[Any]:
         return self.flat if self.ndim == 1 else np.ndarray.__iter__(self)
 
     def __repr__(self) -> str:
-        return repr(self.view(np.ndarray) if holds_value(self) else settled(self))
+        return repr(np.asarray(self) if holds_value(self) else settled(self))
 
     def __str__(self) -> str:
-        return str(self.view(np.ndarray) if holds_value(self) else settled(self))
+        return str(np.asarray(self) if holds_value(self) else settled(self))
 
     def __index__(self) -> int:
         return settled(self).__index__()  # type: ignore[no-any-return]
@@ -91,11 +117,23 @@ class ValueArray(MeetsNumPy, np.ndarray[Any, Any]):
             return settled(numbers_of(self)).astype(dtype, *args, **kwargs)
         raise TypeError(f"astype cannot make {np.dtype(dtype)} of Values; keep them as float64")
 
+    def view(self, *args: Any, **kwargs: Any) -> Any:
+        if args and hasattr(args[0], "mask"):  # np.ma's arithmetic ends by viewing its result so.
+            return import_module("autograd_mini.arrays.masks").MaskedValues(self)
+        return np.ndarray.view(self, *args, **kwargs)
+
+    @property
+    def _baseclass(self) -> Any:
+        """np.ma asks for this as it makes a masked array of another."""
+        raise TypeError(
+            "np.ma cannot mask an array of Values; select with x[~mask], or use np.where"
+        )
+
     def fill(self, number: Any) -> None:
         self[...] = number
 
     def put(self, indices: Any, numbers: Any, mode: Any = "raise") -> None:
-        self.view(np.ndarray).put(settled(indices), objects(numbers, kind_of(self)), mode)
+        np.asarray(self).put(settled(indices), objects(numbers, kind_of(self)), mode)
 
     def item(self, *index: Any) -> Any:
         return _python_number(np.ndarray.item(self, *index))
@@ -107,9 +145,20 @@ class ValueArray(MeetsNumPy, np.ndarray[Any, Any]):
         return np.clip(self, min, max, **kwargs)
 
     def compress(self, condition: Any, *args: Any, **kwargs: Any) -> Any:
-        return np.compress(condition, self, *args, **kwargs)
+        return np.compress(as_array(condition), self, *args, **kwargs)
 
     imag: Any = property(lambda self: np.zeros(self.shape, kind_of(self)))
+    # pandas unwraps what has these two, so pd.Series(x) and frame["a"] = x hold no bare objects.
+    _typ = _shown_to_pandas(lambda self: "npy_extension")
+    to_numpy = _shown_to_pandas(lambda self: lambda: frames().for_pandas(self))
+
+    @property
+    def dtype(self) -> Any:
+        """`object`, but for pandas where it splits a matrix into columns, or spreads a row."""
+        if sys._getframe(1).f_code.co_name in ("ndarray_to_mgr", "to_series") and is_float(self):
+            return frames().Column.dtype
+        return _OBJECT
+
     sort, partition = _in_place("sort"), _in_place("partition")
     tobytes, tofile, byteswap = map(_on_plain_numbers, ("tobytes", "tofile", "byteswap"))
 
@@ -148,10 +197,7 @@ def as_array(x: Any) -> Any:
 def refuse_masked(x: Any) -> None:
     for part in x if isinstance(x, list | tuple) else [x]:
         if isinstance(part, np.ndarray) and hasattr(part, "mask") and np.ma.is_masked(part):
-            raise TypeError(
-                "the masked entries of a masked array would count as data here; leave them out "
-                "with .compressed(), or replace them with .filled()"
-            )
+            raise MaskedError("this call")
 
 
 def kind_of(*arrays: Any) -> type:
@@ -216,7 +262,7 @@ def objects(x: Any, kind: type | None = None) -> Any:
     array = as_array(x)
     kind = kind or kind_of(array)
     if type(x) is ValueArray and kind_of(x) is kind:
-        return x.view(np.ndarray)
+        return np.asarray(x)
     kind_of(array)
     return boxed(array.shape, (cast(item, kind) for item in array.flat))
 
@@ -226,7 +272,7 @@ def operands(array: Any, kind: type) -> list[Any]:
     if type(array) is not ValueArray:
         flat = array.astype(kind, copy=False).ravel()
         return flat.tolist() if kind is np.float64 else list(flat)
-    items = array.view(np.ndarray).ravel().tolist()
+    items = np.asarray(array).ravel().tolist()
     if kind is not np.float64:
         return [cast(x, kind) for x in items]
     return [x if type(x) is Value else operand(x) for x in items]
@@ -316,3 +362,8 @@ def scalar_attribute(x: Value, name: str) -> Any:
     return (
         (lambda *args, **kwargs: bare(found(*args, **kwargs))) if callable(found) else bare(found)
     )
+
+
+def under_a_mask(x: Any) -> Any:
+    """What np.ma computes with in place of x."""
+    return as_array(x) if holds_value(x) else settled(as_array(x))

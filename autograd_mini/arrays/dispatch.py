@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from autograd_mini.arrays.array import (
+    MaskedError,
     UnsupportedError,
     ValueArray,
     as_array,
@@ -77,13 +78,15 @@ def call(name: str, rule: Any, original: Any, args: Sequence[Any], kwargs: dict[
         return result if out is None or "out" in options else store(name, result, out)
     except UnsupportedError as cause:
         if holds_value([*args, *kwargs.values()]):
-            raise TypeError(_refusal(name, str(cause))) from None
+            if isinstance(cause, MaskedError):
+                raise MaskedError(name) from None
+            raise TypeError(refusal(f"{name} {cause}".strip())) from None
     return _on_plain_numbers(original, args, kwargs)
 
 
-def _refusal(name: str, detail: str) -> str:
+def refusal(what: str) -> str:
     return (
-        f"{name}{' ' * bool(detail)}{detail} cannot be differentiated. Write it with the functions "
+        f"{what} cannot be differentiated. Write it with the functions "
         "that docs/numpy.md lists, give it a rule with ag.primitive, or, if no gradient should "
         "flow through it, call it on the Values' .data"
     )

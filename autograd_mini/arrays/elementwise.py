@@ -219,6 +219,9 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 @implements("Arithmetic", "clip")
 def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    if hasattr(a, "iloc"):  # To pandas, a bound that is NaN is no bound.
+        low = low if low is None else np.fmax(low, -math.inf)
+        high = high if high is None else np.fmin(high, math.inf)
     if low is None or high is None or hasattr(a, "iloc"):
         above = np.positive(a) if low is None else np.maximum(a, low)
         return above if high is None else np.minimum(above, high)
@@ -232,6 +235,11 @@ def round_(a: Any, decimals: int = 0) -> Any:
         raise UnsupportedError("of whole numbers")
     scale = 10.0 ** abs(decimals := operator.index(decimals))
     return np.rint(a * scale) / scale if decimals >= 0 else np.rint(a / scale) * scale
+
+
+@implements("Rounding and remainders", "divmod")
+def divmod_(a: Any, b: Any) -> Any:
+    return np.floor_divide(a, b), np.remainder(a, b)
 
 
 @implements("Rounding and remainders", "fix")

@@ -86,7 +86,11 @@ def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> 
 
 @ordering("partition")
 def partition(a: Any, kth: Any, axis: Any = -1) -> Any:
-    plain = np.partition(settled(numbers_of(a)), settled(kth), axis)
+    numbers, kth = settled(numbers_of(a)), settled(kth)
+    plain, places = np.partition(numbers, kth, axis), np.argpartition(numbers, kth, axis)
+    if np.array_equal(np.take_along_axis(numbers, places, axis), plain):
+        return np.take_along_axis(as_array(a), places, axis)
+    # NumPy's two functions need not leave the same order on each side of the kth.
     ranks = np.argsort(np.argsort(plain, axis, "stable"), axis)
     return np.take_along_axis(sort(a, axis), ranks, axis)
 

@@ -178,6 +178,12 @@ def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
     store("numpy.put", changed, a)
 
 
+@implements(MOVING, "putmask")
+def putmask(a: Any, mask: Any, values: Any) -> None:
+    repeated = np.resize(as_array(values), a.shape)
+    store("numpy.putmask", where(truth(mask).reshape(a.shape), repeated, a), a)
+
+
 @implements(MOVING, "fill_diagonal")
 def fill_diagonal(a: Any, val: Any) -> None:
     places = np.zeros(a.shape, bool)

@@ -1,18 +1,22 @@
 """The answer to NumPy's `__array_ufunc__`: a ufunc's options and methods, around its rule."""
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache, partial, reduce
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
+from autograd_mini.arrays import masks
 from autograd_mini.arrays.array import (
+    MaskedError,
     UnsupportedError,
     ValueArray,
     as_array,
     boxed,
     cast,
+    frames,
+    holds_value,
     kind_of,
     objects,
     operand,
@@ -26,7 +30,9 @@ from autograd_mini.engine.tracing import StandIn
 from autograd_mini.engine.value import next_serial
 
 _FLOATS = frozenset({Value, float, np.float64})
-_KEEPS_A_MASK = frozenset({np.add, np.subtract, np.multiply})
+_PANDAS_OPERATORS = frozenset(
+    {"pandas.core.computation.expressions", "pandas.core.ops.array_ops", "pandas.core.roperator"}
+)
 _FOLDS: dict[Any, Any] = {
     np.add: np.sum, np.multiply: np.prod, np.maximum: np.max, np.minimum: np.min,
     np.logical_and: np.all, np.logical_or: np.any,
@@ -44,15 +50,17 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict
             since = next_serial()
             return cast(rule(*map(operand, inputs)), gives, since)
     if any(hasattr(x, "iloc") for x in inputs):
-        frames = import_module("autograd_mini.arrays.frames")
-        return frames.call_ufunc(ufunc, method, inputs, kwargs)
+        return frames().call_ufunc(ufunc, method, inputs, kwargs)
     if any(is_foreign(type(x), "__array_ufunc__") for x in (*inputs, *kwargs.get("out", ()))):
         return NotImplemented
     if len(kwargs.get("out", ())) == 1:
         kwargs = kwargs | {"out": kwargs["out"][0]}
     name = name_of(ufunc) + ("" if method == "__call__" else f".{method}")
     handler = _METHODS.get(method) if name_of(ufunc) in TABLE or _is_python(ufunc) else None
-    return call(name, handler, partial(_original, method), (ufunc, *inputs), kwargs)
+    result = call(name, handler, partial(_original, method), (ufunc, *inputs), kwargs)
+    # pandas takes `series * v` to its bare arrays, and makes a column of whatever comes back.
+    is_for_pandas = sys._getframe(2).f_globals.get("__name__") in _PANDAS_OPERATORS
+    return frames().for_pandas(result) if is_for_pandas else result
 
 
 def _is_float(x: Any) -> bool:
@@ -82,8 +90,10 @@ def _call(ufunc: np.ufunc, *inputs: Any, out: Any = None, dtype: Any = None, **o
         raise UnsupportedError(f"with {key}=")
     if any(isinstance(x, np.matrix) for x in inputs):
         raise UnsupportedError("of an np.matrix, whose operators are not an array's,")
-    if ufunc in _KEEPS_A_MASK and out is None and any(hasattr(x, "mask") for x in inputs):
-        return getattr(np.ma, ufunc.__name__)(*inputs)
+    if any(hasattr(x, "mask") for x in inputs):
+        if out is not None or not holds_value(inputs):
+            raise MaskedError(name_of(ufunc))
+        return masks.call_ufunc(ufunc, "__call__", inputs, {})
     if dtype is not None and checked_kind(dtype, kind_of(*map(as_array, inputs))) is np.float64:
         inputs = tuple(as_array(x).astype(np.float64) for x in inputs)
     if not any(type(as_array(x)) is ValueArray for x in inputs):

@@ -28,6 +28,13 @@ class MeetsNumPy:
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return arrays().call_function(function, types, args, kwargs)
 
+    @property
+    def _data(self) -> Any:
+        """np.ma reads this from an operand, and would otherwise make a bare array of it."""
+        if sys._getframe(1).f_globals.get("__name__") != "numpy.ma.core":
+            raise AttributeError("_data")
+        return arrays().under_a_mask(self)
+
 
 class LikeNumPyFloat(MeetsNumPy):
     """What NumPy, and code that was written for it, look for in a Value."""

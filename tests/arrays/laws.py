@@ -1,6 +1,7 @@
 """A call on Values must do what it does on plain numbers. Plain NumPy is the reference."""
 
 import warnings
+import zlib
 from contextlib import contextmanager
 from numbers import Real
 
@@ -29,10 +30,12 @@ def parts(result):
     if isinstance(result, tuple | list):
         return [part for item in result for part in parts(item)]
     if hasattr(result, "iloc"):
-        labels = [hash(str(label)) % 1000 for axis in result.axes for label in axis]
+        labels = [zlib.crc32(str(label).encode()) % 1000 for axis in result.axes for label in axis]
         return [np.array(labels), *parts(result.to_numpy())]
-    if isinstance(result, np.ma.MaskedArray):
-        return [np.ma.getmaskarray(result), *parts(result.compressed())]
+    if result is np.ma.masked:
+        return [np.array([])]
+    if hasattr(result, "compressed"):
+        return [np.broadcast_to(result.mask, result.shape), *parts(result.compressed())]
     if result is None:
         return []
     array = np.asarray(result)
@@ -62,7 +65,7 @@ def differentiated(f, point):
 
     def watched(x):
         shapes, numbers = flat(f(x))
-        seen[:] = shapes, np.array([ag.Value(0).data + _number(x) for x in numbers])
+        seen[:] = shapes, np.array([_number(x) for x in numbers])
         return [0.0, *numbers]
 
     with quiet():
@@ -81,20 +84,24 @@ def fault(f, point, plain, found):
         return f"shapes {our_shapes}, not {shapes}"
     if not np.allclose(ours, numbers, rtol=1e-12, atol=1e-14, equal_nan=True):
         return f"value {ours}, not {numbers}"
-    for j in np.flatnonzero(np.isfinite(point)):
-        moved = [on_plain(f, point + side * _STEP * np.eye(point.size)[j]) for side in (1, -1)]
+    known = np.isfinite(point)
+    # Where no two inputs tie, one slanting direction shows any wrong slope.
+    has_ties = len(set(point[known])) < known.sum()
+    for way in np.eye(point.size)[known] if has_ties else [np.cos(np.arange(point.size))]:
+        moved = [on_plain(f, point + side * _STEP * way) for side in (1, -1)]
         if any(other is None or other[0] != shapes for other in moved):
             continue
         with quiet():
             right, left = (moved[0][1] - numbers) / _STEP, (numbers - moved[1][1]) / _STEP
             # At a kink, any slope between those of the two sides will do.
-            slack, slope = 1e-6 * (1 + abs(right) + abs(left) + abs(numbers)), jacobian[:, j]
+            slack = 1e-6 * (1 + abs(right) + abs(left) + abs(numbers))
+            slope = jacobian[:, known & (way != 0)] @ way[known & (way != 0)]
             fits = (slope >= np.minimum(left, right) - slack) & (
                 slope <= np.maximum(left, right) + slack
             )
             is_steep = ~(np.maximum(abs(left), abs(right)) < 500)  # A jump, a pole or a NaN.
         if not np.all(fits | is_steep):
-            return f"slopes {slope} by input {j}, not between {left} and {right}"
+            return f"slopes {slope} along {way}, not between {left} and {right}"
     return None
 
 

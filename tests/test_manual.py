@@ -21,6 +21,7 @@ DEMO_OUTPUTS = {
     "curve_fit": r"height = (1\.9[5-9]|2\.0[0-4]).*decay  = 0\.(29|30).*speed  = 1\.(69|70)",
     "custom_op": r"verdict is ok.*'softsign' is at fault.*mended rule passes",
     "digits": r"^(9[5-9]|100)\.\d% of the held-out",
+    "student_t": r"intercept += +1\.0\d+ ± 0\.09.*slope += +1\.9\d+ ± 0\.03",
     "descent": r"Wrote descent\.png",
     "generalisation": r"over 10 seeds\n" + r".*\d% ± \d" * 5,
     "implied_volatility": r"^strike.*\n +80 .* 0\.2[0-9]{3} ",

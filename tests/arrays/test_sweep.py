@@ -1,19 +1,22 @@
 """All of NumPy, called in many ways, under a transformation: right, or refused."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import autograd_mini as ag
 from autograd_mini.arrays.dispatch import TABLE, name_of
 from tests.arrays import laws, sweep
 
 # Where the plain result is arbitrary, ours is NaN: the sign of a NaN, and betaln at a pole.
 GIVES_NAN = {"numpy.linalg.slogdet", "scipy.special.betaln"}
-
-
-def is_past_the_border(fault):
-    """docs/numpy.md lists these: on a list or a bare array, NumPy asks nothing of a Value."""
-    names = ("numpy.nan_to_num", "numpy.logical_and", "numpy.logical_or")
-    return fault.startswith(names) and ("[vector, floats]" in fault or "bare" in fault)
+# docs/numpy.md lists these. On a list or a bare array of Values, they ask nothing that we can see.
+UNSEEN_WHEN_BARE = {"nan_to_num", "logical_and", "logical_or"}
+UNSEEN_WHEN_BARE |= {"nanstd"}  # The slope of one number's spread is NaN there, and not 0.
+if np.__version__.startswith("1."):
+    UNSEEN_WHEN_BARE |= {"all", "any", "alltrue", "sometrue"}
 
 
 def outcomes(name, function, calls, convert=lambda x: x):
@@ -36,29 +39,64 @@ def outcomes(name, function, calls, convert=lambda x: x):
             yield f"{label} on {kind}", laws.fault(f, point, plain, found)
 
 
-@pytest.mark.parametrize("group", ["NUMPY", "UFUNC_METHODS", "SCIPY", "METHODS"])
-def test_every_function_is_right_or_refused(group):
+def assert_right_or_refused(functions, calls, least, convert=lambda x: x):
     faults, right = [], 0
-    for name, function in getattr(sweep, group).items():
-        for label, outcome in outcomes(name, function, sweep.CALLS):
+    for name, function in functions.items():
+        for label, outcome in outcomes(name, function, calls, convert):
             right += outcome is None
             # A Value in place of a count or a dtype gets NumPy's own errors too.
             if isinstance(outcome, str | RecursionError | AssertionError):
-                faults.append(f"{name}, {label}: {outcome}")
-    assert [fault for fault in faults if not is_past_the_border(fault)] == []
-    assert right > 300
+                is_bare = convert is np.asarray or "[vector, floats]" in label
+                if not (is_bare and name.split(".")[1] in UNSEEN_WHEN_BARE):
+                    faults.append(f"{name}, {label}: {outcome}")
+    assert faults == []
+    assert right > least
 
 
-def test_what_the_table_lacks_is_refused_by_name():
-    refused = 0
-    for name, function in (sweep.NUMPY | sweep.SCIPY).items():
-        is_dispatched = isinstance(function, np.ufunc | type(np.sum))
-        if is_dispatched and name_of(function) not in TABLE:
-            calls = {key: sweep.CALLS[key] for key in ("f(square)", "f(number, number)")}
-            for _, outcome in outcomes(name, function, calls):
-                if "cannot be differentiated" in str(outcome):
-                    assert function.__name__ in str(outcome)
-                    refused += 1
-                else:
-                    assert outcome is None or "Value" in str(outcome), name
-    assert refused > 300
+@pytest.mark.parametrize(
+    ("functions", "calls", "least"),
+    [
+        (sweep.NUMPY, sweep.CALLS, 6000),
+        (sweep.UFUNC_METHODS, sweep.CALLS, 1000),
+        (sweep.METHODS, sweep.CALLS, 700),
+        # The others are refused, below. Some crash on plain numbers outside their domain.
+        ({name: f for name, f in sweep.SCIPY.items() if name_of(f) in TABLE}, sweep.CALLS, 400),
+        (sweep.SERIES, sweep.SERIES_CALLS, 1200),
+        (sweep.FRAMES, sweep.FRAMES_CALLS, 550),
+        (sweep.GROUPS, sweep.GROUPS_CALLS, 100),
+        (sweep.MASKED | sweep.NUMPY, sweep.MASKED_CALLS, 400),
+    ],
+    ids=["numpy", "ufuncs", "methods", "scipy", "series", "frames", "groups", "masked"],
+)
+def test_every_function_is_right_or_refused(functions, calls, least):
+    assert_right_or_refused(functions, calls, least)
+
+
+def test_a_bare_array_of_values_is_right_or_refused():
+    labels = ("f(vector)", "f(square)", "f(matrix, axis=0)", "f(vector, vector)", "f(vector, 0.3)")
+    calls = {label: sweep.CALLS[label] for label in labels}
+    assert_right_or_refused(sweep.NUMPY | sweep.METHODS, calls, 1000, np.asarray)
+
+
+def test_every_ufunc_that_the_table_lacks_is_refused_by_name():
+    ufuncs = {f for f in (sweep.NUMPY | sweep.SCIPY).values() if isinstance(f, np.ufunc)}
+    lacking = [f for f in ufuncs if name_of(f) not in TABLE]
+    assert len(lacking) > 200
+    for f in lacking:
+        for x in (ag.Value(0.5), ag.Value(0.5) * np.ones(2)):
+            with pytest.raises(TypeError, match=rf"{f.__name__} cannot be .* ag\.primitive"):
+                f(*[x] * f.nin)
+
+
+def test_every_function_that_the_table_lacks_is_refused_by_name():
+    dispatched = [f for f in sweep.NUMPY.values() if isinstance(f, type(np.sum))]
+    lacking = [f for f in dispatched if name_of(f) not in TABLE]
+    calls = {key: sweep.CALLS[key] for key in ("f(square)", "f(vector, vector)")}
+    found = [(f, outcome) for f in lacking for _, outcome in outcomes("", f, calls)]
+    assert len(found) > 100
+    assert [f for f, outcome in found if f"{f.__name__} cannot be" not in str(outcome)] == []
+
+
+def test_the_manual_s_table_is_current():
+    generator = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "generate_numpy.py"))
+    assert generator["PAGE"].read_text("utf-8") == generator["page"](), "run make docs"

@@ -202,6 +202,8 @@ def refuse_masked(x: Any) -> None:
 
 def kind_of(*arrays: Any) -> type:
     """The narrowest kind that holds the numbers of all the arrays."""
+    if len(arrays) == 1:
+        return _kind_of_array(arrays[0])
     return max(map(_kind_of_array, arrays), key=KINDS.index)
 
 
@@ -279,6 +281,8 @@ def operands(array: Any, kind: type) -> list[Any]:
 
 
 def operand(x: Any) -> Any:
+    if type(x) is np.float64:
+        return float(x)
     if isinstance(x, RECORDED):
         return x if isinstance(x, Value) else x.as_type(np.float64)
     return as_float(x)
@@ -287,7 +291,8 @@ def operand(x: Any) -> Any:
 def built(shape: Shape, kind: type, results: Iterable[Any]) -> Any:
     """What a NumPy call returns: an array, or a bare number. `results` is best computed lazily."""
     since = next_serial()
-    items = [cast(x, kind, since) for x in results]
+    is_ready = graph.is_numpy if kind is np.float64 else lambda _: False
+    items = [x if type(x) is Value and is_ready(x) else cast(x, kind, since) for x in results]
     if not shape:
         return items[0]
     if kind is np.float64 or any(isinstance(x, StandIn) for x in items):

@@ -71,9 +71,13 @@ def call(name: str, rule: Any, original: Any, args: Sequence[Any], kwargs: dict[
     try:
         if rule is None:
             raise UnsupportedError
-        if (out := options.get("out")) is None or "out" not in _parameters(rule):
+        most, keywords, takes_any = _signature(rule)
+        if (out := options.get("out")) is None or "out" not in keywords:
             options.pop("out", None)
-        _check_options(rule, args, options)
+        if not takes_any and (unknown := options.keys() - keywords):
+            raise UnsupportedError(f"with {min(unknown)}=")
+        if len(args) > most:
+            raise UnsupportedError(f"with {len(args)} positional arguments")
         result = rule(*args, **options)
         return result if out is None or "out" in options else store(name, result, out)
     except UnsupportedError as cause:
@@ -93,19 +97,13 @@ def refusal(what: str) -> str:
 
 
 @cache
-def _parameters(rule: Callable[..., Any]) -> Any:
-    return inspect.signature(rule).parameters
-
-
-def _check_options(rule: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> None:
-    parameters = _parameters(rule)
+def _signature(rule: Callable[..., Any]) -> tuple[float, frozenset[str], bool]:
+    """How many positional arguments a rule takes, which keywords, and whether any others."""
+    parameters = inspect.signature(rule).parameters
     kinds = [parameter.kind for parameter in parameters.values()]
-    if inspect.Parameter.VAR_KEYWORD not in kinds:
-        for key in options.keys() - parameters.keys():
-            raise UnsupportedError(f"with {key}=")
-    positional = sum(kind < inspect.Parameter.VAR_POSITIONAL for kind in kinds)
-    if inspect.Parameter.VAR_POSITIONAL not in kinds and len(args) > positional:
-        raise UnsupportedError(f"with {len(args)} positional arguments")
+    count = sum(kind < inspect.Parameter.VAR_POSITIONAL for kind in kinds)
+    most = np.inf if inspect.Parameter.VAR_POSITIONAL in kinds else count
+    return most, frozenset(parameters), inspect.Parameter.VAR_KEYWORD in kinds
 
 
 def _on_plain_numbers(original: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

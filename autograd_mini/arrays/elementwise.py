@@ -2,9 +2,10 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from autograd_mini.arrays.array import (
     is_float,
     kind_of,
     numbers_of,
+    operand,
     operands,
     refuse_masked,
     settled,
@@ -27,24 +29,30 @@ from autograd_mini.arrays.array import (
 from autograd_mini.arrays.dispatch import implements
 from autograd_mini.engine import Value, functions, gamma, special, table
 from autograd_mini.engine.op import Op
-from autograd_mini.engine.structure import RECORDED
+from autograd_mini.engine.structure import RECORDED, Shape
 from autograd_mini.engine.tracing import StandIn
 
 Scalar = Callable[..., Any]
+BARE_FLOATS = frozenset({Value, float, np.float64})
 
 
 def each(function: Scalar, arguments: Sequence[Any], takes: Sequence[type], gives: type) -> Any:
     """A function of numbers, on each element of its broadcast arguments."""
-    arrays = list(map(as_array, arguments))
-    shape = np.broadcast_shapes(*(array.shape for array in arrays))
-    columns = []
-    for array, kind in zip(arrays, takes, strict=True):
-        items = operands(array, kind)
-        if array.shape != shape:
-            places = np.broadcast_to(np.arange(array.size).reshape(array.shape), shape)
-            items = list(map(items.__getitem__, places.ravel().tolist()))
-        columns.append(items)
-    return built(shape, gives, map(function, *columns))
+    arrays = [x if type(x) in BARE_FLOATS else as_array(x) for x in arguments]
+    shapes = {x.shape for x in arrays if type(x) not in BARE_FLOATS} - {()} or {()}
+    shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else shapes.pop()
+    return built(shape, gives, map(function, *map(_spread, arrays, takes, repeat(shape))))
+
+
+def _spread(x: Any, kind: type, shape: Shape) -> Iterable[Any]:
+    """The operand for each place in the shape."""
+    if type(x) in BARE_FLOATS and kind is np.float64:
+        return repeat(operand(x), math.prod(shape))
+    items = operands(x := as_array(x), kind)
+    if x.shape == shape or not x.shape:
+        return items if x.shape else items * math.prod(shape)
+    places = np.broadcast_to(np.arange(x.size).reshape(x.shape), shape)
+    return map(items.__getitem__, places.ravel().tolist())
 
 
 def broadcast(function: Scalar, arguments: Sequence[Any]) -> Any:
@@ -96,6 +104,12 @@ def choose(condition: Any, a: Any, b: Any) -> Any:
 def _arithmetic(python: Scalar, op: Op) -> Scalar:
     """Operators make the leanest nodes, but on two plain floats they could raise."""
     return lambda a, b: op.value(a, b) if type(a) is float is type(b) else python(a, b)
+
+
+def _leanest(rule: Scalar) -> Scalar:
+    """An operation of one input, by Value's own method if there is one."""
+    method = vars(Value).get(rule.name) if isinstance(rule, Op) else None
+    return rule if method is None else lambda x: method(x) if type(x) is Value else rule(x)
 
 
 def _whole_power(a: Any, b: Any) -> Any:
@@ -189,9 +203,11 @@ _SPECIAL: dict[str, Scalar] = {
 
 for _topic, _rules in _UFUNCS.items():
     for _names, _rule in _rules.items():
-        implements(_topic, _names)(Elementwise(*_rule if type(_rule) is tuple else [_rule]))
+        implements(_topic, _names)(
+            Elementwise(*_rule if type(_rule) is tuple else [_leanest(_rule)])
+        )
 for _names, _rule in _SPECIAL.items():
-    implements("Special functions", _names, "scipy.special")(Elementwise(_rule))
+    implements("Special functions", _names, "scipy.special")(Elementwise(_leanest(_rule)))
 
 
 @implements("Conditions", "where")

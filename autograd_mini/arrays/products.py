@@ -37,9 +37,8 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 
 @product("dot")
 def dot(a: Any, b: Any) -> Any:
-    if not (np.ndim(a) and np.ndim(b)):
-        return np.multiply(as_array(a), as_array(b))
-    return tensordot(a, b, (-1, max(np.ndim(b) - 2, 0)))
+    a, b = as_array(a), as_array(b)
+    return tensordot(a, b, (-1, max(b.ndim - 2, 0))) if a.ndim and b.ndim else a * b
 
 
 @product("inner")

@@ -33,7 +33,8 @@ def axes_of(array: Any, axis: Any) -> list[int]:
     if axis is None or (not array.ndim and axis in (0, -1)):
         return list(range(array.ndim))
     axes = list(axis) if isinstance(axis, tuple | list) else [axis]
-    np.moveaxis(np.empty((0,) * array.ndim), axes, axes)  # NumPy's own errors for bad axes.
+    if len(axes) != 1 or not -array.ndim <= axes[0] < array.ndim:
+        np.moveaxis(np.empty((0,) * array.ndim), axes, axes)  # NumPy's own errors for bad axes.
     return [operator.index(one) % array.ndim for one in axes]
 
 

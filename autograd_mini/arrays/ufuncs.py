@@ -17,19 +17,18 @@ from autograd_mini.arrays.array import (
     cast,
     frames,
     holds_value,
+    is_float,
     kind_of,
     objects,
     operand,
     settled,
 )
 from autograd_mini.arrays.dispatch import TABLE, call, checked_kind, is_foreign, name_of, store
-from autograd_mini.arrays.elementwise import Elementwise, where
+from autograd_mini.arrays.elementwise import BARE_FLOATS, Elementwise, each, where
 from autograd_mini.arrays.reductions import along, running
-from autograd_mini.engine import Value
 from autograd_mini.engine.tracing import StandIn
 from autograd_mini.engine.value import next_serial
 
-_FLOATS = frozenset({Value, float, np.float64})
 _PANDAS_OPERATORS = frozenset(
     {"pandas.core.computation.expressions", "pandas.core.ops.array_ops", "pandas.core.roperator"}
 )
@@ -44,11 +43,13 @@ _FOLDED_IN_TURN = frozenset({
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    if method == "__call__" and not kwargs and all(map(_is_float, inputs)):
+    if method == "__call__" and not kwargs:  # The common case has no dtype to work out.
         rule, gives = _on_floats(ufunc)
-        if rule is not None:  # As below, but with no array made.
+        if rule and (BARE_FLOATS.issuperset(map(type, inputs)) or all(map(_is_bare, inputs))):
             since = next_serial()
             return cast(rule(*map(operand, inputs)), gives, since)
+        if rule and all(map(_holds_floats, inputs)):
+            return _for_the_caller(each(rule, inputs, [np.float64] * len(inputs), gives))
     if any(hasattr(x, "iloc") for x in inputs):
         return frames().call_ufunc(ufunc, method, inputs, kwargs)
     if any(is_foreign(type(x), "__array_ufunc__") for x in (*inputs, *kwargs.get("out", ()))):
@@ -57,14 +58,28 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict
         kwargs = kwargs | {"out": kwargs["out"][0]}
     name = name_of(ufunc) + ("" if method == "__call__" else f".{method}")
     handler = _METHODS.get(method) if name_of(ufunc) in TABLE or _is_python(ufunc) else None
-    result = call(name, handler, partial(_original, method), (ufunc, *inputs), kwargs)
-    # pandas takes `series * v` to its bare arrays, and makes a column of whatever comes back.
-    is_for_pandas = sys._getframe(2).f_globals.get("__name__") in _PANDAS_OPERATORS
+    return _for_the_caller(
+        call(name, handler, partial(_original, method), (ufunc, *inputs), kwargs)
+    )
+
+
+def _for_the_caller(result: Any) -> Any:
+    """pandas takes `series * v` to its bare arrays, and makes a column of whatever comes back."""
+    is_for_pandas = sys._getframe(3).f_globals.get("__name__") in _PANDAS_OPERATORS
     return frames().for_pandas(result) if is_for_pandas else result
 
 
-def _is_float(x: Any) -> bool:
-    return type(x) in _FLOATS or (isinstance(x, StandIn) and isinstance(x, float))
+def _is_bare(x: Any) -> bool:
+    if type(x) is np.ndarray:  # NumPy's floats compare as 0-d arrays.
+        return not x.ndim and x.dtype == np.float64
+    return type(x) in BARE_FLOATS or (isinstance(x, StandIn) and isinstance(x, float))
+
+
+def _holds_floats(x: Any) -> bool:
+    """One input is ours, so if all pass this test, a Python int among them counts as a float."""
+    if type(x) is ValueArray:
+        return is_float(x)
+    return x.dtype == np.float64 if type(x) is np.ndarray else type(x) is int or _is_bare(x)
 
 
 @cache

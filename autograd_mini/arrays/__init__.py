@@ -2,9 +2,10 @@
 
 from numpy import bool_
 
-from autograd_mini.arrays import linalg, ordering, products, shapes  # noqa: F401 (they fill the table)
+from autograd_mini.arrays import linalg, ordering, products, shapes  # noqa: F401 (for their rules)
 from autograd_mini.arrays.array import (
     ValueArray,
+    array_struct,
     assemble,
     flatten,
     holds_value,
@@ -17,6 +18,6 @@ from autograd_mini.arrays.elementwise import broadcast
 from autograd_mini.arrays.ufuncs import call_ufunc
 
 __all__ = [
-    "ValueArray", "assemble", "bool_", "broadcast", "call_function", "call_ufunc", "flatten",
-    "holds_value", "refuse_lost_nan", "scalar_attribute", "under_a_mask",
+    "ValueArray", "array_struct", "assemble", "bool_", "broadcast", "call_function", "call_ufunc",
+    "flatten", "holds_value", "refuse_lost_nan", "scalar_attribute", "under_a_mask",
 ]  # fmt: skip

@@ -189,9 +189,16 @@ def as_array(x: Any) -> Any:
         return x
     if isinstance(x, RECORDED):
         return wrap(boxed((), [x]), _kind_of_number(x))
-    refuse_masked(x)
-    array = np.asarray(x)
+    array = _converted(x)
     return array.view(ValueArray) if array.dtype == object else array
+
+
+def _converted(x: Any, dtype: Any = None) -> Any:
+    refuse_masked(x)
+    is_traced = isinstance(x, list | tuple) and any(isinstance(item, StandIn) for item in x)
+    if is_traced and all(map(is_number, x)):  # NumPy's own conversion would settle conditions.
+        return boxed((-1,), x)
+    return np.asarray(x, dtype)
 
 
 def refuse_masked(x: Any) -> None:
@@ -310,8 +317,7 @@ def assemble(shape: Shape, items: Sequence[Any]) -> Any:
 
 def flatten(x: Any) -> tuple[Shape, list[Any]]:
     """The shape of an array or of nested lists, and its elements as they are."""
-    refuse_masked(x)
-    array = np.asarray(x) if isinstance(x, np.ndarray) else np.asarray(x, dtype=object)
+    array = _converted(x, None if isinstance(x, np.ndarray) else object)
     items = list(array.flat)
     if array.dtype == object and any(isinstance(item, list | tuple) for item in items):
         raise ValueError("the rows have different lengths; pass rows of one length, or a flat list")
@@ -372,3 +378,12 @@ def scalar_attribute(x: Value, name: str) -> Any:
 def under_a_mask(x: Any) -> Any:
     """What np.ma computes with in place of x."""
     return as_array(x) if holds_value(x) else settled(as_array(x))
+
+
+def array_struct(x: Any) -> Any:
+    """A list of traced conditions becomes real bools: as objects, `~` and `+` would go wrong."""
+    if isinstance(x, np.ndarray):
+        return np.asarray(x).__array_struct__
+    if not (isinstance(x, StandIn) and isinstance(x, bool | np.bool_)):
+        raise AttributeError("__array_struct__")
+    return np.array(x.settle()).__array_struct__

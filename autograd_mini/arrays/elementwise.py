@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import repeat
 from typing import Any
 
@@ -16,6 +16,7 @@ from autograd_mini.arrays.array import (
     ValueArray,
     as_array,
     assemble,
+    boxed,
     built,
     holds_value,
     is_float,
@@ -59,7 +60,8 @@ def broadcast(function: Scalar, arguments: Sequence[Any]) -> Any:
     """As `each`, for the engine's own functions: plain numbers give a plain array."""
     for argument in arguments:
         refuse_masked(argument)
-    elements = np.broadcast(*(np.asarray(argument, dtype=object) for argument in arguments))
+    boxes = [boxed((), [x]) if isinstance(x, RECORDED) else x for x in arguments]
+    elements = np.broadcast(*(np.asarray(x, dtype=object) for x in boxes))
     results = built(elements.shape or (1,), np.float64, map(function, *elements.iters))
     return assemble(elements.shape, list(results.flat)) if elements.shape else results[0]
 
@@ -80,7 +82,14 @@ class Elementwise:
         takes = kind_of(*arrays) if gives is np.bool_ else gives
         if (rule := self.on_floats if takes is np.float64 else self.on_whole) is None:
             raise UnsupportedError(f"of {np.dtype(takes)}")
+        if takes is not np.float64 and len(arrays) == 2:
+            rule = partial(_past_numpy, rule)
         return each(rule, arrays, [takes] * len(arrays), gives)
+
+
+def _past_numpy(rule: Scalar, a: Any, b: Any) -> Any:
+    """The operator of a NumPy scalar would hand a stand-in on its right back to the ufunc."""
+    return rule(a.item() if isinstance(b, StandIn) and not isinstance(a, StandIn) else a, b)
 
 
 def _sample(given: Any, array: Any) -> Any:

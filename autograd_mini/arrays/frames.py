@@ -170,7 +170,7 @@ class Column(NDArrayOperatorsMixin, extensions.ExtensionArray):  # type: ignore[
         self, dtype: Any = None, copy: bool = False, na_value: Any = extensions.no_default
     ) -> Any:
         numbers = self.numbers.copy() if copy else self.numbers
-        if na_value is not extensions.no_default:
+        if na_value is not extensions.no_default and na_value is not math.nan:
             numbers = np.where(np.isnan(numbers), na_value, numbers)
         if dtype is None or (np.dtype(dtype) == np.dtype(float) and holds_value(numbers)):
             return numbers

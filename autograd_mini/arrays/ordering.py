@@ -77,7 +77,8 @@ def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> 
         ordered, found = _in_order(row)
         if kind in ("stable", "mergesort") or np.all(np.diff(as_array(ordered)) > 0):
             return found
-        return list(np.argsort(settled(row), kind=kind))  # Only NumPy knows how it breaks ties.
+        # Only NumPy knows how it breaks ties.
+        return list(np.argsort(np.array(settled(row), kind_of(keys)), kind=kind))
 
     if type(keys) is not ValueArray:
         return np.argsort(keys, axis, kind)

@@ -173,7 +173,7 @@ def _slopes(f: Any, axis: int, spacing: Any) -> Any:
     f = np.moveaxis(f, axis, -1)
     if f.shape[-1] < 2 or np.shape(spacing) not in ((), f.shape[-1:]):
         raise ValueError("gradient needs two points or more, and one spacing or a place for each")
-    widths = diff(spacing) if np.ndim(spacing) else spacing
+    widths = diff(spacing) * 1.0 if np.ndim(spacing) else spacing
     sides = diff(f) / widths
     if np.ndim(spacing):
         before, after = widths[:-1], widths[1:]

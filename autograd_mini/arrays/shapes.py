@@ -20,25 +20,25 @@ from autograd_mini.arrays.array import (
 )
 from autograd_mini.arrays.dispatch import checked_kind, implements, store
 from autograd_mini.arrays.elementwise import truth, where
-from autograd_mini.engine.structure import RECORDED
+from autograd_mini.engine.structure import RECORDED, mapped
 
 MOVING, MAKING = "Shapes and indexing", "New arrays"
 
 
-def _by_numpy(
-    name: str, data: list[str], *args: Any, _least: type = np.bool_, **kwargs: Any
-) -> Any:
+def _by_numpy(name: str, data: list[str], *args: Any, **kwargs: Any) -> Any:
     """NumPy's own code, on bare arrays of objects.
 
-    `data` says which arguments hold the numbers: "1:a" is argument 1, or keyword a; "*" is all.
+    `data` says which arguments hold the numbers: "1:a" is argument 1, or keyword a.
     """
     dtype = kwargs.pop("dtype", None)
     given: dict[Any, Any] = dict(enumerate(args)) | kwargs
-    depths = {key: _depth(name, entry) for entry in data for key in _keys(entry, len(args))}
-    kinds: list[Any] = [np.zeros(0, _least)]
+    depths = {key: _depth(name, entry) for entry in data for key in _keys(entry)}
+    arrays: list[Any] = []
     for key in depths.keys() & given.keys():
-        _at_depth(lambda x: kinds.append(as_array(x)), given[key], depths[key])
-    kind = checked_kind(dtype, kind_of(*kinds))
+        _at_depth(lambda x: arrays.append(as_array(x)), given[key], depths[key])
+    kind = checked_kind(dtype, kind_of(*arrays))
+    if name == "insert" and kind is not kind_of(as_array(given.get(0, given.get("arr")))):
+        raise UnsupportedError("into an array of whole numbers")
     for key, x in given.items():
         if key in depths:
             given[key] = _at_depth(partial(objects, kind=kind), x, depths[key])
@@ -49,9 +49,9 @@ def _by_numpy(
     return _rewrapped(getattr(np, name)(*[given.pop(i) for i in range(len(args))], **given), kind)
 
 
-def _keys(entry: str, count: int) -> list[Any]:
+def _keys(entry: str) -> list[Any]:
     position, _, keyword = entry.partition(":")
-    return list(range(count)) if entry == "*" else [int(position), keyword]
+    return [int(position), keyword]
 
 
 def _depth(name: str, entry: str) -> float:
@@ -73,9 +73,11 @@ def _rewrapped(result: Any, kind: type) -> Any:
     return wrap(result, kind)
 
 
-def _computed(name: str, data: list[str], least: type, *args: Any, **kwargs: Any) -> Any:
+def _computed(name: str, data: list[str], *args: Any, **kwargs: Any) -> Any:
     """As `_by_numpy`, where the result is a new array, with zeros or arithmetic of NumPy's."""
-    result = _by_numpy(name, data, *args, _least=least, **kwargs)
+    result = _by_numpy(name, data, *args, **kwargs)
+    if kind_of(as_array(result)) is np.bool_:
+        raise UnsupportedError("of conditions")
     if not isinstance(result, ValueArray):
         return result
     return wrap(objects(result.view(np.ndarray), kind_of(result)), kind_of(result))
@@ -87,7 +89,6 @@ for _names, _data in {
     "flip fliplr flipud rot90": "0:m", "tile": "0:A", "broadcast_to": "0:array",
     "matrix_transpose unstack": "0:x", "delete take_along_axis": "0:arr",
     "split array_split hsplit vsplit dsplit": "0:ary", "compress": "1:a", "extract": "1:arr",
-    "atleast_1d atleast_2d atleast_3d broadcast_arrays meshgrid": "*",
     "concatenate stack block": "0:arrays", "hstack vstack dstack column_stack": "0:tup",
     "append": "0:arr 1:values", "insert": "0:arr 2:values", "choose": "1:choices",
 }.items():  # fmt: skip
@@ -95,14 +96,22 @@ for _names, _data in {
         implements(MOVING, _name)(partial(_by_numpy, _name, _data.split()))
 for _names, _data in {"diag diagflat": "0:v", "tril triu": "0:m"}.items():
     for _name in _names.split():
-        implements(MOVING, _name)(partial(_computed, _name, _data.split(), np.bool_))
+        implements(MOVING, _name)(partial(_computed, _name, _data.split()))
 for _name, _data in {
     "outer": "0:a 1:b", "kron": "0:a 1:b", "cross": "0:a 1:b", "polyval": "0:p 1:x",
     "convolve": "0:a 1:v", "correlate": "0:a 1:v", "vander": "0:x",
 }.items():  # fmt: skip
-    implements("Products and differences", _name)(
-        partial(_computed, _name, _data.split(), np.int64)
-    )
+    implements("Products and differences", _name)(partial(_computed, _name, _data.split()))
+
+
+def _each_by_numpy(name: str, *arrays: Any, **options: Any) -> Any:
+    """As `_by_numpy`, where each array gives a result of its own kind."""
+    bare = [objects(x) if type(x) is ValueArray else x for x in map(as_array, arrays)]
+    return mapped(as_array, getattr(np, name)(*bare, **options))
+
+
+for _name in ("atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "meshgrid"):
+    implements(MOVING, _name)(partial(_each_by_numpy, _name))
 
 
 @implements(MOVING, "pad")

@@ -29,6 +29,11 @@ class MeetsNumPy:
         return arrays().call_function(function, types, args, kwargs)
 
     @property
+    def __array_struct__(self) -> Any:
+        """NumPy looks for this in each element of a list that it makes an array of."""
+        return arrays().array_struct(self)
+
+    @property
     def _data(self) -> Any:
         """np.ma reads this from an operand, and would otherwise make a bare array of it."""
         if sys._getframe(1).f_globals.get("__name__") != "numpy.ma.core":

@@ -1,7 +1,7 @@
 """Calls that must work, and not only be right or refused. Each takes six numbers."""
 
 import numpy as np
-import scipy.special
+from scipy import special
 
 T = np.array([0.0, 0.5, 1.5, 2.0, 4.0, 4.5])
 
@@ -51,10 +51,10 @@ EVERYDAY = {
     "block": lambda x: np.linalg.det(np.block([[x[0], x[2]], [1, x[4]]])),
     "like": lambda x: np.linalg.inv(np.array([[x[0], x[2]], [1, x[4]]], like=x)),
     "cholesky": lambda x: np.linalg.cholesky(np.outer(x[::2], x[::2]) + np.eye(3)),
-    "gamma": lambda x: [f(x + 1) for f in (scipy.special.gammaln, scipy.special.digamma)],
-    "betaln": lambda x: [scipy.special.betaln(x + 1, 2.5), scipy.special.xlogy(T, x + 1)],
-    "logistic": lambda x: [scipy.special.expit(x), scipy.special.logit(x / 4 + 0.3)],
-    "normal": lambda x: [getattr(scipy.special, f)(x) for f in ("erf", "erfc", "ndtr", "log_ndtr")],
+    "gamma": lambda x: [f(x + 1) for f in (special.gammaln, special.digamma)],
+    "betaln": lambda x: [special.betaln(x + 1, 2.5), special.xlogy(T, x + 1)],
+    "logistic": lambda x: [special.expit(x), special.logit(x / 4 + 0.3)],
+    "normal": lambda x: [f(x) for f in (special.erf, special.erfc, special.ndtr, special.log_ndtr)],
     "out": lambda x: np.divide(1, x, out=np.zeros_like(x), where=x > 0.5),
     "vectorize": lambda x: np.vectorize(lambda t: t * t)(x),
     "mask": lambda x: x[x > 0.5] ** 2,

@@ -16,7 +16,6 @@ from autograd_mini.engine.value import as_float, next_serial
 
 # The kind of an array is the dtype that it would have if all its numbers were plain.
 KINDS: tuple[type, ...] = (np.bool_, np.int64, np.float64)
-_OBJECT = np.dtype(object)
 _KIND_BY_LETTER = {"b": np.bool_, "i": np.int64, "u": np.int64, "f": np.float64}
 
 
@@ -84,6 +83,9 @@ class ValueArray(MeetsNumPy, np.ndarray[Any, Any]):
 
     def __array_finalize__(self, source: Any) -> None:
         self._kind = getattr(source, "_kind", None)
+
+    def __array_wrap__(self, array: Any, *context: Any) -> Any:
+        return as_array(array)
 
     def __getitem__(self, index: Any) -> Any:
         return np.ndarray.__getitem__(self, index if type(index) is int else settled(index))
@@ -157,7 +159,7 @@ class ValueArray(MeetsNumPy, np.ndarray[Any, Any]):
         """`object`, but for pandas where it splits a matrix into columns, or spreads a row."""
         if sys._getframe(1).f_code.co_name in ("ndarray_to_mgr", "to_series") and is_float(self):
             return frames().Column.dtype
-        return _OBJECT
+        return super().dtype
 
     sort, partition = _in_place("sort"), _in_place("partition")
     tobytes, tofile, byteswap = map(_on_plain_numbers, ("tobytes", "tofile", "byteswap"))

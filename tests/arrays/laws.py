@@ -8,6 +8,7 @@ from numbers import Real
 import numpy as np
 
 import autograd_mini as ag
+from autograd_mini.engine.tracing import StandIn
 
 SMOOTH = np.array([0.9, 0.35, 0.6, 1.7, -0.45, 1.25])
 POINTS = {
@@ -38,7 +39,8 @@ def parts(result):
         return [np.broadcast_to(result.mask, result.shape), *parts(result.compressed())]
     if result is None:
         return []
-    array = np.asarray(result)
+    is_traced = isinstance(result, StandIn)  # np.asarray would settle a condition.
+    array = np.fromiter([result], object).reshape(()) if is_traced else np.asarray(result)
     if not all(isinstance(x, Real | np.bool_) for x in array.flat):
         raise NotImplementedError(f"{result!r:.40} is not real numbers")
     return [array]

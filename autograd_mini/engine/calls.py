@@ -27,6 +27,11 @@ def under_way() -> bool:
     return bool(_arguments)
 
 
+def highest_order() -> int:
+    """How often what is recorded now can be differentiated: by each call, then by backward()."""
+    return len(_arguments) + 1
+
+
 def lead_to(results: Sequence[Value]) -> bool:
     """Whether a call needs these results' graph. Its worker threads know it by this alone."""
     arguments = {x for call in list(_arguments.values()) for x in call}

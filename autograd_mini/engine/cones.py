@@ -22,11 +22,6 @@ Tip = list[Value]
 _CONES = (table.absolute, table.hypot, table.norm)
 
 
-def highest_order() -> int:
-    """How often what is recorded now can be differentiated: by each call, then by backward()."""
-    return len(calls._arguments) + 1
-
-
 def through_tips(sweep: Sweep, outputs: Sequence[Value], inputs: Sequence[Value]) -> list[Row]:
     """What sweep(outputs, inputs) gives, with the term that each tip adds."""
     tips = _tips(outputs, inputs)
@@ -79,7 +74,7 @@ def _curvatures(
     slopes = {(i, k): slope for i, row in enumerate(by_tip(results)) for k, slope in row.items()}
     ratios: dict[tuple[int, int], Any] = {}
     # F′(r)/r = F″ − r·F‴/2! + r²·F⁗/3! − …, of which up to third order only the first term shows.
-    remaining = highest_order() - 1
+    remaining = calls.highest_order() - 1
     for n in range(remaining if remaining > 2 else 1):
         rows = zip(slopes, by_tip(list(slopes.values())), strict=True)
         slopes = {(i, k): row[k] for (i, k), row in rows if k in row}

@@ -6,7 +6,7 @@ from math import inf, ulp
 from typing import Any
 
 from autograd_mini.engine import structure
-from autograd_mini.engine.cones import highest_order
+from autograd_mini.engine.calls import highest_order
 from autograd_mini.engine.loops import while_loop
 from autograd_mini.engine.op import REALS, Op
 from autograd_mini.engine.table import div, maximum, minimum, pick

@@ -59,7 +59,7 @@ from autograd_mini.engine.interpolation import interp
 from autograd_mini.engine.loops import map, scan, take, while_loop
 from autograd_mini.engine.primitives import primitive
 from autograd_mini.engine.roots import root
-from autograd_mini.engine.tracing import TraceError
+from autograd_mini.engine.tracing import NotCompiledWarning, TraceError
 from autograd_mini.engine.transforms import grad, hessian, jacobian, value_and_grad
 from autograd_mini.nn import DivergenceError
 from autograd_mini.nn.storage import load, save
@@ -73,15 +73,15 @@ if TYPE_CHECKING:
     from autograd_mini.training.predicting import predict
 
 __version__ = "0.1.0"
-__all__ = [  # noqa: RUF022
-    "DivergenceError", "History", "TraceError", "Value", "acos", "acosh", "asin", "asinh", "atan",
-    "atan2", "atanh", "cbrt", "ceil", "check", "clip", "compile", "cos", "cosh", "detach",
-    "digamma", "dot", "erf", "erfc", "exp", "expm1", "fit", "floor", "gelu", "grad", "hessian",
-    "hypot", "jacobian", "leaky_relu", "lgamma", "load", "log", "log1p", "log2", "log10",
-    "logaddexp", "logsumexp", "maximum", "mean", "minimum", "nn", "predict", "primitive", "relu",
-    "save", "sigmoid", "sign", "sin", "sinh", "softmax", "softplus", "sqrt", "step", "sum", "tan",
-    "tanh", "value_and_grad", "viz", "where", "why_nan",
-    "group", "interp", "loss", "map", "root", "scan", "take", "while_loop",
+__all__ = [
+    "DivergenceError", "History", "NotCompiledWarning", "TraceError", "Value", "acos", "acosh",
+    "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "ceil", "check", "clip", "compile", "cos",
+    "cosh", "detach", "digamma", "dot", "erf", "erfc", "exp", "expm1", "fit", "floor", "gelu",
+    "grad", "group", "hessian", "hypot", "interp", "jacobian", "leaky_relu", "lgamma", "load",
+    "log", "log1p", "log2", "log10", "logaddexp", "logsumexp", "loss", "map", "maximum", "mean",
+    "minimum", "nn", "predict", "primitive", "relu", "root", "save", "scan", "sigmoid", "sign",
+    "sin", "sinh", "softmax", "softplus", "sqrt", "step", "sum", "take", "tan", "tanh",
+    "value_and_grad", "viz", "where", "while_loop", "why_nan",
 ]  # fmt: skip
 
 # These need third-party packages, so they load at first use.

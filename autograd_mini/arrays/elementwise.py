@@ -150,6 +150,11 @@ def _entropy(x: Any) -> Any:
     return choose(x < 0, -math.inf, -special.xlogy(x, x))
 
 
+def _commuted(python: Scalar) -> tuple[None, Scalar]:
+    """With a stand-in first, as NumPy's bool would call the ufunc again."""
+    return None, lambda a, b: python(b, a) if type(a) is np.bool_ else python(a, b)
+
+
 def _same(rule: Scalar) -> tuple[Scalar, Scalar]:
     return rule, rule
 
@@ -197,8 +202,8 @@ _UFUNCS: dict[str, dict[str, Any]] = {
         "logical_and": _same(lambda a, b: (a != 0) & (b != 0)),
         "logical_or": _same(lambda a, b: (a != 0) | (b != 0)),
         "logical_xor": _same(lambda a, b: (a != 0) ^ (b != 0)),
-        "invert": (None, operator.invert), "bitwise_and": (None, operator.and_),
-        "bitwise_or": (None, operator.or_), "bitwise_xor": (None, operator.xor),
+        "invert": (None, operator.invert), "bitwise_and": _commuted(operator.and_),
+        "bitwise_or": _commuted(operator.or_), "bitwise_xor": _commuted(operator.xor),
     },
 }
 _SPECIAL: dict[str, Scalar] = {

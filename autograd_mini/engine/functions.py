@@ -7,6 +7,7 @@ from autograd_mini.engine import border, gamma, structure, table
 from autograd_mini.engine.ieee import real
 from autograd_mini.engine.op import Op
 from autograd_mini.engine.structure import RECORDED
+from autograd_mini.engine.tracing import LargeArray
 from autograd_mini.engine.value import Value, as_float
 
 
@@ -101,11 +102,15 @@ def _clip(x: Any, lo: Any, hi: Any) -> Any:
 
 def sum(xs: Iterable[Any]) -> Any:
     """The sum of all the elements, as one node."""
+    if isinstance(xs, LargeArray):  # A compiled loop has added them up.
+        return xs.total()
     return table.total(*_elements(xs, "sum", may_be_empty=True))
 
 
 def mean(xs: Iterable[Any]) -> Any:
     """The mean of all the elements."""
+    if isinstance(xs, LargeArray):
+        return sum(xs) / xs.size
     elements = _elements(xs, "mean")
     return table.total(*elements) / len(elements)
 

@@ -6,7 +6,7 @@ from functools import reduce
 from operator import attrgetter, or_
 from typing import Any
 
-from autograd_mini.engine.backward import UNREACHED, adjoints, topological_order
+from autograd_mini.engine.backward import NO_INPUTS, UNREACHED, adjoints, topological_order
 from autograd_mini.engine.groups import Group
 from autograd_mini.engine.op import Op
 from autograd_mini.engine.sweeps import local_derivatives
@@ -86,6 +86,15 @@ def made(op: Op, inputs: Sequence[Value], result: float, detail: Any = None) -> 
 
 def set_number(node: Value, number: float) -> None:
     node._number = node._was = number
+
+
+def write_number(node: Value, number: float) -> None:
+    """As a write to `.data`: the number that the node was made with stays on record."""
+    node._number = number
+
+
+def is_leaf(node: Value) -> bool:
+    return node._left is NO_INPUTS
 
 
 def set_gradient(node: Value, number: float) -> None:

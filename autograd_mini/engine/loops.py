@@ -47,7 +47,7 @@ def take(table: Any, i: Any) -> Any:
 
 def whole_index(i: Any) -> int:
     number = i.data if isinstance(i, Value) else i
-    if not structure.is_number(number) or number % 1 != 0:
+    if not structure.is_number(number) or not float(number).is_integer():
         raise IndexError(f"take needs a whole number as its index but got {number!r}")
     return int(number)
 

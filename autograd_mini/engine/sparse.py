@@ -5,11 +5,11 @@ from importlib import import_module
 from itertools import accumulate
 from typing import Any, NoReturn
 
-from autograd_mini.engine.tracing import StandIn
+from autograd_mini.engine.tracing import LargeArray, StandIn
 from autograd_mini.engine.value import Value
 
 
-class Sparse:
+class Sparse(LargeArray):
     """Compressed rows whose entries may be Values, which SciPy's matrices cannot hold."""
 
     def __init__(self, data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> None:
@@ -31,6 +31,9 @@ class Sparse:
                 self._refuse()
             data = [x.settle() if isinstance(x, StandIn) else x for x in self.entries]
         return sparse.csr_array((data, *self.pattern), self.shape, dtype=float, copy=True)
+
+    def holds_value(self) -> bool:
+        return False  # None that a gradient could be taken of.
 
     def _refuse(self) -> NoReturn:
         raise TypeError(

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from autograd_mini.engine import border
 from autograd_mini.engine.ieee import real
-from autograd_mini.engine.tracing import StandIn
+from autograd_mini.engine.tracing import LargeArray, StandIn
 from autograd_mini.engine.value import Value, as_float
 
 Shape = tuple[int, ...]
@@ -149,4 +149,6 @@ def holds_value(x: Any) -> bool:
         return isinstance(x, Value)
     if (found := opened(x)) is not None:
         return any(map(holds_value, found[1]))
+    if isinstance(x, LargeArray):
+        return x.holds_value()
     return hasattr(x, "__array__") and bool(border.arrays().holds_value(x))

@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 
 
 class TraceError(TypeError):
-    """Compiling was demanded of code that cannot be compiled."""
+    """Some code cannot be turned into machine code."""
+
+
+class NotCompiledWarning(UserWarning):
+    """A compiled function keeps running in Python. Its results are right, but come no faster."""
 
 
 class StandIn(MeetsNumPy):
@@ -36,6 +40,18 @@ class StandIn(MeetsNumPy):
         raise NotImplementedError
 
     def _record(self, op: Op, inputs: Sequence[Any]) -> Any:
+        raise NotImplementedError
+
+
+class LargeArray:
+    """An array in a trace that has no Python object for each number, and can answer without."""
+
+    size: int
+
+    def total(self) -> Any:
+        raise NotImplementedError
+
+    def holds_value(self) -> bool:
         raise NotImplementedError
 
 

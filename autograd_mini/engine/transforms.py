@@ -188,6 +188,7 @@ class _Evaluation:
         # Going forward, each partial sum over many inputs would carry them all.
         rows = self.rows(forward=len(self.inputs) < min(_FEW_INPUTS, len(self.outputs)))
         matrix = Sparse.of_rows(rows, len(self.inputs))
+        matrix.entries = list(map(self.handed_back, matrix.entries))
         return matrix if self.symbolic or tracing.current.get() else matrix.to_scipy()
 
 

@@ -1,15 +1,16 @@
 """What the user's code is doing at this moment of a trace, read from Python's stack."""
 
 import dis
+import functools
 import sys
 from collections.abc import Iterator
-from functools import lru_cache
 from pathlib import Path
+from traceback import walk_tb
 from types import CodeType, FrameType
 
 import numpy as np
 
-_OURS = (str(Path(__file__).parent.parent), str(Path(np.__file__).parent))
+_OURS = (str(Path(__file__).parent.parent), str(Path(np.__file__).parent), functools.__file__)
 _PRINTING = frozenset({"print", "debug", "info", "warning", "warn", "error", "stdout", "stderr"})
 # The code object of the function that calls the traced one, where a walk up the stack ends.
 entries: set[CodeType] = set()
@@ -33,13 +34,34 @@ def may_catch() -> bool:
     return any(_is_protected(frame.f_code, frame.f_lasti) for frame in _users())
 
 
-@lru_cache(4096)
+@functools.lru_cache(4096)
 def _is_protected(code: CodeType, offset: int) -> bool:
     bytecode = dis.Bytecode(code)
     handlers = bytecode.exception_entries  # type: ignore[attr-defined]
     return any(each.start <= offset < each.end for each in handlers) and any(
         instruction.opname == "PUSH_EXC_INFO" for instruction in bytecode
     )
+
+
+def origin(error: BaseException) -> str | None:
+    """file:line of the innermost code of the user's that the error passed through."""
+    places = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
+    return next(
+        (f"{file}:{line}" for file, line in places[::-1] if not file.startswith(_OURS)), None
+    )
+
+
+def was_raised_on_purpose(error: BaseException) -> bool:
+    """Whether a `raise` gave it. A TypeError may still be one that a stand-in provoked."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last is None or isinstance(error, TypeError) or error.__context__:
+        return False
+    code = last.tb_frame.f_code
+    return code.co_code[last.tb_lasti] == dis.opmap[
+        "RAISE_VARARGS"
+    ] and not code.co_filename.startswith(_OURS[1])
 
 
 def is_printing() -> bool:

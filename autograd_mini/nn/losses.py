@@ -17,20 +17,11 @@ class Loss:
     mean_over: Literal["nothing", "rows", "rows and outputs"]
     targets: Literal["real", "probability", "sign", "class", "any"] = "real"
     per_output: bool = True
-    pooled: tuple[Callable[[Value], Value], Callable[[Value], Value]] | None = None
-    """(inner, outer): a row also scores outer(Σ inner(output)). Such a loss must not change when
-    all the outputs move together, as they are moved to put the largest at 0."""
 
     def of_row(self, outputs: Sequence[Value], targets: Sequence[Any]) -> Value:
         if not self.per_output:
             return lift(self.score(outputs, targets))
-        scores = []
-        if self.pooled:
-            inner, outer = self.pooled
-            peak = table.detach(reduce(table.maximum, outputs))
-            outputs = [output - peak for output in outputs]
-            scores.append(outer(table.total(*map(inner, outputs))))
-        scores += [self.score(*pair) for pair in zip(outputs, targets, strict=True)]
+        scores = [self.score(*pair) for pair in zip(outputs, targets, strict=True)]
         return lift(scores[0] if len(scores) == 1 else table.total(*scores))
 
     def terms_per_row(self, outputs: int) -> int:
@@ -58,8 +49,10 @@ def _hinge(output: Value, target: Any) -> Any:
     return (1 - output * target).relu()
 
 
-def _cross_entropy(logit: Value, share: Any) -> Any:
-    return logit * -share  # The pooled term adds log Σ exp(logit).
+def _cross_entropy(logits: Sequence[Value], shares: Sequence[Any]) -> Any:
+    peak = table.detach(reduce(table.maximum, logits))  # It cancels, and keeps exp in range.
+    below = [logit - peak for logit in logits]
+    return table.total(*map(Value.exp, below)).log() - table.dot(*below, *shares)
 
 
 LOSSES = {
@@ -70,7 +63,7 @@ LOSSES = {
         Loss("mse", _squared_error, "rows and outputs"),
         Loss("bce", _binary_cross_entropy, "rows and outputs", "probability"),
         Loss("hinge", _hinge, "rows and outputs", "sign"),
-        Loss("cross_entropy", _cross_entropy, "rows", "class", pooled=(Value.exp, Value.log)),
+        Loss("cross_entropy", _cross_entropy, "rows", "class", per_output=False),
     )
 }
 

@@ -1,21 +1,20 @@
 """`Module`: anything that has parameters."""
 
 import operator
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from inspect import isfunction
-from itertools import chain
 from math import isfinite
 from typing import Any
 
 from autograd_mini.engine import Value, graph, structure, table
+from autograd_mini.engine.groups import Group, innermost
+from autograd_mini.engine.state import assign
 from autograd_mini.engine.transforms import is_nested
 from autograd_mini.nn import columns, holdings
 
-_write_data = vars(Value)["_number"].__set__
 _exploring: ContextVar[frozenset[int]] = ContextVar("modules being explored", default=frozenset())
 _computed: ContextVar[list[Value] | None] = ContextVar("inner nodes met on the way", default=None)
 
@@ -61,7 +60,7 @@ class Module:
             parameter.grad = 0.0
 
     def state_dict(self) -> dict[str, Any]:
-        """A copy of every parameter's number, by name, in floats and NumPy structure."""
+        """A copy of every parameter's number, by name, in floats and NumPy arrays."""
         state = {}
         for name, held in self._state().items():
             shape, values = structure.flatten(held)
@@ -141,23 +140,19 @@ def are_same(these: Sequence[Value], those: Sequence[Value]) -> bool:
     return len(these) == len(those) and all(map(operator.is_, these, those))
 
 
-def assign(parameters: Iterable[Value], numbers: Iterable[float], *also: Iterable[None]) -> None:
-    """Write all the numbers, and run `also`, as one act that Ctrl-C cannot cut in two.
-
-    Python handles signals between bytecodes, and this loop runs none.
-    """
-    deque(chain(map(_write_data, parameters, numbers), *also), maxlen=0)
-
-
 def _entry(call: Callable[..., Any]) -> Any:
-    """What every call of a module does first: a row of a frame becomes the list that `fit` gave."""
+    """A module's call is a group, and a row of a frame becomes the list that `fit` gave."""
 
     @wraps(call)
     def enter(self: Module, /, *args: Any, **kwargs: Any) -> Any:
         if names := self.input_names:
             args = *[_in_order(row, names) for row in args[:1]], *args[1:]
             kwargs = kwargs if args else {key: _in_order(x, names) for key, x in kwargs.items()}
-        return call(self, *args, **kwargs)
+        token = innermost.set(Group(type(self).__name__, innermost.get(), self))
+        try:
+            return call(self, *args, **kwargs)
+        finally:
+            innermost.reset(token)
 
     return enter
 

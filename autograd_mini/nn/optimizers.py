@@ -1,16 +1,55 @@
 """The optimisers. Each update rule is plain arithmetic, so it runs on floats and compiles too."""
 
 from collections.abc import Iterable, Sequence
-from math import isfinite
 from typing import Any
 
-from autograd_mini.engine import Value, table
+from autograd_mini.engine import Value, state, table
+from autograd_mini.engine.ieee import real
+from autograd_mini.engine.state import Memory
+from autograd_mini.engine.tracing import StandIn
+from autograd_mini.engine.value import leaf
 from autograd_mini.nn.arguments import non_negative, positive
-from autograd_mini.nn.module import assign
 
 
 class DivergenceError(FloatingPointError):
     """Training produced a NaN or an infinity. The weights are the last finite ones."""
+
+    history: Any = None
+    """From `fit`, the History of the epochs that finished."""
+
+
+_SETTINGS: set[str] = set()
+
+
+class _Setting:
+    """A number, or a few, kept in leaves. So a schedule may change it under compiled code."""
+
+    def __init__(self, count: int | None = None, kind: type = float) -> None:
+        self.count, self.kind = count, kind
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name, self.field = name, f"_{name}"
+        _SETTINGS.add(self.field)
+
+    def __get__(self, optimizer: Any, owner: type | None = None) -> Any:
+        if optimizer is None:
+            return self
+        held = getattr(optimizer, self.field)
+        if self.count:
+            return tuple(x.data for x in held)
+        number = held.data
+        return number.as_type(self.kind) if isinstance(number, StandIn) else self.kind(number)
+
+    def __set__(self, optimizer: Any, given: Any) -> None:
+        numbers = given if self.count else [given]
+        if not isinstance(numbers, Sequence) or len(numbers) != (self.count or 1):
+            raise ValueError(f"{self.name} must be a pair, such as (0.9, 0.999), but is {given!r}")
+        if not all(isinstance(x, StandIn) or real(x) is not None for x in numbers):
+            raise ValueError(f"{self.name} must be a number but is {given!r}")
+        leaves = [leaf(table.constant, 0.0) for _ in numbers]
+        held = vars(optimizer).setdefault(self.field, leaves if self.count else leaves[0])
+        for value, number in zip(held if self.count else [held], numbers, strict=True):
+            value.data = number
 
 
 class Optimizer:
@@ -19,6 +58,9 @@ class Optimizer:
     `steps` counts the steps taken, and `memory` holds what the rule remembers: one list, with a
     number for each parameter, for each thing remembered.
     """
+
+    lr, steps = _Setting(), _Setting(kind=int)
+    _steps: Value
 
     def __init__(self, parameters: Iterable[Value], lr: float, remembers: int) -> None:
         if not isinstance(parameters, Iterable):
@@ -32,9 +74,7 @@ class Optimizer:
         self.parameters = list(dict.fromkeys(given))
         self.lr = lr
         self.steps = 0
-        self.memory: list[Sequence[float]] = [
-            [0.0] * len(self.parameters) for _ in range(remembers)
-        ]
+        self.memory = [Memory.of([0.0] * len(self.parameters)) for _ in range(remembers)]
         self.settings()
 
     def settings(self) -> tuple[float, ...]:
@@ -57,27 +97,31 @@ class Optimizer:
 
     def step(self) -> None:
         """Update every parameter, or none if one would not be finite."""
-        rates, update = self.rates(self.steps + 1.0, *self.settings()), self.update
-        rows = [
-            update(rates, p._number, float(p.grad), *remembered)
-            for p, *remembered in zip(self.parameters, *self.memory, strict=True)
-        ]
-        weights, *memory = columns = list(zip(*rows, strict=True))
-        if not all(all(map(isfinite, column)) for column in columns):
-            at = next(p for p, row in zip(self.parameters, rows) if not all(map(isfinite, row)))  # noqa: B905
+        rates = self.rates(self._steps.data + 1.0, *self.settings())
+        failed = state.update(self.update, rates, self.parameters, self.memory, self._steps)
+        if failed is not None:
             raise DivergenceError(
-                f"the {type(self).__name__} step overflows for {at!r}, so no weight was changed; "
-                "lower lr, or ask ag.why_nan(loss) where a NaN began"
+                f"the {type(self).__name__} step overflows for {self.parameters[failed]!r}, so no "
+                "weight was changed; lower lr, or ask ag.why_nan(loss) where a NaN began"
             )
-        self.commit(weights, list(memory), self.steps + 1)
 
     def commit(self, weights: Iterable[float], memory: list[Sequence[float]], steps: int) -> None:
-        state = map(setattr, (self, self), ("memory", "steps"), (memory, steps))
-        assign(self.parameters, weights, state)
+        refills = state.refilled(self.memory, memory)
+        state.assign([*self.parameters, self._steps], [*weights, float(steps)], refills)
+
+    def __getstate__(self) -> dict[str, Any]:
+        names = [name.removeprefix("_") if name in _SETTINGS else name for name in vars(self)]
+        return {name: getattr(self, name) for name in names}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        for name, held in saved.items():
+            setattr(self, name, list(map(Memory.of, held)) if name == "memory" else held)
 
 
 class SGD(Optimizer):
     """w ← w − lr·∂E/∂w. With momentum μ: v ← μ·v + ∂E/∂w, then w ← w − lr·v."""
+
+    momentum = _Setting()
 
     def __init__(
         self, parameters: Iterable[Value], lr: float = 0.01, momentum: float = 0.0
@@ -98,6 +142,8 @@ class SGD(Optimizer):
 class Adam(Optimizer):
     """Steps of about `lr`, from running means of the gradient and of its square."""
 
+    betas, eps = _Setting(2), _Setting()
+
     def __init__(
         self,
         parameters: Iterable[Value],
@@ -109,8 +155,6 @@ class Adam(Optimizer):
         super().__init__(parameters, lr, remembers=2)
 
     def settings(self) -> tuple[float, ...]:
-        if not isinstance(self.betas, Sequence) or len(self.betas) != 2:
-            raise ValueError(f"betas must be a pair, such as (0.9, 0.999), but is {self.betas!r}")
         betas = [non_negative("each of betas", beta, below=1) for beta in self.betas]
         return _learning_rate(self.lr), *betas, positive("eps", self.eps)
 
@@ -128,5 +172,5 @@ class Adam(Optimizer):
         return w - size * mean / (table.sqrt(square * correction) + eps), mean, square
 
 
-def _learning_rate(lr: object) -> float:
+def _learning_rate(lr: object) -> Any:
     return positive("the learning rate lr", lr)

@@ -17,6 +17,7 @@ class EagerRunner:
         self.job = job
 
     def advance(self, done: int, most: int) -> list[float]:
+        """Train for a moment, through at most `most` epochs; return the finished ones' losses."""
         job, [rows] = self.job, self.job.orders(1)
         total = 0.0
         for start in range(0, len(rows), job.batch_size):
@@ -54,11 +55,12 @@ class EagerRunner:
         total = sum(part.data for part in objective.totals(data, np.arange(len(data))))
         return total / objective.divisor(len(data))
 
-    def weights(self) -> list[float]:
+    def weights(self) -> Any:
+        """A copy of the present weights, in the order of the model's parameters."""
         return [p.data for p in self.job.objective.parameters]
 
     def publish(self) -> None:
-        """The model is always up to date."""
+        """Bring the model and the optimiser up to date. Here they always are."""
 
     def reload(self) -> None:
-        """Nothing is held apart from the model."""
+        """Take up whatever the user has changed in the model and the optimiser."""

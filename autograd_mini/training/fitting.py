@@ -8,18 +8,18 @@ import numpy as np
 
 from autograd_mini.engine import Value
 from autograd_mini.engine.diagnosis import why_nan
+from autograd_mini.engine.state import assign
 from autograd_mini.nn import Adam, DivergenceError, Module
 from autograd_mini.nn.arguments import non_negative, whole
 from autograd_mini.nn.columns import Names
-from autograd_mini.nn.module import assign
 from autograd_mini.nn.network import layers_of
 from autograd_mini.nn.optimizers import Optimizer
 from autograd_mini.training.data import Dataset, as_targets
 from autograd_mini.training.eager import EagerRunner
 from autograd_mini.training.history import History
-from autograd_mini.training.job import Job, Runner
+from autograd_mini.training.job import Job
 from autograd_mini.training.objective import Objective, examples_for, names_for, objective_for
-from autograd_mini.training.paths import compiles_fit
+from autograd_mini.training.paths import runner_for
 from autograd_mini.training.progress import progress_bar
 
 
@@ -55,7 +55,7 @@ def fit(
         patience: Stop after this many epochs without a better validation loss; keep the best.
         callback: Called with the History after each epoch. Returning True stops training.
         progress: Whether to show a bar. By default, only on a terminal.
-        compile: Whether to run in machine code. By default, when that pays and is safe.
+        compile: Whether to run in machine code. By default, when that pays.
 
     Raises:
         DivergenceError: On a NaN or an infinity. Its `history` holds the epochs that finished.
@@ -80,13 +80,9 @@ def fit(
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function of the History but is {callback!r}")
 
-    history = History(compiled=compiles_fit(job, epochs, compile))
-    runner: Runner = EagerRunner(job)
-    if history.compiled:
-        from autograd_mini.training.native import NativeRunner
-
-        runner = NativeRunner(job)
     model.input_names, model.output_names = names
+    runner = runner_for(job, epochs, compile)
+    history = History(compiled=type(runner) is not EagerRunner)
     with progress_bar(epochs, progress) as show:
         try:
             while history.stopped is None and history.epochs < epochs:
@@ -105,7 +101,7 @@ def fit(
                 raise _never_finite(objective, held_out)
         except DivergenceError as error:
             history.stopped = None
-            error.history = history  # type: ignore[attr-defined]
+            error.history = history
             raise
         finally:
             runner.publish()
@@ -122,7 +118,7 @@ class _EarlyStopping:
         self.patience, self.loss = patience, math.inf
         self.weights: Any = None
 
-    def observe(self, history: History, runner: Runner) -> None:
+    def observe(self, history: History, runner: EagerRunner) -> None:
         if self.patience is None:
             return
         if history.validation_loss[-1] < self.loss:
@@ -150,7 +146,7 @@ def _never_finite(objective: Objective, held_out: Dataset) -> DivergenceError:
 
 
 def _call_back(
-    callback: Callable[[History], object], history: History, runner: Runner, job: Job
+    callback: Callable[[History], object], history: History, runner: EagerRunner, job: Job
 ) -> None:
     def structure() -> list[object]:
         model = job.objective.model

@@ -1,11 +1,13 @@
-"""What a run of `fit` is to do, and what its two runners have in common."""
+"""What a run of `fit` is to do."""
 
+import warnings
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from autograd_mini.engine import Value, graph, table
+from autograd_mini.engine.tracing import NotCompiledWarning, TraceError
 from autograd_mini.nn.optimizers import Optimizer
 from autograd_mini.training.data import Dataset
 from autograd_mini.training.objective import Objective
@@ -45,21 +47,6 @@ def penalty(l2: Any, weights: list[Value]) -> Any:
     return l2 * table.dot(*weights, *weights)
 
 
-class Runner(Protocol):
-    def advance(self, done: int, most: int) -> list[float]:
-        """Train for a moment, through at most `most` epochs; return the finished ones' losses.
-
-        It raises DivergenceError only once it has returned every finished epoch.
-        """
-
-    def evaluate(self, data: Dataset) -> float:
-        """The loss over a data set, at the present weights."""
-
-    def weights(self) -> Any:
-        """A copy of the present weights, in the order of the model's parameters."""
-
-    def publish(self) -> None:
-        """Bring the model and the optimiser up to date."""
-
-    def reload(self) -> None:
-        """Take up whatever numbers the user has changed in the model and the optimiser."""
+def warn_of(error: TraceError, depth: int) -> None:
+    message = f"fit runs in Python: {error}. To say that this is meant, pass compile=False"
+    warnings.warn(message, NotCompiledWarning, depth)

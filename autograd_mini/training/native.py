@@ -1,166 +1,157 @@
-"""Training and prediction in machine code."""
+"""Training in machine code: a map of one row's loss, then the optimiser's update."""
 
-import time
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from autograd_mini.engine import Value
-from autograd_mini.jit import loops
-from autograd_mini.jit.loops import NOT_FINITE, RUNNING, Kernel, State
-from autograd_mini.nn import Module
-from autograd_mini.nn.module import are_same
-from autograd_mini.training.data import Dataset, Table
+from autograd_mini.engine import graph, table
+from autograd_mini.engine.tracing import TraceError
+from autograd_mini.jit.batches import NOT_FINITE, OFF_PATH, Batches, RowFunction, Rule
+from autograd_mini.nn.optimizers import Optimizer
+from autograd_mini.training.data import Dataset
 from autograd_mini.training.eager import EagerRunner
-from autograd_mini.training.job import Job, is_penalised
-from autograd_mini.training.planning import Planner, update_for
+from autograd_mini.training.job import Job, is_penalised, warn_of
+from autograd_mini.training.objective import row_loss
 
-_SLICE_SECONDS = 0.02  # Python hears Ctrl-C only between calls.
-_MOST_KEPT_NUMBERS = 8_000_000  # Beyond this, a second copy of the data costs more than it saves.
 _EPOCHS_AT_ONCE = 65_536
 _SHUFFLED_ROWS_AT_ONCE = 65_536
+_MOST_TRANSPOSED = 8_000_000  # Beyond this, a second copy of the data costs more than it saves.
 
 
-class _Pacer:
-    """Runs a kernel for a short slice of time, by learning how many tiles fit in one."""
+class NativeRunner(EagerRunner):
+    """A step that meets a NaN is taken again by the engine, which either names the cause or finds
+    that it was on a branch not taken. So is every step, once the model has become uncompilable."""
 
-    def __init__(self, kernel: Kernel) -> None:
-        self.kernel, self.tiles = kernel, 1
-
-    def run(self, state: State) -> None:
-        state.budget = self.tiles
-        start = time.perf_counter()
-        self.kernel.run(state)
-        seconds = max(time.perf_counter() - start, 1e-6)
-        done = self.tiles - state.budget
-        self.tiles = max(1, min(16 * self.tiles, int(done * _SLICE_SECONDS / seconds)))
-
-    def finish(self, state: State) -> None:
-        while state.status == RUNNING:
-            self.run(state)
-
-
-class NativeRunner:
     def __init__(self, job: Job) -> None:
-        self.job, objective, optimizer = job, job.objective, job.optimizer
-        planner = Planner(objective.model, job.data.xs.shape[1], learning=True)
-        if planner.outputs.width != objective.outputs:
-            raise ValueError("the model must give the same number of outputs at every call")
-        score = planner.score(objective.loss, job.data.ys.shape[1])
-        self.values = planner.weights
-        self.trained = _positions(optimizer.parameters, self.values)
-        is_detailed = bool(job.l2) or job.is_watched or len(optimizer.parameters) < len(self.values)
-        kind: Any = type(optimizer)
-        update = update_for(kind, len(optimizer.settings()), len(optimizer.memory), is_detailed)
-        kernel = loops.trainer(planner.network(), score, update, job.batch_size)
+        super().__init__(job)
+        self.failure: str | None = None
+        self._tables = _tables(job.data)
+        if not (job.shuffles or job.is_watched) and job.data.xs.size <= _MOST_TRANSPOSED:
+            self._tables = [np.asfortranarray(x) for x in self._tables]  # As the lanes want them.
+        self._held_out: Any = None
+        self._orders: Any = None
+        self._drawn = self._published = 0
+        self._status = 0
+        self._batches: Any = None
+        self._compile(self._row_function())
 
-        self.pacer, self.columns = _Pacer(kernel), kernel.allocate()[:, : len(self.values)]
-        self.banks = np.split(self.columns[loops.BANKS :], 2)
-        self.columns[loops.IS_TRAINED, self.trained] = 1
-        if job.l2:
-            decays = [job.l2 if is_penalised(p) else 0 for p in optimizer.parameters]
-            self.columns[loops.L2, self.trained] = decays
-        keeps_panels = not job.shuffles and job.data.xs.size <= _MOST_KEPT_NUMBERS
-        self.panels, self.validation_panels = (
-            [kernel.allocate_panels(block, rows) for block in (planner.inputs, score.targets)]
-            for rows in (len(job.data) if keeps_panels else 0, 0)
-        )
-        self.losses = np.empty(_EPOCHS_AT_ONCE)
-        self.orders = np.empty((0, 0), np.int64)
-        self.state = self._state(job.data, job.batch_size, self.losses, self.panels)
-        self.state.learning, self.state.tol, self.state.keeps_panels = 1, job.tol, keeps_panels
-        self.state.order_stride = len(job.data) if job.shuffles else 0
-        self.drawn = self.published = 0
-        self.reload()
-
-    def _state(self, data: Dataset, batch_size: int, results: Any, panels: list[Any]) -> State:
+    def _row_function(self) -> RowFunction:
         objective = self.job.objective
-        return State(
-            **_addresses(memory=self.columns, xs=data.xs, ys=data.ys, results=results),
-            **_addresses(x_panels=panels[0], y_panels=panels[1]),
-            rows=len(data),
-            batch_size=batch_size,
-            terms_per_row=objective.loss.terms_per_row(objective.outputs),
-        )
+        f = partial(row_loss, objective.model, objective.loss, self.job.data.xs.shape[1:])
+        return RowFunction(f, self._tables, objective.parameters)
+
+    def _compile(self, function: RowFunction) -> None:
+        job, optimizer, old = self.job, self.job.optimizer, self._batches
+        position = {value: i for i, value in enumerate(function.reads)}
+        self._trained = np.array([position[p] for p in optimizer.parameters])
+        self._all = np.array([position[p] for p in job.objective.parameters])
+        is_detailed = bool(job.l2) or job.is_watched or len(self._trained) < len(position)
+        kind: Any = type(optimizer)
+        rule = _rule(kind, len(optimizer.settings()), len(optimizer.memory), is_detailed)
+        self._batches = batches = Batches(function, self._tables, job.batch_size, rule)
+        if is_detailed:
+            decays = [job.l2 * is_penalised(p) for p in optimizer.parameters]
+            batches.fixed[:, self._trained] = decays, [1.0] * len(decays)
+        batches.visit(self._orders)
+        for name in ("done", "start", "total") if old else ():
+            setattr(batches.progress, name, getattr(old.progress, name))
+        self._load()
+
+    def _recompile(self, change: Any) -> None:
+        self.publish()
+        try:
+            self._compile(change() or self._batches.function)
+        except TraceError as error:
+            self.failure = str(error)
+            warn_of(error, depth=5)
 
     def advance(self, done: int, most: int) -> list[float]:
-        job, state = self.job, self.state
-        if state.epoch == self.drawn:
+        job, batches = self.job, self._batches
+        if batches.progress.done == self._drawn:
             shuffled = max(1, _SHUFFLED_ROWS_AT_ONCE // len(job.data))
-            self.drawn = min(shuffled, 16 + 2 * done) if job.shuffles else _EPOCHS_AT_ONCE
-            self.orders = job.orders(self.drawn)
-            state.order, state.epoch = self.orders.ctypes.data, 0
-        first = state.epoch
-        state.epochs, state.status = min(self.drawn, first + most), RUNNING
-        self.pacer.run(state)
-        if state.status == NOT_FINITE:
-            self._step_eagerly(done + state.epoch - first + 1)
-        return self.losses[first : state.epoch].tolist()  # type: ignore[no-any-return]
-
-    def _step_eagerly(self, epoch: int) -> None:
-        """The engine either names the cause, or finds that the NaN was on a branch not taken."""
-        job, state = self.job, self.state
-        self.publish()
-        order = self.orders[state.epoch if job.shuffles else 0]
-        state.epoch_total += EagerRunner(job).step(epoch, order[state.batch_start : state.position])
-        state.batch_start, state.batch_total = state.position, 0.0
-        if state.position == len(order):
-            self.losses[state.epoch] = state.epoch_total / job.objective.divisor(len(order))
-            state.epoch += 1
-            state.batch_start = state.position = state.epoch_total = 0
-        self.reload()
+            self._drawn = min(shuffled, 16 + 2 * done) if job.shuffles else _EPOCHS_AT_ONCE
+            self._orders = job.orders(self._drawn) if job.shuffles else None
+            batches.visit(self._orders)
+        total = None
+        if self._status == NOT_FINITE or self.failure:
+            self.publish()
+            total = self.step(done + 1, batches.batch())
+            self._load()
+        divisor = job.objective.divisor(len(job.data))
+        floor = job.tol * divisor * (1 + 1e-15)  # To stop too soon is harmless.
+        totals, self._status = batches.run(
+            min(self._drawn, batches.progress.done + most), floor, total
+        )
+        if self._status == OFF_PATH:
+            self._recompile(
+                partial(batches.function.discover, self._tables, batches.progress.unknown)
+            )
+        return [total / divisor for total in totals]
 
     def evaluate(self, data: Dataset) -> float:
-        loss, order = np.empty(1), np.arange(len(data), dtype=np.int64)
-        state = self._state(data, len(data), loss, self.validation_panels)
-        state.order, state.epochs, state.bank = order.ctypes.data, 1, self.state.bank
-        self.pacer.finish(state)
-        self.columns[loops.SUMMED_GRADIENT] = 0  # A loss that reads weights has added to it.
-        return float(loss[0])
+        self._held_out = self._held_out or _tables(data)
+        while not self.failure:
+            total, unknown = self._batches.total(self._held_out)
+            if unknown is None:
+                return total / self.job.objective.divisor(len(data))  # type: ignore[no-any-return]
+            self._recompile(partial(self._batches.function.discover, self._held_out, unknown))
+        return super().evaluate(data)
 
     def weights(self) -> Any:
-        return self.banks[self.state.bank][0, : len(self.job.objective.parameters)].copy()
+        return self._batches.state[0, self._all]
 
     def publish(self) -> None:
-        if self.state.steps == self.published:
+        steps, state, optimizer = (
+            self._batches.progress.steps,
+            self._batches.state,
+            self.job.optimizer,
+        )
+        if steps == self._published:
             return  # After an eager step or a callback, it is the model that is ahead.
-        weights, *memory = self.banks[self.state.bank][:, self.trained].tolist()
-        self.job.optimizer.commit(weights, memory, self.state.steps)
-        self.published = self.state.steps
+        weights, *memory = state[: 1 + len(optimizer.memory), self._trained].tolist()
+        optimizer.commit(weights, memory, steps)
+        self._published = steps
         if self.job.is_watched:
-            gradient = self.columns[loops.LAST_GRADIENT].tolist()
-            for parameter, slope in zip(self.job.objective.parameters, gradient, strict=False):
-                parameter.grad = slope
+            for p, slope in zip(
+                self.job.objective.parameters, state[-1, self._all].tolist(), strict=True
+            ):
+                p.grad = slope
 
     def reload(self) -> None:
-        optimizer, state = self.job.optimizer, self.state
-        bank, settings = self.banks[state.bank], optimizer.settings()
-        bank[0] = [value._number for value in self.values]
-        bank[1:, self.trained] = optimizer.memory
-        state.settings[: len(settings)] = settings
-        state.steps = self.published = optimizer.steps
-        state.has_panels = 0  # A callback may have changed the data in place.
+        if not self.failure and not self._batches.function.holds():
+            self._recompile(self._row_function)
+        self._load()
+
+    def _load(self) -> None:
+        optimizer, batches = self.job.optimizer, self._batches
+        batches.state[0] = list(map(graph.number, batches.function.reads))
+        batches.state[1 : 1 + len(optimizer.memory), self._trained] = optimizer.memory
+        terms = self.job.objective.loss.terms_per_row(self.job.objective.outputs)
+        batches.set([terms, *optimizer.settings()], optimizer.steps)
+        self._published = optimizer.steps
 
 
-def _addresses(**arrays: Any) -> dict[str, int]:
-    return {name: array.ctypes.data for name, array in arrays.items()}
+def _tables(data: Dataset) -> list[Any]:
+    return [data.xs.reshape(len(data), -1), data.ys]
 
 
-def _positions(some: Sequence[Value], values: Sequence[Value]) -> Any:
-    if are_same(some, values):
-        return slice(None)
-    position = {value: i for i, value in enumerate(values)}
-    return np.array([position[value] for value in some])
+@cache
+def _rule(kind: type[Optimizer], settings: int, remembers: int, is_detailed: bool) -> Rule:
+    """The detailed rule also has l2 and whether each Value is trained, and keeps its gradient."""
 
+    def shared(step: Any, rows: Any, terms_per_row: Any, *settings: Any) -> Sequence[Any]:
+        return 1.0 / table.maximum(rows * terms_per_row, 1.0), *kind.rates(step, *settings)
 
-def predict(model: Module, xs: Table) -> Table:
-    planner = Planner(model, xs.shape[1], learning=False)
-    kernel = loops.predictor(planner.network())
-    memory, panels = kernel.allocate(), kernel.allocate_panels(planner.inputs)
-    memory[0, : len(planner.weights)] = [value._number for value in planner.weights]
-    order = np.arange(len(xs), dtype=np.int64)
-    results = np.empty((len(xs) + kernel.workspace.panel_rows, planner.outputs.width))
-    addresses = _addresses(memory=memory, xs=xs, x_panels=panels, order=order, results=results)
-    _Pacer(kernel).finish(State(rows=len(xs), **addresses))
-    return results[: len(xs)]
+    def simple(shared: Sequence[Any], total: Any, w: Any, *memory: Any) -> Sequence[Any]:
+        return kind.update(shared[1:], w, total * shared[0], *memory)
+
+    def detailed(shared: Sequence[Any], total: Any, l2: Any, is_trained: Any, *state: Any) -> Any:
+        w, *memory, _ = state
+        gradient = total * shared[0] + l2 * sum(table.dot.partials(w, w, None))
+        pairs = zip(kind.update(shared[1:], w, gradient, *memory), (w, *memory), strict=True)
+        return [*[table.where(is_trained, *pair) for pair in pairs], gradient]
+
+    each: Any = detailed if is_detailed else simple
+    return Rule(shared, each, 1 + settings, 2 * is_detailed, 1 + remembers + is_detailed)

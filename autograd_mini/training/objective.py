@@ -1,5 +1,6 @@
 """A model under a loss, as a graph of Values."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -34,6 +35,8 @@ class Objective:
     loss: Loss
     parameters: list[Value]
     outputs: int
+    work: int
+    """The multiply-adds that a row costs the eager engine, roughly."""
 
     def zero_grad(self) -> None:
         for parameter in self.parameters:
@@ -55,6 +58,20 @@ class Objective:
                 losses, since = [], next_serial()
         if losses:
             yield table.total(*losses)
+
+
+def row_loss(model: Module, kind: Loss, shape: tuple[int, ...], numbers: list[Any]) -> Value:
+    """Of one example, whose numbers are its inputs, in the order of `shape`, then its targets."""
+    row, targets = numbers[: math.prod(shape)], numbers[math.prod(shape) :]
+    for length in reversed(shape[1:]):
+        row = [row[i : i + length] for i in range(0, len(row), length)]
+    with keeping_graph():
+        return kind.of_row(outputs_of(model, row), targets)
+
+
+def work_of(outputs: Sequence[Value], since: int) -> int:
+    made = graph.topological_order(outputs, lambda node: graph.serial(node) > since)
+    return sum(len(node.inputs) // 2 + 12 for node in made if node.inputs)
 
 
 def loss(model: Module, xs: Any, ys: Any, loss: str | Callable[[Any, Any], Any] = "mse") -> Value:
@@ -83,18 +100,19 @@ def objective_for(
     strays = {parameter for parameter in parameters if parameter.inputs}
     layers = layers_of(model) or [[]]
     endings: list[Any] = [neuron.activation for neuron in layers[-1]]
+    work = sum(len(neuron.w) + 25 for row in layers for neuron in row)
     if not endings or not all(isinstance(n.activation, str) for row in layers for n in row):
         since = next_serial()
         with keeping_graph(), np.errstate(all="ignore"):
             outputs = outputs_of(model, as_lists(inputs[0]))
-        endings = [output.op for output in outputs]
+        endings, work = [output.op for output in outputs], work_of(outputs, since)
         read = graph.topological_order(outputs, lambda node: graph.serial(node) > since)
         strays |= {node for node in read if graph.serial(node) < since}.difference(parameters)
     _refuse_untrainable(model, strays)
     if not parameters:
         raise ValueError("the model has no parameters; give it Values as attributes")
     _require_logits(kind, endings)
-    objective = Objective(model, kind, parameters, len(endings))
+    objective = Objective(model, kind, parameters, len(endings), work)
     return objective, Dataset(inputs, as_targets(targets, "ys", kind, len(endings)))
 
 

@@ -34,7 +34,10 @@ def test_a_graph_with_a_primitive_pickles():
 def test_a_float_only_rule_has_first_order_and_refuses_more():
     assert ag.grad(j0)(1.0) == pytest.approx(-float(mp.besselj(1, 1)), rel=1e-14)
     assert "∂out/∂x" in viz.steps(j0(Value(1, "x")))
-    for refused in ag.hessian(j0), ag.compile(j0), ag.compile(ag.grad(j0)):
+    fast = ag.compile(ag.grad(j0))
+    assert {fast(1.0), fast(1.0)} == {ag.grad(j0)(1.0)}
+    assert "'j0' works only on floats" in fast.stats.reason
+    for refused in ag.hessian(j0), ag.compile(ag.hessian(j0)):
         with pytest.raises(TypeError, match="'j0' works only on floats"):
             refused(1.0)
 

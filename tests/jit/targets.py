@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from unittest import mock
 
-from autograd_mini.jit import machine
+from autograd_mini.jit.llvm import machine
 
 TARGETS = [replace(machine.host(), lanes=lanes) for lanes in (2, 4, 8)]
 if platform.machine() in ("x86_64", "AMD64"):

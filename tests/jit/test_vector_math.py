@@ -6,7 +6,7 @@ from mpmath import mp
 
 import autograd_mini as ag
 from autograd_mini.engine.op import OPS
-from autograd_mini.jit.vector_math import FUNCTIONS
+from autograd_mini.jit.llvm.vector_math import FUNCTIONS
 from tests.jit.targets import TARGETS, compiling_for
 from tests.oracle import EXACT
 

@@ -301,15 +301,6 @@ def test_a_users_model_keeps_its_gradient(form, compile):
     assert model.w.data == 3
 
 
-@pytest.mark.parametrize(
-    "compile",
-    [
-        False,
-        pytest.param(
-            True, marks=pytest.mark.xfail(strict=True, reason="drops its last slice's epochs")
-        ),
-    ],
-)
 def test_divergence_carries_the_epochs_that_finished(compile):
     model = MLP(1, [1], seed=0)
     with pytest.raises(ag.DivergenceError, match="epoch 5") as caught:

@@ -1,5 +1,8 @@
 import copy
+from collections import OrderedDict
+from contextlib import nullcontext
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,19 +11,30 @@ from hypothesis import strategies as st
 
 import autograd_mini as ag
 from autograd_mini import Value, check
-from autograd_mini.jit import machine
+from autograd_mini.jit.emit import library
+from autograd_mini.jit.llvm import machine
+from autograd_mini.jit.run import threads
 from autograd_mini.nn import MLP, SGD, Adam, Layer, Module
 from autograd_mini.nn.losses import LOSSES
+from autograd_mini.training.eager import EagerRunner
+from autograd_mini.training.native import NativeRunner
 from tests.jit.targets import TARGETS, compiling_for
 
 
 def assert_paths_agree(
-    model, xs, ys, loss="mse", make=lambda p: SGD(p, 0.01, 0.5), epochs=3, **options
+    model, xs, ys, loss="mse", make=lambda p: SGD(p, 0.01, 0.5), epochs=3, redone=0, **options
 ):
+    """`redone` is how many native steps may be taken again in Python."""
     results = []
     for compile, twin in (False, copy.deepcopy(model)), (True, model):
         optimizer = make(twin.parameters())
-        history = ag.fit(twin, xs, ys, loss, optimizer, epochs, seed=0, compile=compile, **options)
+        with mock.patch.object(
+            NativeRunner, "step", autospec=True, side_effect=EagerRunner.step
+        ) as spy:
+            history = ag.fit(
+                twin, xs, ys, loss, optimizer, epochs, seed=0, compile=compile, **options
+            )
+        assert (history.compiled, spy.call_count <= redone) == (compile, True)
         state = [[p.data for p in twin.parameters()], *optimizer.memory, [optimizer.steps]]
         outputs = ag.predict(twin, xs, compile=compile).ravel()
         results.append(np.concatenate([history.loss, history.validation_loss, outputs, *state]))
@@ -108,7 +122,7 @@ def tied():
         lambda: MLP(3, [4, 2], partial(ag.leaky_relu, slope=Value(0.2)), seed=0),
     ],
 )
-def test_a_users_own_model_compiles_on_request(model):
+def test_a_users_own_model_compiles(model):
     assert_paths_agree(model(), *dataset(13, 3, 2), batch_size=5, l2=0.01)
 
 
@@ -142,24 +156,23 @@ def test_an_infinity_on_a_branch_not_taken_is_not_divergence():
         {f"{i}.weight": [[w]] for i, w in ((0, 1e200), (2, -1), (4, 1))}
         | {f"{i}.bias": [0] for i in (0, 2, 4)}
     )
-    assert_paths_agree(model, [1e200, -1, -2], [1, 2, 3], batch_size=2)
+    assert_paths_agree(model, [1e200, -1, -2], [1, 2, 3], batch_size=2, redone=3)
 
 
-def test_by_default_only_the_librarys_own_code_is_compiled():
-    def is_compiled(model, loss="mse", epochs=300):
+def test_by_default_all_that_pays_is_compiled():
+    def is_compiled(model, loss="mse", epochs=900):
         return ag.fit(model, *dataset(10, 3, 2), loss, epochs=epochs, tol=1e300).compiled
 
-    assert is_compiled(MLP(3, [4, 2], ag.tanh))
     assert not is_compiled(MLP(3, [4, 2]), epochs=1)
-    assert not is_compiled(MLP(3, [4, 2], lambda z: z))
-    assert not is_compiled(MLP(3, [4, 2]), lambda y, t: y[0])
-    assert not is_compiled(Residual())
-    assert not is_compiled(tied())
+    assert is_compiled(MLP(3, [4, 2], lambda z: z), lambda y, t: y[0])
+    assert is_compiled(Residual())
+    assert is_compiled(tied())
 
 
 @pytest.fixture
 def compiled_lines(monkeypatch):
     sizes, code = [], machine.Code
+    monkeypatch.setattr(library, "_compiled", OrderedDict())
     monkeypatch.setattr(
         machine, "Code", lambda ir, target: sizes.append(str(ir).count("\n")) or code(ir, target)
     )
@@ -168,48 +181,137 @@ def compiled_lines(monkeypatch):
 
 def test_models_of_one_shape_share_their_code(compiled_lines):
     for seed, rows in (0, 50), (1, 70):
+        compiled_lines.clear()
         model = MLP(7, [9, 2], seed=seed)
-        ag.fit(
-            model,
-            *dataset(rows, 7, 2),
-            optimizer=SGD(model.parameters(), 1e-3 * rows),
-            epochs=1,
-            compile=True,
-        )
-    assert len(compiled_lines) == 1
+        optimizer = SGD(model.parameters(), 1e-3 * rows)
+        ag.fit(model, *dataset(rows, 7, 2), optimizer=optimizer, epochs=1, compile=True)
+        assert bool(compiled_lines) == (seed == 0)
+
+
+class Deep(Module):
+    def __init__(self, width, depth):
+        self.layers = [Layer(width, width, activation="tanh", seed=i) for i in range(depth)]
+
+    def __call__(self, x):
+        for layer in self.layers:
+            x = [a + 0.1 * b for a, b in zip(x, layer(x), strict=True)]
+        return x
 
 
 @pytest.mark.parametrize("loss", ["mse", "cross_entropy"])
-def test_the_code_does_not_grow_with_a_layers_width(compiled_lines, loss):
-    for width in 61, 601:  # Both leave the same remainders when cut into blocks.
+def test_the_code_grows_with_neither_width_nor_depth(compiled_lines, loss):
+    sizes = []
+    for width, depth in (49, 2), (145, 2), (49, 12):  # The widths leave the same remainders.
+        library._compiled.clear()
+        compiled_lines.clear()
         ag.fit(
-            MLP(width, [width, width], init="he"),
-            np.eye(width)[:9],
-            np.eye(width)[:9],
-            loss,
-            epochs=1,
-            compile=True,
+            Deep(width, depth), np.eye(width)[:9], np.eye(width)[:9], loss, epochs=1, compile=True
         )
-    assert compiled_lines[1] < 1.3 * compiled_lines[0]
+        sizes.append(sum(compiled_lines))
+    assert max(sizes) < 1.3 * sizes[0]
 
 
 class Recurrent(Module):
-    def __init__(self):
-        self.cell = Layer(3, 2, activation="tanh", seed=0)
+    def __init__(self, loop):
+        self.cell, self.out, self.loop = (
+            Layer(8, 7, activation="tanh", seed=0),
+            Layer(7, 2, seed=1),
+            loop,
+        )
 
     def __call__(self, x):
-        state = [0, 0]
-        for number in x:
-            state = self.cell([number, *state])
-        return state
+        return self.out(self.loop(lambda s, v: (self.cell([v, *s]), None), [0] * 7, x)[0])
 
 
-def test_a_layer_used_again_and_again_has_code_in_proportion(compiled_lines):
-    for length in 2, 8:
-        assert_paths_agree(Recurrent(), *dataset(6, length, 2))
-    assert compiled_lines[2] < 4.2 * compiled_lines[0]
-    with pytest.raises(ag.TraceError, match="limit for compiling is 200"):
-        ag.fit(Recurrent(), *dataset(1, 201, 2), compile=True)
+class Embedding(Module):
+    def __init__(self):
+        self.table = [neuron.w for neuron in Layer(3, 5, seed=0).neurons]
+        self.mlp = MLP(6, [8, 2], "tanh", seed=0)
+
+    def __call__(self, tokens):
+        return self.mlp([v for token in tokens for v in ag.take(self.table, token)])
+
+
+class Convolution(Module):
+    def __init__(self):
+        self.filters, self.out = Layer(4, 2, seed=0), Layer(18, 2, False, seed=1)
+
+    def __call__(self, image):
+        corners = [(i, j) for i in range(3) for j in range(3)]
+        patches = [[*image[i][j : j + 2], *image[i + 1][j : j + 2]] for i, j in corners]
+        return self.out([v for patch in patches for v in self.filters(patch)])
+
+
+class Branching(Module):
+    def __init__(self):
+        self.a, self.b = Value(0.5), Value(-0.4)
+
+    def __call__(self, x):
+        z = self.a * Value(x[0]) + self.b
+        return [ag.log(z) if z > 0.01 else z * x[1], self.b if x[0] < 2.2 else self.a]
+
+
+@pytest.mark.parametrize(
+    ("model", "xs"),
+    [
+        (lambda: Recurrent(ag.scan), dataset(30, 4, 2)[0]),
+        (lambda: Recurrent(ag.scan), dataset(30, 40, 2)[0]),
+        (Embedding, np.random.default_rng(0).integers(5, size=(30, 2))),
+        (Convolution, dataset(30, 16, 2)[0].reshape(30, 4, 4)),
+        (Branching, np.r_[dataset(29, 2, 2)[0][:16], [[3, 1]], dataset(13, 2, 2)[0]]),
+    ],
+)
+def test_loops_tokens_images_and_branches_train_natively(model, xs):
+    ys = dataset(30, 1, 2)[1]
+    assert_paths_agree(
+        model(), xs, ys, batch_size=11, validation=(xs[::-1] * (xs.dtype == int or 1.5), ys)
+    )
+
+
+def test_a_token_out_of_range_raises_as_in_python():
+    with pytest.raises(IndexError), pytest.warns(ag.NotCompiledWarning):
+        ag.fit(
+            Embedding(), [[0, 1]] * 40 + [[1, 5]] + [[2, 2]] * 40, np.ones((81, 2)), compile=True
+        )
+
+
+class Dropout(Module):
+    def __init__(self):
+        self.layer, self.random, self.rate = Layer(3, 2, seed=0), np.random.default_rng(0), 0.0
+
+    def __call__(self, x):
+        return self.layer([v * (self.random.random() > self.rate) for v in x] if self.rate else x)
+
+
+@pytest.mark.parametrize("starts_at", [0, 2])
+def test_dropout_draws_anew_also_when_a_callback_turns_it_on(starts_at):
+    found = []
+    for compile in False, True:
+        model = Dropout()
+        model.rate = 0.5 * (starts_at == 0)
+
+        def turn_on(history, model=model):
+            model.rate = 0.5 * (history.epochs >= starts_at)
+
+        with pytest.warns(ag.NotCompiledWarning, match="random") if compile else nullcontext():
+            found.append(
+                ag.fit(model, *dataset(9, 3, 2), epochs=5, callback=turn_on, compile=compile).loss
+            )
+    np.testing.assert_allclose(*found, rtol=1e-10)
+
+
+def test_any_count_of_threads_trains_to_the_same_bits(monkeypatch):
+    found, used, start = set(), [], threads.run
+    monkeypatch.setattr(
+        threads, "run", lambda f, workers: used.append(len(workers)) or start(f, workers)
+    )
+    for count in 1, 2, 3:
+        monkeypatch.setenv("OMP_NUM_THREADS", str(count))
+        model, used[:] = MLP(3, [30, 30, 2], "tanh", seed=0), []
+        history = ag.fit(model, *dataset(9001, 3, 2), epochs=2, batch_size=5000, seed=0)
+        found.add((*history.loss, *[p.data for p in model.parameters()]))
+        assert max(used) == count
+    assert len(found) == 1
 
 
 def test_a_value_derived_before_training_is_refused():

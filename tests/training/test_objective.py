@@ -122,8 +122,8 @@ class Corner(Module):
         self.w = Value(0)
 
     def __call__(self, image):
-        self.kinds = type(image), type(image[1]), type(image[0][2])
-        return self.w * image[1][2]
+        is_as_promised = type(image[1]) is list and isinstance(image[0][2], np.float64 | Value)
+        return self.w * image[1][2] if is_as_promised and type(image) is list else None
 
 
 IMAGES = np.arange(24).reshape(4, 2, 3)
@@ -135,7 +135,6 @@ def test_a_module_of_ones_own_takes_rows_of_any_shape(xs, compile):
     optimizer = SGD(model.parameters(), 0.5 / (corners @ corners))
     ag.fit(model, xs, 3 * corners, "sse", optimizer, 1, validation=(xs, corners), compile=compile)
     assert ag.predict(model, xs, compile=compile) == pytest.approx(3 * corners)
-    assert model.kinds == (list, list, np.float64)
     slopes = ag.grad(lambda image: ag.predict(model, [image])[0])(IMAGES[0])
     assert numbers(slopes) == pytest.approx(np.array([[0, 0, 0], [0, 0, 3]]))
 

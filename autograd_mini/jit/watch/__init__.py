@@ -7,7 +7,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from autograd_mini.jit.watch import objects, probes, scrubbing
+from autograd_mini.jit.watch import objects, probes, restoring, scrubbing
 
 
 class Watch:
@@ -16,6 +16,7 @@ class Watch:
     def __init__(self, f: Callable[..., Any], fixed: Sequence[object] = ()) -> None:
         self._walk = objects.explore(f, fixed)
         self._check: Callable[[], bool] | None = None
+        self._rewinders: list[Callable[[], None] | None] = []
         self.unrepeatable = self._walk.unrepeatable
         """Why no trace of f may be reused. The snapshot then stops short: do not trace f."""
 
@@ -26,6 +27,21 @@ class Watch:
                 return False
             self._check = probes.quick_check(self._walk.probes)
         return self._check()
+
+    def begin(self) -> None:
+        """A traced call is about to start. Others may have drawn from the generators till now."""
+        used = self._walk.traces_of_use
+        for probe in used:
+            probe.seen = probe.kind.read(probe.holder, probe.key)
+        self._rewinders = [restoring.rewinder(probe.holder) for probe in used]
+
+    def restore(self) -> None:
+        """Put all back as it was at `begin`."""
+        for rewind in filter(None, self._rewinders):
+            rewind()
+        for probe in self._walk.probes:
+            if probe.differs():
+                restoring.restore(probe)
 
     def change(self) -> str | None:
         """What differs now, if anything does. A draw from a random generator counts."""

@@ -38,7 +38,7 @@ def function(walk: Walk, f: FunctionType, label: Label) -> None:
         if term.scope == "global":
             x = walk.probe(probes.ENTRY, f.__globals__, term.root, "global", label)
             if x is ABSENT:
-                builtins = f.__builtins__  # type: ignore[attr-defined]
+                builtins = f.__builtins__  # type: ignore[attr-defined, unused-ignore]
                 x = builtins.get(term.root, ABSENT)
                 if type(x) not in (type, BuiltinFunctionType):  # Someone has put it there.
                     walk.probe(probes.ENTRY, builtins, term.root, "global", label)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from autograd_mini.jit import machine
+from autograd_mini.jit.llvm import machine
 
 # A list is an object's header, a length and a pointer to the items: CPython's PyListObject.
 _IR = f"""
@@ -56,6 +56,6 @@ none:
 @cache
 def comparer() -> Callable[[list[list[Any]], int], int]:
     """`first_unlike([a, copy of a, b, copy of b, ...], start)`: a list's position, or else -1."""
-    routine = machine.Code(_IR, machine.host()).function("first_unlike")  # type: ignore[arg-type]
+    routine = machine.Code(_IR, machine.host()).function("first_unlike")
     signature = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.c_int64)
     return ctypes.cast(routine, signature)

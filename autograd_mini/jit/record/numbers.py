@@ -20,7 +20,7 @@ from autograd_mini.engine.value import lift
 from autograd_mini.jit import frames
 
 if TYPE_CHECKING:
-    from autograd_mini.jit.record import Recording
+    from autograd_mini.jit.record.trace import Guarded
 
 FLOATS, INTS, BOOLS = (float, np.float64), (int, np.int64), (bool, np.bool_)
 KINDS = frozenset(FLOATS + INTS + BOOLS)
@@ -80,7 +80,7 @@ class Number(StandIn):
     __slots__ = ("plain", "recording")
     _read_by_traces = True
 
-    def __init__(self, recording: Recording, node: Value, plain: Any) -> None:
+    def __init__(self, recording: Guarded, node: Value, plain: Any) -> None:
         self.recording, self.node, self.plain = recording, node, plain
 
     @property  # type: ignore[misc]

@@ -1,14 +1,14 @@
 """Register-blocked matrix products over panels of rows.
 
-A panel holds a few rows of data side by side, feature by feature: panel[feature][row]. So one
-vector holds one feature of several rows, and a weight is the same in every lane.
+A panel (see `Site`) holds a few rows of data side by side, feature by feature. So one vector holds
+one feature of several rows, and a weight is the same in every lane.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from autograd_mini.jit.ir import FLOAT, Function, Reg, Variable
-from autograd_mini.jit.vector_math import fma
+from autograd_mini.jit.llvm.ir import FLOAT, Function, Reg, Variable
+from autograd_mini.jit.llvm.vector_math import fma
 
 # Twelve accumulators keep two FMA units busy, and leave four of sixteen registers for operands.
 _ACCUMULATORS = 12
@@ -22,7 +22,7 @@ class Panels:
     """`count` panels of `rows` rows, one every `stride` floats."""
 
     start: Reg
-    stride: int
+    stride: Reg
     rows: int
     count: Reg
 
@@ -37,10 +37,12 @@ class Matrix:
     width: int
     down: int
     across: int = 1
-    ends_in_bias: bool = False
 
     def at(self, row: Reg | int, column: Reg | int) -> Reg:
         return self.start.at(row * self.down + column * self.across)
+
+    def transposed(self) -> "Matrix":
+        return Matrix(self.start, self.width, self.height, self.across, self.down)
 
 
 def _split(length: int, most: int) -> list[tuple[int, int]]:
@@ -60,30 +62,31 @@ def blocks(function: Function, length: int, most: int) -> Iterator[tuple[Reg, in
 
 
 def multiply(
-    matrix: Matrix, source: Panels, lanes: int, finish: Callable[[Reg, Reg, list[Reg]], None]
+    matrix: Matrix,
+    source: Panels,
+    lanes: int,
+    begin: Callable[[Reg, Reg], Reg],
+    target: Panels,
 ) -> None:
-    """Compute matrix · panel for each panel; call finish(panel, first feature, its sums)."""
+    """target = begin(panel, feature) + matrix · source, for each panel."""
     function = matrix.start.function
 
     def product(panel: Reg, first: Reg, size: int) -> None:
         weights, features = matrix.at(first, 0), source.at(panel)
         rows = [weights.at(i * matrix.down) for i in range(size)]
-        # Starting from the last column saves a step; if it holds the biases, it needs no product.
-        last = matrix.width - 1
-        starts = [row.at(last * matrix.across).load() for row in rows]
-        ending = None if matrix.ends_in_bias else features.at(last * source.rows).load(source.rows)
         sums = [
-            Variable(start * ending if ending else function.as_reg(start, FLOAT, source.rows))
-            for start in starts
+            Variable(function.as_reg(begin(panel, first + i), FLOAT, source.rows))
+            for i in range(size)
         ]
-        for k, steps in blocks(function, last, _UNROLLED) if last else ():
+        for k, steps in blocks(function, matrix.width, _UNROLLED):
             here, column = features.at(k * source.rows), k * matrix.across
             for step in range(steps):
                 feature = here.at(step * source.rows).load(source.rows)
                 for row, total in zip(rows, sums, strict=True):
                     weight = row.at(column).at(step * matrix.across).load()
                     total.set(fma(weight, feature, total.get()))
-        finish(panel, first, [total.get() for total in sums])
+        for i, total in enumerate(sums):
+            target.at(panel, first).at(i * source.rows).store(total.get())
 
     done = 0
     for count, size in _split(matrix.height, min(8, _ACCUMULATORS * lanes // source.rows)):
@@ -98,6 +101,8 @@ def multiply(
 
 def add_outer_products(matrix: Matrix, left: Panels, right: Panels, lanes: int) -> None:
     """matrix[i, k] += Σ left[i]·right[k] over all the rows of all the panels."""
+    if matrix.across != 1:
+        matrix, left, right = matrix.transposed(), right, left
     function = matrix.start.function
     tallest, widest = min(_SHAPES, key=lambda shape: _cycles(matrix, *shape))
     for k, width in blocks(function, matrix.width, widest):
@@ -117,7 +122,7 @@ def add_outer_products(matrix: Matrix, left: Panels, right: Panels, lanes: int) 
                             total.set(fma(factor, other, total.get()))
             corner = matrix.at(i, k)
             for a, row in enumerate(sums):
-                _add_lanes(corner.at(a * matrix.down), [total.get() for total in row])
+                add_lanes(corner.at(a * matrix.down), [total.get() for total in row])
 
 
 def _cycles(matrix: Matrix, tallest: int, widest: int) -> float:
@@ -129,7 +134,7 @@ def _cycles(matrix: Matrix, tallest: int, widest: int) -> float:
     )
 
 
-def _add_lanes(address: Reg, vectors: list[Reg]) -> None:
+def add_lanes(address: Reg, vectors: list[Reg]) -> None:
     """address[i] += the sum of the lanes of vectors[i]."""
 
     def pair(a: Reg, b: Reg) -> Reg:
@@ -144,4 +149,4 @@ def _add_lanes(address: Reg, vectors: list[Reg]) -> None:
         sums = pair(*vectors[:2]).folded(2) if len(vectors) >= 2 else vectors[0].folded()
     address.accumulate(sums)
     if rest := vectors[sums.lanes :]:
-        _add_lanes(address.at(sums.lanes), rest)
+        add_lanes(address.at(sums.lanes), rest)

@@ -10,7 +10,7 @@ from decimal import Decimal
 from math import inf, nan
 from typing import Any
 
-from autograd_mini.jit.ir import FLOAT, INT, Reg
+from autograd_mini.jit.llvm.ir import FLOAT, INT, Reg
 
 _ROUNDER = 1.5 * 2**52  # Adding this rounds to an integer, which then sits in the low bits.
 _LN2_HIGH = round(math.log(2) * 2**32) / 2**32  # Short, so that n times it is exact.

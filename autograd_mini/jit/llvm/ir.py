@@ -64,6 +64,13 @@ class Reg:
         a, b = self.function.unify(a, b, lanes=self.lanes)
         return self.function.emit(a.kind, a.lanes, f"select {self}, {a}, {b}")
 
+    def any(self) -> Reg:
+        """Whether this condition holds in any lane."""
+        if self.lanes == 1:
+            return self
+        name = f"llvm.vector.reduce.or.v{self.lanes}i1"
+        return self.function.call(name, [self], BOOL, is_pure=True)
+
     def at_most(self, limit: Reg | float) -> Reg:
         return (self > limit).select(limit, self)  # A NaN stays one.
 
@@ -89,6 +96,8 @@ class Reg:
             return self
         if self.lanes == 2:
             return self.lane(0) + self.lane(1)
+        if self.lanes % 2:
+            return self.shuffle(self, range(self.lanes - 1)).folded() + self.lane(self.lanes - 1)
         half = self.lanes // 2
         low, high = (self.shuffle(self, range(start, start + half)) for start in (0, half))
         return (low + high).folded(lanes)
@@ -100,8 +109,18 @@ class Reg:
         index = offset if isinstance(offset, Reg) else f"i64 {offset}"
         return self.function.emit(POINTER, 1, f"getelementptr inbounds double, {self}, {index}")
 
-    def load(self, lanes: int = 1, kind: str = FLOAT) -> Reg:
-        return self.function.emit(kind, lanes, f"load {type_of(kind, lanes)}, {self}, align 8")
+    def load(self, lanes: int = 1, kind: str = FLOAT, *, volatile: bool = False) -> Reg:
+        instruction = f"load {'volatile ' * volatile}{type_of(kind, lanes)}, {self}, align 8"
+        return self.function.emit(kind, lanes, instruction, is_pure=False)
+
+    def gather(self, offsets: Reg, kind: str = FLOAT) -> Reg:
+        """The numbers at a vector of offsets."""
+        return self.function.vector(
+            [self.word(offsets.lane(i), kind) for i in range(offsets.lanes)]
+        )
+
+    def word(self, offset: Reg | int, kind: str = INT) -> Reg:
+        return self.at(offset).load(kind=kind)
 
     def store(self, value: Reg) -> None:
         self.function.lines.append(f"store {value}, {self}, align 8")
@@ -132,13 +151,23 @@ class Function:
         self.allocations: list[str] = []
         self.lines: list[str] = []
         self.result: Reg | None = None
+        self.is_pure = False
         self._labels = 0
+        self._known: dict[str, Reg] = {}
         module.functions[name] = self
 
-    def emit(self, kind: str, lanes: int, instruction: str) -> Reg:
-        name = f"%r{len(self.lines)}"
-        self.lines.append(f"{name} = {instruction}")
-        return Reg(self, kind, lanes, name)
+    def emit(self, kind: str, lanes: int, instruction: str, *, is_pure: bool = True) -> Reg:
+        """A pure instruction is written once, so a slope shares its work with the value."""
+        if is_pure and instruction in self._known:
+            return self._known[instruction]
+        reg = Reg(self, kind, lanes, f"%r{len(self.lines)}")
+        self.lines.append(f"{reg.name} = {instruction}")
+        if is_pure:
+            self._known[instruction] = reg
+        return reg
+
+    def pointer(self, address: int) -> Reg:
+        return Reg(self, POINTER, 1, f"inttoptr (i64 {address} to ptr)")
 
     def stack(self, contents: str) -> Reg:
         name = f"%s{len(self.allocations)}"
@@ -180,15 +209,27 @@ class Function:
     def intrinsic(self, name: str, *xs: Any) -> Reg:
         regs = self.unify(*xs)
         lanes = regs[0].lanes
-        return self.call(f"llvm.{name}.{f'v{lanes}' * (lanes > 1)}f64", regs, FLOAT, lanes)
+        return self.call(
+            f"llvm.{name}.{f'v{lanes}' * (lanes > 1)}f64", regs, FLOAT, lanes, is_pure=True
+        )
 
-    def call(self, name: str, arguments: Sequence[Reg], kind: str = "void", lanes: int = 1) -> Reg:
+    def call(
+        self,
+        callee: str | Reg,
+        arguments: Sequence[Reg],
+        kind: str = "void",
+        lanes: int = 1,
+        *,
+        is_pure: bool = False,
+    ) -> Reg:
         returns = type_of(kind, lanes)
-        types = ", ".join(type_of(x.kind, x.lanes) for x in arguments)
-        self.module.called[name] = f"declare {returns} @{name}({types}) nounwind"
-        instruction = f"call {returns} @{name}({', '.join(map(str, arguments))})"
+        if isinstance(callee, str):
+            types = ", ".join(type_of(x.kind, x.lanes) for x in arguments)
+            self.module.called[callee] = f"declare {returns} @{callee}({types}) #{int(is_pure)}"
+        name = f"@{callee}" if isinstance(callee, str) else callee.name
+        instruction = f"call {returns} {name}({', '.join(map(str, arguments))})"
         if kind != "void":
-            return self.emit(kind, lanes, instruction)
+            return self.emit(kind, lanes, instruction, is_pure=is_pure)
         self.lines.append(instruction)
         return Reg(self, kind, 1, "")
 
@@ -200,8 +241,15 @@ class Function:
     def when(self, condition: Reg) -> Iterator[None]:
         body, after = self._label(), self._label()
         self.lines += [f"br {condition}, label %{body}, label %{after}", f"{body}:"]
+        known = len(self._known)
         yield
+        while len(self._known) > known:  # What the block computed may not have run.
+            self._known.popitem()
         self.lines += [f"br label %{after}", f"{after}:"]
+
+    def leave(self, condition: Reg, result: Reg) -> None:
+        with self.when(condition):
+            self.lines += [f"ret {result}", f"{self._label()}:"]
 
     @contextmanager
     def repeat(self, again: Callable[[], Reg]) -> Iterator[None]:
@@ -213,9 +261,14 @@ class Function:
         self.lines += [f"br {condition}, label %{body}, label %{after}", f"{after}:"]
 
     @contextmanager
-    def loop(self, stop: Reg | int, step: int = 1) -> Iterator[Reg]:
+    def as_long_as(self, condition: Callable[[], Reg]) -> Iterator[None]:
+        with self.when(condition()), self.repeat(condition):
+            yield
+
+    @contextmanager
+    def loop(self, stop: Reg | int, step: Reg | int = 1) -> Iterator[Reg]:
         """for i in range(0, stop, step), where stop > 0."""
-        if isinstance(stop, int) and stop <= step:
+        if isinstance(stop, int) and isinstance(step, int) and stop <= step:
             yield self.constant(0)
             return
         index = Variable(self.constant(0))
@@ -226,7 +279,8 @@ class Function:
     def __str__(self) -> str:
         result = self.result
         returns = type_of(result.kind, result.lanes) if result else "void"
-        head = f"define {returns} @{self.name}({', '.join(map(str, self.arguments))}) #0 {{"
+        arguments = ", ".join(map(str, self.arguments))
+        head = f"define {returns} @{self.name}({arguments}) #{int(self.is_pure)} {{"
         return "\n".join([head, *self.allocations, *self.lines, f"ret {result or 'void'}", "}"])
 
 
@@ -237,5 +291,7 @@ class Module:
 
     def __str__(self) -> str:
         external = [text for name, text in self.called.items() if name not in self.functions]
-        attributes = 'attributes #0 = { nounwind "min-legal-vector-width"="512" }'
+        common = 'nounwind "min-legal-vector-width"="512"'
+        pure = f"{common} willreturn memory(none)"
+        attributes = f"attributes #0 = {{ {common} }}\nattributes #1 = {{ {pure} }}"
         return "\n".join([*external, *map(str, self.functions.values()), attributes])

@@ -1,0 +1,134 @@
+"""Numbers that last from call to call: writing them as one act, and where they live."""
+
+import operator
+import threading
+from array import array
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import chain
+from math import isfinite
+from typing import Any
+
+from autograd_mini.engine import tracing
+from autograd_mini.engine.value import Value
+
+Rule = Callable[..., Sequence[Any]]
+
+_moving = threading.Lock()
+_write = vars(Value)["_number"].__set__
+
+
+class Memory(array):  # type: ignore[type-arg]
+    """Floats that change in place, and that native code can reach."""
+
+    _read_by_traces = True
+
+    @classmethod
+    def of(cls, numbers: Iterable[float]) -> "Memory":
+        return cls("d", numbers)
+
+    def __deepcopy__(self, memo: object) -> "Memory":
+        return Memory.of(self)
+
+
+class _Resident(Value):
+    """A leaf whose `.data` and `.grad` live in a Memory, where compiled code can reach them."""
+
+    __slots__ = ()
+    _pickles_as = Value
+
+    @property
+    def _number(self) -> Any:
+        return self._left_was[self._right_was]
+
+    @_number.setter
+    def _number(self, number: float) -> None:
+        self._left_was[self._right_was] = number
+
+    @property
+    def _grad(self) -> Any:
+        return self._left_was[self._was]
+
+    @_grad.setter
+    def _grad(self, number: float) -> None:
+        self._left_was[self._was] = number
+
+
+_Resident.__name__ = "Value"
+
+
+def addresses(leaves: Sequence[Value]) -> list[tuple[int, int] | None]:
+    """Where each one's data and grad live from now on. None for one that cannot move."""
+    with _moving:
+        movers = [x for x in dict.fromkeys(leaves) if type(x) is Value and not x.inputs]
+        home = Memory.of([x._number for x in movers] + [x._grad for x in movers])
+        for i, x in enumerate(movers):
+            x._left_was, x._right_was, x._was = home, i, len(movers) + i
+            x.__class__ = _Resident
+    return [_address(x) if type(x) is _Resident else None for x in leaves]
+
+
+def _address(leaf: Value) -> tuple[int, int]:
+    start = leaf._left_was.buffer_info()[0]
+    return start + 8 * leaf._right_was, start + 8 * int(leaf._was)
+
+
+def assign(leaves: Iterable[Value], numbers: Iterable[Any], *also: Iterable[None]) -> None:
+    """Write all the numbers, and run `also`, as one act that Ctrl-C cannot cut in two.
+
+    Python handles signals between bytecodes, and the last line runs none.
+    """
+    leaves, numbers = list(leaves), list(numbers)
+    writes: Iterable[None] = map(_write, leaves, numbers)
+    if trace := tracing.current.get():
+        writes = map(trace.write_data, leaves, numbers)
+    elif _Resident in set(map(type, leaves)):
+        writes = map(operator.call, list(map(_writer, leaves)), numbers)
+    deque(chain(writes, *also), maxlen=0)
+
+
+def _writer(leaf: Value) -> Callable[[float], None]:
+    if type(leaf) is _Resident:
+        return partial(operator.setitem, leaf._left_was, leaf._right_was)
+    return partial(_write, leaf)
+
+
+def update(
+    rule: Rule,
+    shared: Sequence[Any],
+    leaves: Sequence[Value],
+    memory: Sequence[Memory],
+    counter: Value,
+) -> int | None:
+    """Set each leaf's (data, *memory) to rule(shared, data, grad, *memory), and count the step.
+
+    If a result is not finite, nothing changes, and this returns the position of its leaf.
+    """
+    if trace := tracing.current.get():
+        return trace.update(rule, shared, leaves, memory, counter)
+    columns, failed = updated(rule, shared, leaves, memory)
+    if failed is None:
+        assign(
+            [*leaves, counter], [*columns[0], counter._number + 1], refilled(memory, columns[1:])
+        )
+    return failed
+
+
+def updated(
+    rule: Rule, shared: Sequence[float], leaves: Sequence[Value], memory: Sequence[Memory]
+) -> tuple[list[Sequence[float]], int | None]:
+    """The new columns of `update`, and what it returns."""
+    rows = [
+        rule(shared, x._number, x._grad, *rest) for x, *rest in zip(leaves, *memory, strict=True)
+    ]
+    columns: list[Sequence[float]] = list(zip(*rows, strict=True))
+    if all(all(map(isfinite, column)) for column in columns):
+        return columns, None
+    return columns, next(i for i, row in enumerate(rows) if not all(map(isfinite, row)))
+
+
+def refilled(memory: Sequence[Memory], columns: Iterable[Sequence[float]]) -> Iterable[None]:
+    """Writes that are yet to run, for `assign`."""
+    contents = [array("d", column) for column in columns]
+    return map(operator.setitem, memory, [slice(None)] * len(memory), contents)

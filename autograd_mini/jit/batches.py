@@ -1,0 +1,218 @@
+"""`Batches`: a map over batches of rows and a rule on what it reads, repeated in one native loop.
+
+For each batch, the loop adds up a function of each row, with its gradient by the Values that the
+function reads. Then it applies a rule to each of those Values' numbers.
+"""
+
+import ctypes
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from autograd_mini.engine import Value, graph
+from autograd_mini.engine.tracing import TraceError
+from autograd_mini.jit import nodes
+from autograd_mini.jit.emit import batches, library, rows
+from autograd_mini.jit.emit.batches import GIVEN, MAX_SETTINGS, SKIPPED, Progress, Rule
+from autograd_mini.jit.emit.context import NOT_FINITE, OFF_PATH, OUT_OF_STACK, OUT_OF_TIME
+from autograd_mini.jit.llvm import machine
+from autograd_mini.jit.reasons import Reason
+from autograd_mini.jit.record.bodies import Paths
+from autograd_mini.jit.record.recording import Recording
+from autograd_mini.jit.record.sorts import FLOAT, Sort
+from autograd_mini.jit.record.trace import Abandoned, collector_paused, under
+from autograd_mini.jit.run import threads
+from autograd_mini.jit.run.parallel import Chunks, worker_for
+from autograd_mini.jit.tape.assembly import body_of
+from autograd_mini.jit.tape.instructions import Repeat
+from autograd_mini.jit.tape.listing import digest_of
+from autograd_mini.jit.watch import Watch
+
+__all__ = ["NOT_FINITE", "OFF_PATH", "Batches", "RowFunction", "Rule"]
+
+_SAMPLES = 12
+_MOST_PASSES = 65_536
+
+
+class RowFunction:
+    """f(the numbers of a row) -> one Value, with each path through it that has been met.
+
+    It raises TraceError if f cannot be repeated natively.
+    """
+
+    def __init__(
+        self, f: Callable[[list[Any]], Value], tables: Sequence[Any], also: Sequence[Value]
+    ):
+        """A row is one from each of the `tables`. `also` count as read, even if f ignores them."""
+        machine.host()
+        self._watch = Watch(f)
+        if self._watch.unrepeatable:
+            raise TraceError(self._watch.unrepeatable)
+        self._widths, self._also = tuple(table.shape[1] for table in tables), also
+        self._recording = Recording(f)
+        sorts = [Sort(FLOAT, True)] * sum(self._widths)
+        self._paths = Paths(self._recording, lambda row: [True, f(row)], sorts, states=0)
+        with self._recorded():
+            for i in np.unique(np.linspace(0, len(tables[0]) - 1, _SAMPLES).astype(int)):
+                path = self._paths.sample(_row(tables, i))
+                if not path.guards or len(path.order) > 5000:
+                    break
+
+    def discover(self, tables: Sequence[Any], row: int) -> None:
+        self._recording.is_on = True
+        with self._recorded():
+            self._paths.discover(_row(tables, row))
+
+    def holds(self) -> bool:
+        """Whether all else that f reads is as it was."""
+        return self._watch.holds()
+
+    @contextmanager
+    def _recorded(self) -> Iterator[None]:
+        recording, watch = self._recording, self._watch
+        watch.begin()
+        try:
+            with collector_paused(), under(recording), np.errstate(all="ignore"):
+                yield
+                if change := watch.change():
+                    raise Abandoned(Reason.changes(change))
+                loop = self._paths.merged(hoists=False, widths=self._widths, groups=(1,))
+                blocks = [x for x in loop.free if nodes.block_of(x)]
+                self.reads = sorted({*loop.free[len(blocks) :], *self._also}, key=graph.serial)
+                if any(not graph.is_leaf(x) and graph.varies(x) for x in self.reads):
+                    raise Abandoned(Reason.OLD_GRAPH)
+                loop.free = [*blocks, *self.reads]
+                self.constants = np.concatenate([[], *[nodes.block_of(x).numbers for x in blocks]])  # type: ignore[union-attr]
+                self.kind = Repeat(
+                    digest_of(loop), True, body_of(loop, is_parallel=True, wide=True)
+                )
+        except (Abandoned, Exception) as error:
+            recording.undo()
+            watch.restore()
+            reason = error.reason if isinstance(error, Abandoned) else Reason.raised(error)
+            raise TraceError(reason) from error
+        finally:
+            recording.is_on = False
+
+
+def _row(tables: Sequence[Any], i: int) -> list[float]:
+    return [x for table in tables for x in table[i].tolist()]
+
+
+def _words(tables: Sequence[Any]) -> tuple[Any, int]:
+    """Those of a `Repeat` over these tables, and the address that its slots count from."""
+    base = tables[0].ctypes.data
+    runs = [n // 8 for table in tables for n in (table.ctypes.data - base, *table.strides)]
+    return np.array([0, len(tables[0]), 0, 0, 0, *runs], np.int64), base
+
+
+class Batches:
+    """The loop, which can stop after any batch and go on from there.
+
+    `fixed` and `state` have a column for each Value that the function reads. The first row of
+    `state` is their numbers; the rule says what the other rows mean.
+    """
+
+    def __init__(self, function: RowFunction, tables: Sequence[Any], size: int, rule: Rule) -> None:
+        self.function, self.tables, self.size, kind = function, tables, size, function.kind
+        first, count = len(function.constants), len(function.reads)
+        pitch = batches.pitch_of(first + count)
+        memory = threads.aligned((rule.fixed + 2 * rule.state) * pitch).reshape(-1, pitch)
+        self._banks = np.split(memory[rule.fixed :], 2)
+        for bank in self._banks:
+            bank[0, :first] = function.constants
+        self._span = slice(first, first + count)
+        self.fixed = memory[: rule.fixed, self._span]
+        self._totals, self._settings = np.empty(_MOST_PASSES), np.zeros(MAX_SETTINGS)
+        self._words, base = _words(tables)
+
+        self._lanes = rows.lanes_of(kind.body, machine.host())
+        self._chunks = Chunks(kind, None, size, words=self._words.ctypes.data, values=base)
+        self._worker = worker_for(kind)
+        self.progress = Progress(
+            memory=memory.ctypes.data, totals=self._totals.ctypes.data,
+            settings=self._settings.ctypes.data, rows=len(tables[0]), size=size,
+        )  # fmt: skip
+        fields = {"chunk_rows": self._chunks.size, "progress": ctypes.addressof(self.progress)}
+        for name, value in (self._chunks.fields | fields).items():
+            setattr(self._worker.context, name, value)
+        write = partial(batches.loop, kind.body, rule, first, count)
+        self._native = library.entry_point((kind, rule, first, count), write, self._lanes, True)
+        self._order: Any = None
+        self._other: Any = None
+
+    @property
+    def state(self) -> Any:
+        return self._banks[self.progress.bank][:, self._span]
+
+    def set(self, settings: Sequence[float], steps: int) -> None:
+        self._settings[: len(settings)], self.progress.steps = settings, steps
+
+    def visit(self, order: Any) -> None:
+        """The rows of each coming pass, or None for all in turn."""
+        self._order, self.progress.order_stride = order, 0 if order is None else order.shape[1]
+        self._worker.context.order = 0 if order is None else order.ctypes.data
+        self.progress.done = 0
+
+    def batch(self) -> Any:
+        """The rows that come next."""
+        progress = self.progress
+        span = slice(progress.start, progress.start + self.size)
+        return (
+            np.arange(progress.rows)[span]
+            if self._order is None
+            else self._order[progress.done, span]
+        )
+
+    def run(self, passes: int, floor: float, total: float | None = None) -> tuple[list[float], int]:
+        """Go on for a moment, to at most `passes` since `visit`, or to one whose sum is `floor` or
+        less. With a `total`, first count the next batch as done, with that sum.
+
+        Returns the sums of the passes that ended, and DONE, or why the next batch was not taken:
+        NOT_FINITE, or OFF_PATH for the row `progress.unknown`.
+        """
+        progress, context, before = self.progress, self._worker.context, self.progress.done
+        progress.passes, progress.floor = passes, floor
+        if total is not None:
+            progress.mode, progress.given = SKIPPED, total
+        elif len(self._chunks.partials) > 1 and threads.available() > 1:
+            self._sweep_on_threads()
+        status = threads.run(self._native, [self._worker])
+        if status == OFF_PATH and self._order is not None:
+            progress.unknown = self._order.flat[progress.unknown]
+        status = 0 if context.status in (OUT_OF_TIME, OUT_OF_STACK) else status
+        return self._totals[before : progress.done].tolist(), status
+
+    def _sweep_on_threads(self) -> None:
+        progress, chunks, body = self.progress, self._chunks, self.function.kind.body
+        if chunks.function is None:
+            write = partial(rows.chunks, body, seed=1.0)
+            chunks.function = library.entry_point(
+                (self.function.kind, 1.0), write, self._lanes, True
+            )
+        start = progress.done * progress.order_stride + progress.start
+        fields = {"order": self._worker.context.order or 0, "shared": self._shared()}
+        while chunks.sweep(len(self.batch()), start=start, alone=False, **fields) is None:
+            pass
+        progress.mode = GIVEN
+
+    def _shared(self) -> int:
+        return self._banks[self.progress.bank].ctypes.data  # type: ignore[no-any-return]
+
+    def total(self, tables: Sequence[Any]) -> tuple[float, int | None]:
+        """The function's sum over other rows, and the first of them on an unknown path, if any."""
+        kind, (words, base) = self.function.kind, _words(tables)
+        function = library.entry_point(kind, partial(rows.chunks, kind.body), self._lanes)
+        if self._other is None or self._other[0] is not tables:
+            self._other = (
+                tables,
+                words,
+                Chunks(kind, function, len(tables[0]), words=words.ctypes.data, values=base),
+            )
+        while (partials := self._other[2].sweep(len(tables[0]), shared=self._shared())) is None:
+            pass
+        unknown = [int(row) for row in partials[:, 0] if row >= 0]
+        return sum(partials[:, 1].tolist()), min(unknown, default=None)

@@ -1,0 +1,152 @@
+"""A tape's slots and their adjoints, and the code of one op in each direction.
+
+In memory, an adjoint that no taken branch has reached is -0.0, and a computed one never is. Adding
+-0.0 changes no number, so adjoints simply add up, and still 0 × ∞ is NaN only where it is eagerly.
+"""
+
+import operator
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+from autograd_mini.jit.llvm.ir import FLOAT, INT, Reg
+from autograd_mini.jit.llvm.symbols import condition, number, symbolic
+from autograd_mini.jit.tape.instructions import Apply
+
+UNREACHED = -0.0
+Slot = Reg | int
+
+
+def is_reached(adjoint: Reg) -> Reg:
+    return adjoint.convert("bitcast", INT).differs(-(2**63))
+
+
+class Flow(NamedTuple):
+    """An adjoint in registers. It counts if any of `reached` holds, or if there are none."""
+
+    amount: Reg
+    reached: frozenset[Reg] = frozenset()
+
+    def is_reached(self) -> Reg:
+        return reduce(operator.or_, sorted(self.reached, key=lambda reg: reg.name))
+
+    def stored(self) -> Reg:
+        amount = self.amount + 0.0
+        return self.is_reached().select(amount, UNREACHED) if self.reached else amount
+
+    def only_if(self, taken: Reg) -> "Flow":
+        return Flow(self.amount, frozenset([self.is_reached() & taken if self.reached else taken]))
+
+    def plus(self, other: "Flow") -> "Flow":
+        both = self.reached | other.reached if self.reached and other.reached else frozenset()
+        a, b = (
+            flow.amount if flow.reached == both else flow.is_reached().select(flow.amount, 0.0)
+            for flow in (self, other)
+        )
+        return Flow(a + b, both)
+
+
+class Frame:
+    """Slots in memory, each `lanes` floats wide."""
+
+    def __init__(self, values: Reg, adjoints: Reg, lanes: int) -> None:
+        self.values, self.adjoints, self.lanes = values, adjoints, lanes
+        self.function = values.function
+
+    def value(self, slot: Slot) -> Reg:
+        return self.values.at(slot * self.lanes)
+
+    def adjoint(self, slot: Slot) -> Reg:
+        return self.adjoints.at(slot * self.lanes)
+
+    def wide(self, x: Any) -> Reg:
+        return self.function.as_reg(number(self.function, x), FLOAT, self.lanes)
+
+    def get(self, slot: Slot) -> Any:
+        return self.value(slot).load(self.lanes)
+
+    def set(self, slot: Slot, x: Any) -> None:
+        self.value(slot).store(self.wide(x))
+
+    def get_adjoint(self, slot: Slot) -> Reg:
+        return self.adjoint(slot).load(self.lanes)
+
+    def set_adjoint(self, slot: Slot, x: Any) -> None:
+        self.adjoint(slot).store(self.wide(x))
+
+    def add_adjoint(self, slot: Slot, x: Reg) -> None:
+        self.adjoint(slot).accumulate(self.wide(x))
+
+    def push(self, slot: Slot, flow: Flow) -> None:
+        self.add_adjoint(slot, flow.stored())
+
+    def pull(self, slot: Slot) -> Flow | None:
+        adjoint = self.get_adjoint(slot)
+        return Flow(adjoint, frozenset([is_reached(adjoint)]))
+
+    def forward(self, kind: Apply, words: Sequence[Any]) -> None:
+        self.set(words[0], symbolic(kind.op, *self._operands(kind, words)))
+
+    def reverse(self, kind: Apply, words: Sequence[Any], flow: Flow) -> None:
+        """The backward pass's own step: each input gets the adjoint times its partial."""
+        op, seen = kind.op, (*self._operands(kind, words), self.get(words[0]))
+        taken = symbolic(op.taken, *seen) if op.taken else [True] * kind.arity
+        for slot, partial, is_taken in zip(words[1:], symbolic(op.partials, *seen), taken):  # noqa: B905
+            if (test := condition(is_taken)) is not False:
+                is_one = type(partial) is float and partial == 1
+                part = flow if is_one else Flow(flow.amount * self.wide(partial), flow.reached)
+                self.push(slot, part if test is True else part.only_if(test))
+
+    def _operands(self, kind: Apply, words: Sequence[Any]) -> list[Any]:
+        exponent = [] if kind.exponent is None else [kind.exponent]
+        return [*map(self.get, words[1:]), *exponent]
+
+
+class Registers(Frame):
+    """A frame for straight-line code with known slots. Only the `exposed` ones need memory."""
+
+    def __init__(
+        self,
+        frame: Frame,
+        constants: Mapping[int, float],
+        exposed: Collection[int],
+        *,
+        stores_all: bool = False,
+    ) -> None:
+        super().__init__(frame.values, frame.adjoints, frame.lanes)
+        self.constants, self.exposed, self.stores_all = constants, exposed, stores_all
+        self.known: dict[Slot, Reg] = {slot: self.wide(x) for slot, x in constants.items()}
+        self.flows: dict[Slot, Flow] = {}
+
+    def get(self, slot: Slot) -> Any:
+        if slot not in self.known:
+            self.known[slot] = super().get(slot)
+        return self.known[slot]
+
+    def set(self, slot: Slot, x: Any) -> None:
+        is_condition = hasattr(x, "reg") and x.reg.kind != FLOAT
+        self.known[slot] = x.reg if is_condition else self.wide(x)
+        if self.stores_all or slot in self.exposed:
+            super().set(slot, x)
+
+    def push(self, slot: Slot, flow: Flow) -> None:
+        self.flows[slot] = self.flows[slot].plus(flow) if slot in self.flows else flow
+
+    def pull(self, slot: Slot) -> Flow | None:
+        if slot not in self.exposed:
+            return self.flows.pop(slot, None)
+        if slot in self.flows:
+            super().push(slot, self.flows.pop(slot))
+        return super().pull(slot)
+
+    def run(self, steps: Iterable[Any]) -> None:
+        for kind, words, _ in steps:
+            self.forward(kind, words)
+
+    def run_back(self, steps: Sequence[Any]) -> None:
+        for kind, words, varies in reversed(steps):
+            if varies and (flow := self.pull(words[0])):
+                self.reverse(kind, words, flow)
+        for slot, flow in self.flows.items():
+            if slot not in self.constants or slot in self.exposed:
+                super().push(slot, flow)

@@ -1,0 +1,152 @@
+"""A handler for each kind of instruction, in each direction."""
+
+from collections.abc import Callable, Sequence
+from functools import singledispatch
+from typing import Any
+
+from autograd_mini.jit.emit import products
+from autograd_mini.jit.emit.context import DONE, OFF_PATH
+from autograd_mini.jit.emit.frame import UNREACHED, Flow, Frame, Registers, is_reached
+from autograd_mini.jit.emit.loops import Steps
+from autograd_mini.jit.emit.site import Site
+from autograd_mini.jit.llvm.ir import FLOAT, INT, POINTER, Reg, Variable
+from autograd_mini.jit.llvm.symbols import number, symbolic
+from autograd_mini.jit.tape import instructions as kinds
+
+
+@singledispatch
+def emit(kind: Any, site: Site) -> None:
+    """Write the handler. Its function returns DONE, unless this says otherwise."""
+    raise NotImplementedError(kind)
+
+
+@emit.register
+def _apply(kind: kinds.Apply, site: Site) -> None:
+    for frame, at in site.each(kind):
+        words = [at.word(i) for i in range(kind.width)]
+        if not site.is_reverse:
+            frame.forward(kind, words)
+        elif site.lanes > 1:
+            frame.reverse(kind, words, frame.pull(words[0]))  # type: ignore[arg-type]
+        else:
+            adjoint = frame.get_adjoint(words[0])
+            with site.function.when(is_reached(adjoint)):
+                frame.reverse(kind, words, Flow(adjoint))
+
+
+@emit.register
+def _unrolled(kind: kinds.Unrolled, site: Site) -> None:
+    constants = {slot: float.fromhex(text) for slot, text in kind.constants}
+    for frame, _ in site.each(kind):
+        registers = Registers(frame, constants, kind.exposed, stores_all=kind.stores_all)
+        (registers.run_back if site.is_reverse else registers.run)(kind.steps)
+
+
+@emit.register
+def _product(kind: kinds.Product, site: Site) -> None:
+    for words in site.instructions(kind):
+        (products.on_panels if site.lanes > 1 else products.on_one_row)(kind, site, words)
+
+
+@emit.register
+def _take(kind: kinds.Take, site: Site) -> None:
+    for frame, words in site.each(kind):
+        out, index, table, step, count = (words.word(i) for i in range(kind.width))
+        wanted, last = frame.get(index), (count - 1).convert("sitofp", FLOAT)
+        # A NaN fails the first test too.
+        safe = (wanted > 0.0).select(wanted, 0.0).at_most(last).convert("fptosi", INT)
+        home = frame
+        if kind.is_shared:
+            home = Frame(site.context["shared"], site.context["shared_adjoints"], 1)
+        places = [
+            (table + safe.lane(i) * step) * home.lanes + i % home.lanes for i in range(frame.lanes)
+        ]
+        if site.is_reverse:
+            adjoint = frame.get_adjoint(out)
+            for i, place in enumerate(places):
+                home.adjoints.at(place).accumulate(adjoint.lane(i))
+        else:
+            frame.set(out, site.function.vector([home.values.at(at).load() for at in places]))
+
+
+@emit.register
+def _guard(kind: kinds.Guard, site: Site) -> None:
+    for frame, words in site.each(kind):
+        x, expected = (frame.get(words.word(i)) for i in range(2))
+        fails = x.differs(expected)
+        if kind.is_exact:
+            bits = x.convert("bitcast", INT).differs(expected.convert("bitcast", INT))
+            fails = bits & (x.equals(x) | expected.equals(expected))
+        site.context["stopped_at"] = words
+        site.function.leave(fails, site.function.constant(OFF_PATH))
+
+
+@emit.register
+def _sweep(kind: kinds.Sweep, site: Site) -> None:
+    for frame, words in site.each(kind):
+        for i in 2, 4, 6:
+            start = words.word(i)
+            site.fill(frame.adjoint(start), words.word(i + 1) - start, UNREACHED)
+        frame.set_adjoint(words.word(0), 1.0)
+
+
+@emit.register
+def _adjoint(kind: kinds.Adjoint, site: Site) -> None:
+    for frame, words in site.each(kind):
+        frame.set(words.word(0), frame.get(words.word(1)) + frame.get_adjoint(words.word(2)))
+
+
+@emit.register
+def _transfer(kind: kinds.Transfer, site: Site) -> None:
+    for frame, words in site.each(kind):
+        ends = [frame.value(words.word(0)), words.word(1, POINTER)]
+        size = words.word(2) * 8
+        arguments = [*ends[:: 1 if kind.is_inward else -1], size, site.function.constant(False)]
+        site.function.call("llvm.memcpy.p0.p0.i64", arguments)
+
+
+@emit.register
+def _update(kind: kinds.Update, site: Site) -> None:
+    for frame, words in site.each(kind):
+        out, shared, *columns = (frame.value(words.word(i)) for i in range(kind.width))
+        results = [out.at(1 + i * kind.count) for i in range(kind.columns - 1)]
+        rates = [shared.at(i).load() for i in range(kind.shared)]
+        out.store(each_row(site, kind.rule, rates, columns, results, kind.count))
+
+
+def each_row(
+    site: Site,
+    rule: Callable[..., Sequence[Any]],
+    shared: Sequence[Reg],
+    columns: Sequence[Reg],
+    results: Sequence[Reg],
+    count: int,
+) -> Reg:
+    """results = rule(shared, *columns), row by row. Returns 0 if all are finite, else NaN."""
+    function, lanes, n = site.function, site.target.lanes, len(shared)
+    whole, probe = count - count % lanes, Variable(function.constant(0.0))
+
+    def rows(at: Reg | int, width: int, found: Variable) -> None:
+        row = [column.at(at).load(width) for column in columns]
+        computed = symbolic(lambda *xs: rule(xs[:n], *xs[n:]), *shared, *row)
+        for address, x in zip(results, computed, strict=True):
+            result = function.as_reg(number(function, x), FLOAT, width)
+            address.at(at).store(result)
+            found.set(found.get() | (result - result).convert("bitcast", INT))
+
+    for start, size, width in (0, whole, lanes), (whole, count - whole, count - whole):
+        if size:
+            found = Variable(function.constant(0, width))
+            with function.loop(size, width) as at:
+                rows(at + start, width, found)
+            probe.set(probe.get() + found.get().convert("bitcast", FLOAT).folded())
+    return probe.get()
+
+
+@emit.register
+def _repeat(kind: kinds.Repeat, site: Site) -> None:
+    for frame, words in site.each(kind):
+        steps = Steps(kind.body, site, frame, words)
+        steps.reverse() if site.is_reverse else steps.forward()
+        status = site.context["status"]
+        site.function.leave(status.differs(DONE), status)

@@ -1,0 +1,120 @@
+"""The code of a `Product`. In reverse, it is the rule of `dot` with matrices for numbers."""
+
+from autograd_mini.engine import table
+from autograd_mini.jit.emit import matmul
+from autograd_mini.jit.emit.frame import is_reached
+from autograd_mini.jit.emit.matmul import Matrix, Panels
+from autograd_mini.jit.emit.site import Site
+from autograd_mini.jit.llvm.ir import BOOL, Reg, Variable
+from autograd_mini.jit.llvm.vector_math import fma
+from autograd_mini.jit.tape.instructions import Product
+
+_ROWS_AT_ONCE = 4
+_VECTORS_AT_ONCE = 4
+
+
+def _matrix(kind: Product, memory: Reg, words: Reg) -> Matrix:
+    return Matrix(memory.at(words.word(2)), kind.height, kind.length, kind.down, kind.across)
+
+
+def on_panels(kind: Product, site: Site, words: Reg) -> None:
+    """Many rows at once. A row that no branch reached is multiplied by 0, not skipped."""
+    function, context, lanes = site.function, site.context, site.target.lanes
+    values, adjoints = function.arguments[1:3]
+    shared, gradient, stride = context["shared"], context["shared_adjoints"], context["stride"]
+    out, vector, bias = (words.word(i) for i in (0, 1, 3))
+
+    def panels(memory: Reg, slot: Reg) -> Panels:
+        return Panels(memory.at(slot * site.lanes), stride, site.lanes, site.panels)
+
+    def bias_at(memory: Reg, i: Reg) -> Reg:
+        return memory.at(bias + i * kind.bias_step)
+
+    def biases(panel: Reg, i: Reg) -> Reg:
+        return bias_at(shared, i).load() if kind.bias_step else function.constant(0.0)
+
+    matrix, inputs = _matrix(kind, shared, words), panels(values, vector)
+    if not site.is_reverse:
+        matmul.multiply(matrix, inputs, lanes, biases, panels(values, out))
+        return
+    by_matrix, by_vector = table.dot.partials(matrix, inputs, None)
+    upstream, downstream = panels(adjoints, out), panels(adjoints, vector)
+
+    def earlier(panel: Reg, i: Reg) -> Reg:
+        return downstream.at(panel, i).load(site.lanes) + 0.0
+
+    if kind.vector_varies:
+        matmul.multiply(by_vector.transposed(), upstream, lanes, earlier, downstream)
+    if kind.matrix_varies:
+        matmul.add_outer_products(_matrix(kind, gradient, words), upstream, by_matrix, lanes)
+    if kind.matrix_varies and kind.bias_step:
+        with function.loop(kind.height) as i:
+            total = Variable(function.constant(0.0, site.lanes))
+            with function.loop(site.panels) as panel:
+                total.set(total.get() + upstream.at(panel, i).load(site.lanes))
+            bias_at(gradient, i).accumulate(total.get().folded())
+
+
+def on_one_row(kind: Product, site: Site, words: Reg) -> None:
+    """One vector, which lies along the lanes."""
+    function, lanes = site.function, site.target.lanes
+    values, adjoints = function.arguments[1:3]
+    out, vector, bias = (words.word(i) for i in (0, 1, 3))
+    matrix, inputs = _matrix(kind, values, words), values.at(vector)
+    whole, rest = kind.length - kind.length % lanes, kind.length % lanes
+
+    def forward(first: Reg, size: int) -> None:
+        rows, results = [matrix.at(first + i, 0) for i in range(size)], values.at(out + first)
+        sums = [Variable(function.constant(0.0, lanes)) for _ in rows]
+        for k, vectors in (
+            matmul.blocks(function, whole // lanes, _VECTORS_AT_ONCE) if whole else ()
+        ):
+            for at in [(k + j) * lanes for j in range(vectors)]:
+                x = inputs.at(at).load(lanes)
+                for row, total in zip(rows, sums, strict=True):
+                    total.set(fma(row.at(at).load(lanes), x, total.get()))
+        starts = []
+        for i, row in enumerate(rows):
+            start = function.constant(0.0)
+            if kind.bias_step:
+                start = values.at(bias + (first + i) * kind.bias_step).load()
+            if rest:
+                start += (row.at(whole).load(rest) * inputs.at(whole).load(rest)).folded()
+            starts.append(start)
+        results.store(function.vector(starts))
+        matmul.add_lanes(results, [total.get() for total in sums])
+
+    by_matrix, by_vector = table.dot.partials(matrix, inputs, None)
+
+    def reverse(columns: list[Reg], width: int) -> None:
+        xs = [by_matrix.at(at).load(width) for at in columns]
+        sums = [Variable(function.constant(0.0, width)) for _ in columns]
+        any_reached = Variable(function.as_reg(False, BOOL, 1))
+        with function.loop(kind.height) as i:
+            one = adjoints.at(out + i).load()
+            any_reached.set(any_reached.get() | is_reached(one))
+            upstream = function.as_reg(one, one.kind, width)
+            reached = is_reached(upstream)
+            for at, x, total in zip(columns, xs, sums, strict=True):
+                if kind.vector_varies:
+                    weights = by_vector.at(i, at).load(width)
+                    total.set(reached.select(fma(upstream, weights, total.get()), total.get()))
+                if kind.matrix_varies:
+                    address = _matrix(kind, adjoints, words).at(i, at)
+                    old = address.load(width)
+                    address.store(reached.select(fma(upstream, x, old), old))
+        with function.when(any_reached.get()):
+            for at, total in zip(columns, sums if kind.vector_varies else (), strict=False):
+                adjoints.at(vector + at).accumulate(total.get())
+
+    if not site.is_reverse:
+        for first, size in matmul.blocks(function, kind.height, _ROWS_AT_ONCE):
+            forward(first, size)
+        return
+    for k, vectors in matmul.blocks(function, whole // lanes, _VECTORS_AT_ONCE) if whole else ():
+        reverse([(k + j) * lanes for j in range(vectors)], lanes)
+    if rest:
+        reverse([function.constant(whole)], rest)
+    if kind.matrix_varies and kind.bias_step:
+        with function.loop(kind.height) as i:
+            adjoints.at(bias + i * kind.bias_step).accumulate(adjoints.at(out + i).load())

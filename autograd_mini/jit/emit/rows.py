@@ -1,0 +1,208 @@
+"""A map whose rows lie side by side in SIMD lanes, and its rule in reverse."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from autograd_mini.jit import nodes
+from autograd_mini.jit.emit.bodies import IS_KNOWN, BodyCode
+from autograd_mini.jit.emit.context import DONE, spend
+from autograd_mini.jit.emit.frame import UNREACHED, Frame
+from autograd_mini.jit.emit.site import Site
+from autograd_mini.jit.llvm.ir import FLOAT, INT, Reg, Variable
+from autograd_mini.jit.llvm.machine import Target
+from autograd_mini.jit.tape.instructions import Body, Product
+
+_MOST_PANELS = 12
+_CACHED_FLOATS = 16_000
+
+
+def lanes_of(body: Body, target: Target) -> int:
+    """Two vectors at once, if the code is not written out: one runs while the other waits."""
+    return target.lanes * (1 if body.is_inline else 2)
+
+
+def panels_of(body: Body, lanes: int) -> int:
+    """A matrix's gradient is summed across the lanes once for each tile, so it wants large ones."""
+    if body.is_inline:
+        return 1
+    weights = sum(k.height * k.length for k in body.tape.kinds if isinstance(k, Product))
+    fitting = max(_CACHED_FLOATS, 100 * weights) // (body.size * lanes)
+    return max(1, min(_MOST_PANELS, fitting))
+
+
+def stride_of(body: Body, lanes: int) -> int:
+    return (body.size | 1) * lanes  # Odd, so that panels do not compete for cache sets.
+
+
+def partial_size(body: Body) -> int:
+    size = 1 + body.ys + sum(body.free_sizes)
+    return size + -size % 8  # Whole cache lines, so that threads do not share one.
+
+
+class Rows(BodyCode):
+    """`words` are those of the `Repeat`, whose slots are in the context's values."""
+
+    def __init__(self, body: Body, site: Site, words: Reg) -> None:
+        context = site.context
+        super().__init__(body, site, Frame(context["own"], context["own_adjoints"], site.lanes))
+        self.outer = Frame(context["values"], context["adjoints"], 1)
+        self.order = context["order"]
+        self.has_order = self.order.convert("ptrtoint", INT).differs(0)
+        self.out, self.count, self.is_stacked = (
+            words.word(0),
+            words.word(1),
+            words.word(2).differs(0),
+        )
+        self.run_list = list(self.runs(words.at(5)))
+        self.most, self.stride = panels_of(body, site.lanes), stride_of(body, site.lanes)
+        for frame, _ in self._panels(self.most):
+            self.load_constants(frame)
+
+    def sweep(self, start: Reg, stop: Reg, partial: Reg, seed: Callable[[Any], Reg] | None) -> None:
+        """Run the rows from `start` to `stop`, and in reverse too if there is a seed(k) for y.
+
+        Into `partial` go the first row that is on no known path (or -1), the totals of y, and the
+        adjoints of the shared numbers.
+        """
+        body, function, context, lanes = self.body, self.function, self.site.context, self.lanes
+        shared, gradient = context["shared"], partial.at(1 + body.ys)
+        used = ((stop - start + (lanes - 1)) // lanes).at_most(self.most)
+        for frame, _ in self._panels(used):
+            for i, at in self._spread():
+                frame.set(i, shared.at(at).load())
+                if seed:
+                    frame.set_adjoint(i, UNREACHED)
+        for k in self.each(body.ys):
+            self.own.set(body.totals + k, 0.0)
+        if seed:
+            context["shared_adjoints"] = gradient
+            if not body.is_inline or len(body.spread) < sum(body.free_sizes):
+                self.site.fill(gradient, function.constant(sum(body.free_sizes)), UNREACHED)
+
+        first, unknown = Variable(start), Variable(function.constant(-1))
+
+        def may_go_on() -> Reg:
+            return (first.get() < stop) & (unknown.get() < 0) & context["status"].equals(DONE)
+
+        with function.repeat(may_go_on):
+            self._tile(first.get(), stop, unknown, seed)
+            first.set(first.get() + self.most * lanes)
+            spend(context, body.cost * self.most * 2)
+
+        partial.store(unknown.get().convert("sitofp", FLOAT))
+        for k in self.each(body.ys):
+            partial.at(1 + k).store(self.own.get(body.totals + k).folded())
+        for i, at in self._spread() if seed else ():
+            total = Variable(self.own.wide(UNREACHED))
+            for frame, _ in self._panels(used):
+                total.set(total.get() + frame.get_adjoint(i))
+            earlier = UNREACHED if body.is_inline else gradient.at(at).load()
+            gradient.at(at).store(total.get().folded() + earlier)
+
+    def _tile(
+        self, first: Reg, stop: Reg, unknown: Variable, seed: Callable[[Any], Reg] | None
+    ) -> None:
+        body, function, lanes = self.body, self.function, self.lanes
+        panels = ((stop - first + (lanes - 1)) // lanes).at_most(self.most)
+        for frame, panel in self._panels(panels):
+            self._gather(frame, first + panel * lanes, stop)
+        self.step(panels)
+        for frame, panel in self._panels(panels):
+            row, active = first + panel * lanes, frame.get(body.bound).differs(0.0)
+            is_off = active & frame.get(body.outputs + IS_KNOWN).equals(0.0)
+            with function.when(is_off.any() & (unknown.get() < 0)):
+                for lane in reversed(range(lanes)):
+                    unknown.set(is_off.lane(lane).select(row + lane, unknown.get()))
+            for k in self.each(body.ys):
+                y = active.select(frame.get(self.y + k), 0.0)
+                self.own.set(body.totals + k, self.own.get(body.totals + k) + y)
+            if seed:
+                self._seed(frame, row, active, seed)
+            else:
+                with function.when(self.is_stacked):
+                    for k in self.each(body.ys):
+                        self.outer.value(self._stacked(row, k)).store(frame.get(self.y + k))
+        if seed:
+            self.step_back(panels)
+            for frame, panel in self._panels(panels) if any(body.runs_vary) else ():
+                self._scatter(frame, first + panel * lanes, stop)
+
+    def _seed(self, frame: Frame, row: Reg, active: Reg, seed: Callable[[Any], Reg]) -> None:
+        self.clear_adjoints(frame)
+        for k in self.each(self.body.ys):
+            frame.set_adjoint(self.y + k, active.select(frame.wide(seed(k)), UNREACHED))
+        with self.function.when(self.is_stacked):
+            for k in self.each(self.body.ys):
+                own = self.outer.adjoint(self._stacked(row, k)).load(self.lanes)
+                frame.add_adjoint(self.y + k, active.select(own, UNREACHED))
+
+    def _gather(self, frame: Frame, row: Reg, stop: Reg) -> None:
+        """Lanes past the last row repeat it, and are not active."""
+        function, lanes, values = self.function, self.lanes, self.outer.values
+        offsets = function.vector([function.constant(float(i)) for i in range(lanes)])
+        frame.set(self.body.bound, offsets < (stop - row).convert("sitofp", FLOAT))
+        is_whole = (row + lanes <= stop) & ~self.has_order
+        for slot, width, _, (start, down, across) in self.run_list:
+            is_dense = is_whole & down.equals(1)
+            with function.when(is_dense):
+                for k in self.each(width):
+                    frame.set(slot + k, values.at(start + row + across * k).load(lanes))
+            with function.when(~is_dense):
+                places = self._rows(row, stop) * down + start
+                for k in self.each(width):
+                    frame.set(slot + k, values.at(across * k).gather(places))
+
+    def _scatter(self, frame: Frame, row: Reg, stop: Reg) -> None:
+        rows = self._rows(row, stop)
+        for slot, width, varies, (start, down, across) in self.run_list:
+            for k in self.each(width * varies):
+                adjoint, places = frame.get_adjoint(slot + k), rows * down + (start + across * k)
+                for i in range(self.lanes):
+                    self.outer.adjoint(places.lane(i)).accumulate(adjoint.lane(i))
+
+    def _rows(self, row: Reg, stop: Reg) -> Reg:
+        function = self.function
+        offsets = function.vector([function.constant(i) for i in range(self.lanes)])
+        rows = Variable((offsets + row).at_most(stop - 1))
+        with function.when(self.has_order):
+            rows.set(self.order.gather(rows.get(), INT))
+        return rows.get()
+
+    def _panels(self, count: Reg | int) -> Iterator[tuple[Frame, Any]]:
+        if self.most == 1:
+            yield self.own, 0
+            return
+        with self.function.loop(count) as panel:
+            at = panel * self.stride
+            yield Frame(self.own.values.at(at), self.own.adjoints.at(at), self.lanes), panel
+
+    def _spread(self) -> Iterator[tuple[Any, Any]]:
+        spread = self.body.spread
+        for i in self.each(len(spread)):
+            yield i, int(spread[i]) if isinstance(i, int) else self.site.address_of(spread).word(i)
+
+    def _stacked(self, row: Reg, k: Any) -> Reg:
+        pitch = (self.count + (nodes.PITCH - 1)) & -nodes.PITCH
+        return self.out + (nodes.HEADER + self.body.ys) + pitch * k + row  # type: ignore[no-any-return]
+
+
+def chunks(body: Body, site: Site, seed: float | None = None) -> None:
+    """A function of a context, which sweeps some chunks of the rows.
+
+    The chunks do not depend on the count of threads, so neither do the bits of their sum.
+    """
+    context, function = site.context, site.function
+    rows = Rows(body, site, context["words"])
+    first, size = context["first_chunk"], context["chunk_rows"]
+
+    def seed_of(k: Any) -> Reg:
+        return (
+            function.constant(seed) if seed else rows.outer.get_adjoint(rows.out + nodes.HEADER + k)
+        )
+
+    with function.loop(context["last_chunk"] - first) as i:
+        start = (first + i) * size
+        partial = context["partials"].at((first + i) * context["partial_size"])
+        stop = context["start"] + (start + size).at_most(context["count"])
+        rows.sweep(context["start"] + start, stop, partial, seed_of if site.is_reverse else None)
+    function.result = context["status"]

@@ -1,0 +1,1 @@
+"""Arithmetic as LLVM IR, and IR as machine code."""

@@ -1,0 +1,57 @@
+"""Every reason for which a compiled function runs in Python, each with the way out."""
+
+import re
+
+from autograd_mini.jit import frames
+
+
+class Reason:
+    NEW_PATH = "it took a path for the first time, or after a change to what it reads"
+    SECOND_TIME = "it took a path for the second time, which is now compiled"
+    NESTED = "it was called inside a transformation or another compiled function"
+    GRAPH = "it was given Values and returns their graph; return .data to have it compiled"
+    NEVER_REPEATS = (
+        "its paths do not repeat; choose with ag.where, index with ag.take, loop with ag.map, "
+        "ag.scan or ag.while_loop, and pass what changes between calls as an argument"
+    )
+    NEEDS_FLOAT = (
+        "it needs a traced number as a plain float, as math's functions and arrays of floats do, "
+        "so each new number is a new path; use the functions of ag or NumPy, and lists"
+    )
+    UNSTEADY = "it computes something else from the same numbers; pass what changes as an argument"
+    CHANGES_ARGUMENT = "it changes an argument in place; work on a copy, and return it"
+    TEXT = "it returns text that it made from a traced number; return the number"
+    INNER_WRITE = "it writes to a Value that is not a leaf; make a new Value"
+    OLD_GRAPH = "backward() reaches a graph from before the call; compute that inside the function"
+    OLD_GRAD = "it reads an inner node's .grad after a later backward(); read it sooner"
+    WRITE_IN_GRAD = "it writes .data inside a transformation; write it afterwards"
+    EFFECT_IN_LOOP = "a loop's body changes a Value or some other state; return it from the body"
+    LOOP_PATHS = "a loop's body has too many paths; choose with ag.where, and index with ag.take"
+    LOOP_INPUTS = "it takes higher derivatives of a loop by too many inputs"
+    WRITES_ROWS = "it writes into a large array; build the result with ag.map"
+    NAN = "a derivative through a loop is NaN, which may be on a branch that was not taken"
+
+    @staticmethod
+    def changes(what: str) -> str:
+        return f"it changes {what}; do that outside the function, and pass the numbers in"
+
+    @staticmethod
+    def returns(kind: type) -> str:
+        return f"it returns a {kind.__name__}; return numbers, arrays, or containers of them"
+
+    @staticmethod
+    def raised(error: BaseException) -> str:
+        return f"it raised {type(error).__name__} on traced numbers ({error})"
+
+    @staticmethod
+    def too_large(limit: int) -> str:
+        return f"it records more than {limit:,} operations; loop with ag.map or ag.scan"
+
+    @staticmethod
+    def at(reason: str) -> str:
+        """With the line of the user's code that is running."""
+        return Reason.located(reason, frames.where())
+
+    @staticmethod
+    def located(reason: str, where: str | None) -> str:
+        return f"{where}: {reason}" if where and not re.search(r":\d+[:)]", reason) else reason

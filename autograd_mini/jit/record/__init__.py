@@ -1,0 +1,1 @@
+"""Recording a call: stand-ins, guards, effects and loops."""

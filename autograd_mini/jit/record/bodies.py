@@ -1,0 +1,226 @@
+"""A loop's body: each path through it recorded once, and all merged into one graph."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from autograd_mini.engine import Value, graph, table
+from autograd_mini.engine.op import Op
+from autograd_mini.engine.value import leaf, lift, next_serial
+from autograd_mini.jit import nodes
+from autograd_mini.jit.reasons import Reason
+from autograd_mini.jit.record.effects import Effects
+from autograd_mini.jit.record.sorts import VALUE, Sort, sort_of
+from autograd_mini.jit.record.sources import are_exact
+from autograd_mini.jit.record.trace import Abandoned
+from autograd_mini.jit.tape.listing import digest_of
+
+MAX_PATHS = 64
+# From the numbers of (*state, *row) to those of (goes on, *state, *y).
+Step = Callable[[list[Any]], list[Any]]
+_CUTS = frozenset({table.detach, *table.CONDITIONS})
+
+
+@dataclass
+class Path:
+    bound: list[Value]
+    guards: list[Value]
+    outputs: list[Value]
+    order: list[Value]
+    """All that it made and needs, in order."""
+    made_from: dict[Value, Value]
+    """For each Value(x) that it made, the node of x."""
+
+    @property
+    def outcomes(self) -> list[float]:
+        return [graph.number(guard.inputs[1]) for guard in self.guards]
+
+    @property
+    def weight(self) -> int:
+        return len(self.order) + sum(map(_size_of_loop, self.order))
+
+
+def _size_of_loop(node: Value) -> int:
+    if graph.operation(node) is not nodes.LOOP:
+        return 0
+    loop = graph.detail(node).loop
+    given = {*loop.bound, *loop.free}
+    order = graph.topological_order(loop.outputs, lambda x: x not in given)
+    return len(order) + sum(_size_of_loop(x) for x in order if x not in given)
+
+
+def placeholder(number: float, *, varies: bool, block: nodes.Block | None = None) -> Value:
+    return graph.mark(graph.made(nodes.ARGUMENT, (), number, block), varies=varies, is_numpy=False)
+
+
+class Paths:
+    """The known paths through a step, whose first `states` numbers are carried to the next."""
+
+    def __init__(self, trace: Effects, step: Step, sorts: list[Sort], states: int) -> None:
+        self.trace, self.step, self.sorts, self.states = trace, step, sorts, states
+        self.since = next_serial()
+        self.paths: list[Path] = []
+        self.y_sorts: list[Sort] = []
+        self._tries = 0
+
+    def sample(self, numbers: Sequence[float]) -> Path:
+        """Record the step on these numbers, and keep its path if that is new."""
+        path = self._record(numbers)
+        if all(known.outcomes != path.outcomes for known in self.paths):
+            self.paths.append(path)
+        return path
+
+    def discover(self, numbers: Sequence[float]) -> None:
+        """The same, for numbers that native code has found to be on no known path."""
+        self._tries += 1
+        if self._tries > MAX_PATHS:
+            raise Abandoned(Reason.at(Reason.LOOP_PATHS), may_unroll=True)
+        path = self._record(numbers)
+        # With the same outcomes, it is a loop inside that has more paths than it had.
+        self.paths = [
+            known
+            for known in self.paths
+            if known.outcomes != path.outcomes or known.weight >= path.weight
+        ]
+        self.paths.append(path)
+
+    def _record(self, numbers: Sequence[float]) -> Path:
+        trace, since = self.trace, next_serial()
+        bound = [placeholder(x, varies=False) for x in (1.0, *numbers)]
+        held = list(map(trace.held_as, self.sorts, bound[1:]))
+        outer = trace.guards, trace.active
+        trace.guards, trace.active = {}, bound[0]
+        try:
+            results = self.step(held)
+            guards = list(trace.guards.values())
+        finally:
+            trace.guards, trace.active = outer
+        made_from = {}
+        while trace.versions and graph.serial(value := next(reversed(trace.versions))) > since:
+            made_from[value] = trace.versions.pop(value)[0].inputs[0]
+            del trace.originals[value]
+        if any(map(graph.detail, guards)) or not are_exact(results):
+            raise Abandoned(Reason.at(Reason.NEEDS_FLOAT), may_unroll=True)
+
+        sorts = list(map(sort_of, results[1:]))
+        joined = list(map(Sort.joined, self.sorts, sorts[: self.states]))
+        if joined != self.sorts[: self.states]:
+            # A state that starts as 0 and becomes a Value must be a Value from the start.
+            self.sorts[: self.states], self.paths = joined, []
+            return self._record(numbers)
+        ys = sorts[self.states :]
+        self.y_sorts = list(map(Sort.joined, self.y_sorts or ys, ys))
+        outputs = list(map(lift, results))
+        roots = [*outputs, *[guard.inputs[0] for guard in guards], *made_from.values()]
+        order = graph.topological_order(roots, lambda x: graph.serial(x) > since)
+        return Path(bound, guards, outputs, order, made_from)
+
+    def merged(self, *, hoists: bool = True, **shape: Any) -> nodes.Loop:
+        """The loop whose body runs every path, and keeps the results of the one that holds."""
+        paths = sorted(self.paths, key=lambda path: path.outcomes)
+        varies = [False, *[sort.level == VALUE for sort in self.sorts]]
+        numbers = map(graph.number, paths[0].bound)
+        bound = [placeholder(x, varies=v) for x, v in zip(numbers, varies, strict=True)]
+        merger = _Merger(bound, self.trace.since, hoists)
+        outputs = merger.chosen([merger.copy(path) for path in paths], 0)
+        order = graph.topological_order(outputs, merger.inside.__contains__)
+        own = {*merger.inside, *merger.constants.values()}
+        free = [x for x in order if x not in own]
+        free.sort(key=lambda x: nodes.block_of(x) is None)
+        return nodes.Loop(bound, free, outputs, self.states, **shape)
+
+
+Copy = tuple[list[tuple[Value, float]], list[Value]]
+"""A path's guards as (node, expected), and its outputs."""
+
+
+class _Merger:
+    """Copies paths into one graph, in which what they have in common is computed once.
+
+    What depends on no bound number is left outside, and so is hoisted out of the loop.
+    """
+
+    def __init__(self, bound: list[Value], since: int, hoists: bool) -> None:
+        self.bound, self.since, self.hoists = bound, since, hoists
+        self.inside = set(bound)
+        self.constants: dict[str, Value] = {}
+        self._known: dict[Any, Value] = {}
+
+    def constant(self, number: float) -> Value:
+        if number.hex() not in self.constants:  # Hex tells 0.0 from -0.0.
+            self.constants[number.hex()] = leaf(table.constant, number)
+        return self.constants[number.hex()]
+
+    def node(self, op: Op, inputs: Sequence[Value], like: Value | None = None) -> Value:
+        detail = graph.detail(like) if like is not None and op in _DETAILED else None
+        key = op, _key(op, detail), *map(id, inputs)
+        if key not in self._known:
+            number = 0.0 if like is None else graph.number(like)
+            new = self._known[key] = graph.made(op, inputs, number, detail)
+            is_plain = op is nodes.PART and not graph.varies(like)  # type: ignore[arg-type]
+            if op in _CUTS or is_plain:
+                graph.mark(new, varies=False, is_numpy=False)
+            if like is None or not self.hoists or not self.inside.isdisjoint(inputs):
+                self.inside.add(new)
+        return self._known[key]
+
+    def copy(self, path: Path) -> Copy:
+        new = dict(zip(path.bound, self.bound, strict=True))
+        start = graph.serial(path.bound[0])
+        for x in path.order:
+            serial, op = graph.serial(x), graph.operation(x)
+            if x in new:
+                continue
+            if x in path.made_from:
+                new[x] = self.node(table.detach, [new[path.made_from[x]]], x)
+            elif serial > start and not graph.is_leaf(x):
+                new[x] = self.node(op, [new[source] for source in x.inputs], x)
+            elif (serial > start and op is not nodes.DATA) or (
+                op is table.constant and serial > self.since
+            ):
+                if op is nodes.GRADIENT:
+                    new[x] = x
+                else:
+                    new[x] = self.constant(graph.number(x))
+            else:
+                new[x] = x
+        guards = [
+            (new[guard.inputs[0]], outcome)
+            for guard, outcome in zip(path.guards, path.outcomes, strict=True)
+        ]
+        return guards, [new[x] for x in path.outputs]
+
+    def where(self, condition: Value, a: Value, b: Value) -> Value:
+        return a if a is b else self.node(table.where, [condition, a, b])
+
+    def chosen(self, paths: list[Copy], depth: int) -> list[Value]:
+        """(is on one of these paths, *outputs), given that their first guards all hold."""
+        if len(paths[0][0]) == depth:
+            return [self.constant(1.0), *paths[0][1]]
+        branches = []
+        for _, group in groupby(paths, lambda path: (id(path[0][depth][0]), path[0][depth][1])):
+            alike = list(group)
+            branches.append((*alike[0][0][depth], self.chosen(alike, depth + 1)))
+        (node, outcome, results), *others = reversed(branches)
+        is_two_way = graph.operation(node) in table.CONDITIONS and len(others) == 1
+        if is_two_way and others[0][0] is node:
+            return [self.where(node, a, b) for a, b in zip(results, others[0][2], strict=True)]
+        results = [self._holds(node, outcome, results[0]), *results[1:]]
+        for node, outcome, own in others:
+            holds = self._holds(node, outcome, own[0])
+            results = [self.where(holds, a, b) for a, b in zip(own, results, strict=True)]
+        return results
+
+    def _holds(self, node: Value, outcome: float, rest: Value) -> Value:
+        holds = self.node(table.equal, [node, self.constant(outcome)])
+        return holds if rest is self.constant(1.0) else self.node(table.both, [holds, rest])
+
+
+_DETAILED = frozenset({nodes.PACK, nodes.PART, nodes.LOOP})
+
+
+def _key(op: Op, detail: Any) -> Any:
+    if op is nodes.LOOP:
+        return digest_of(detail.loop), detail.count, detail.runs
+    return (detail.offset, detail.block and detail.block.size) if op is nodes.PART else None

@@ -1,0 +1,116 @@
+"""What a loop or `take` reads its rows from, as blocks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from autograd_mini.engine import Value, loops
+from autograd_mini.engine.structure import RECORDED, Layout, split
+from autograd_mini.engine.value import lift
+from autograd_mini.jit import nodes
+from autograd_mini.jit.record.numbers import EXACT, KINDS
+from autograd_mini.jit.record.rows import Rows, offsets_of
+from autograd_mini.jit.record.sorts import VALUE, Sort, sort_in, sort_of
+from autograd_mini.jit.record.trace import Guarded
+
+
+class UnlikeRowsError(Exception):
+    """The rows differ in structure, or hold more than numbers, so only Python can read them."""
+
+
+@dataclass
+class Source:
+    """Number k of row i lies in the block at offsets[k] + i·down."""
+
+    block: Value
+    offsets: list[int]
+    down: int
+    sorts: list[Sort]
+
+    def numbers(self, row: int) -> list[float]:
+        numbers = nodes.block_of(self.block).numbers  # type: ignore[union-attr]
+        return numbers[np.array(self.offsets, int) + row * self.down].tolist()  # type: ignore[no-any-return]
+
+    def runs(self) -> Iterator[tuple[int, nodes.Run]]:
+        """(width, run) for each stretch of a row that lies evenly, all Values or none."""
+        start, offsets, varies = 0, self.offsets, [sort.level == VALUE for sort in self.sorts]
+        while start < len(offsets):
+            stop = start + 1
+            across = offsets[stop] - offsets[start] if stop < len(offsets) else 1
+            while stop < len(offsets) and (offsets[stop] - offsets[stop - 1], varies[stop]) == (
+                across,
+                varies[start],
+            ):
+                stop += 1
+            yield stop - start, nodes.Run(offsets[start], self.down, across)
+            start = stop
+
+
+def sources_of(trace: Guarded, xs: Any, sources: list[Source]) -> Layout:
+    """The layout of a row of xs. The sources of its numbers are appended."""
+    if found := loops.columns_of(xs):
+        return Layout(None, found[0], tuple(sources_of(trace, part, sources) for part in found[1]))
+    xs = xs.to_numpy() if type(xs) is not Rows and hasattr(xs, "to_numpy") else xs
+    if type(xs) is Rows and xs.trace is trace:
+        block, view, sort = xs.block, xs.view, xs.sort
+    elif (plain := _plain_array(xs)) is not None:
+        array, sort = plain
+        block = trace.data(array)
+        view = nodes.block_of(block).numbers.reshape(array.shape)  # type: ignore[union-attr]
+    else:
+        layout, items, sorts = items_of(xs)
+        if items:
+            block = nodes.pack(list(map(lift, items)))
+            sources.append(Source(block, [*range(len(sorts))], len(sorts), sorts))
+        return layout
+    offsets = offsets_of(view[0, ...], block).ravel().tolist()
+    sources.append(Source(block, offsets, view.strides[0] // 8, [sort] * len(offsets)))
+    return Layout(view.shape[1:])
+
+
+def _plain_array(xs: Any) -> tuple[Any, Sort] | None:
+    is_array = type(xs) in (np.ndarray, np.memmap)
+    if not is_array and not (type(xs) in (list, tuple, range) and _of_one_kind(xs)):
+        return None
+    array = np.asarray(xs)
+    sort = sort_in(array)
+    return sort and (array, sort if is_array else sort_of(xs[0]))
+
+
+def _of_one_kind(xs: Any) -> bool:
+    kinds = set(map(type, xs))
+    return len(kinds) == 1 and kinds <= KINDS
+
+
+def is_block(xs: Any) -> bool:
+    return type(xs) is Rows or _plain_array(xs) is not None
+
+
+def items_of(rows: Any) -> tuple[Layout, list[Any], list[Sort]]:
+    """The layout of each row, all their numbers, and the sort of each number of a row."""
+    items: list[Any] = []
+    layouts = [split(row, items) for row in rows]
+    if not are_exact(items) or not all(same(layout, layouts[0]) for layout in layouts):
+        raise UnlikeRowsError
+    width, sorts = layouts[0].size, list(map(sort_of, items))
+    return layouts[0], items, [reduce(Sort.joined, set(sorts[k::width])) for k in range(width)]
+
+
+def are_exact(items: list[Any]) -> bool:
+    """Whether floats can stand for them all."""
+    return all(
+        isinstance(x, (*RECORDED, float, np.floating, np.bool_))
+        or (isinstance(x, int | np.integer) and abs(int(x)) < EXACT)
+        for x in items
+    )
+
+
+def same(a: Layout, b: Layout) -> bool:
+    if a is b:
+        return True
+    fixed = a.fixed is b.fixed or (type(a.fixed) is type(b.fixed) is str and a.fixed == b.fixed)
+    outer = (a.shape, a.container, len(a.parts)) == (b.shape, b.container, len(b.parts))
+    return fixed and outer and all(map(same, a.parts, b.parts))

@@ -1,0 +1,171 @@
+"""The forward rule of a loop: its derivative is the same loop, carrying tangents too.
+
+That is a loop like any other, so this rule, and the reverse one in `emit`, apply to it in turn.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+from autograd_mini.engine import Value, graph
+from autograd_mini.engine.sweeps import Arrivals, carry
+from autograd_mini.engine.value import lift
+from autograd_mini.jit import nodes
+from autograd_mini.jit.record.bodies import placeholder
+from autograd_mini.jit.record.loops import call
+
+Arrived = dict[Value, Arrivals]
+
+
+def derivatives(
+    order: Sequence[Value], outputs: Sequence[Value], inputs: Sequence[Value], *, now: bool
+) -> list[dict[int, Any]]:
+    """As `sweeps.derivatives` going forward, through the nodes of `order`."""
+    arrived: Arrived = {x: {j: (1.0, True)} for j, x in enumerate(inputs)}
+    _push(order, arrived, now)
+    return [{j: d for j, (d, _) in arrived.get(output, {}).items()} for output in outputs]
+
+
+def _push(order: Sequence[Value], arrived: Arrived, now: bool) -> None:
+    used: dict[Value, set[int]] = {}
+    for node in order:
+        if graph.operation(node) is nodes.PART and not graph.is_leaf(node):
+            used.setdefault(node.inputs[0], set()).add(graph.detail(node).offset)
+    results: dict[Value, dict[int, Arrivals]] = {}
+    for node in order:
+        op, sources = graph.operation(node), node.inputs
+        if node in arrived or not graph.varies(node) or not any(x in arrived for x in sources):
+            continue
+        own: Arrivals = {}
+        if op is nodes.LOOP:
+            results[node] = _Tangents(node, arrived, used.get(node, set()), now).results()
+        elif op is nodes.PART and sources[0] in results:
+            own = results[sources[0]].get(graph.detail(node).offset, {})
+        elif op is nodes.PART:
+            own = _live(
+                (d, nodes.item(block, graph.detail(node).offset))
+                for d, block in _of(arrived, sources[0])
+            )
+        elif op is nodes.LOAD:
+            own = _live((d, nodes.load(block, sources[1])) for d, block in _of(arrived, sources[0]))
+        elif op is nodes.PACK:
+            directions = sorted({d for x in sources for d in arrived.get(x, ())})
+            own = _live(
+                (d, nodes.pack([_tangent(arrived, x, d) for x in sources])) for d in directions
+            )
+        else:
+            for source, partial, taken in graph.local_derivatives(node, symbolic=True):
+                if taken is not False and source in arrived:
+                    carry(arrived[source], partial, taken, own)
+        if own or op is nodes.LOOP:
+            arrived[node] = own
+
+
+def _of(arrived: Arrived, node: Value) -> list[tuple[int, Any]]:
+    return [(d, amount) for d, (amount, _) in sorted(arrived.get(node, {}).items())]
+
+
+def _live(pairs: Iterable[tuple[int, Any]]) -> Arrivals:
+    return {d: (amount, True) for d, amount in pairs}
+
+
+def _tangent(arrived: Arrived, node: Value, direction: int) -> Value:
+    return lift(arrived.get(node, {}).get(direction, (0.0,))[0])
+
+
+class _Tangents:
+    """The loop of one node's tangents. A *direction* is an input that is differentiated by."""
+
+    def __init__(self, node: Value, outside: Arrived, used: set[int], now: bool) -> None:
+        self.found: nodes.LoopCall = graph.detail(node)
+        self.loop = loop = self.found.loop
+        self.outside, self.used, self.now = outside, used, now
+        self.enabled, *rest = node.inputs
+        runs = len(loop.widths)
+        self.initial, self.blocks = rest[: loop.states], rest[loop.states : loop.states + runs]
+        self.shared = rest[loop.states + runs :]
+        self.state, self.row = loop.bound[1 : 1 + loop.states], loop.bound[1 + loop.states :]
+        self.next_state, self.y = loop.outputs[2 : 2 + loop.states], loop.outputs[2 + loop.states :]
+        given = {*loop.bound, *loop.free}
+        order = graph.topological_order(loop.outputs, lambda x: x not in given)
+        self.order = [x for x in order if x not in given]
+        self.inside: Arrived = {}
+
+    def _seed(self, inner: Value, direction: int) -> Value:
+        block = nodes.block_of(inner)
+        new = placeholder(0.0, varies=True, block=block and nodes.Block(block.size))
+        self.inside.setdefault(inner, {})[direction] = new, True
+        return new
+
+    def _carried(self) -> list[tuple[int, int]]:
+        """Each (number of the state, direction) whose tangent can be other than 0."""
+        reach = {x: set(arrivals) for x, arrivals in self.inside.items()}
+        carried = [set(self.outside.get(x, ())) for x in self.initial]
+        while True:
+            reach.update(zip(self.state, carried, strict=True))
+            for node in filter(graph.varies, self.order):
+                reach[node] = set().union(*[reach.get(x, ()) for x in node.inputs])
+            grown = [
+                old | reach.get(x, set()) for old, x in zip(carried, self.next_state, strict=True)
+            ]
+            if grown == carried:
+                return [(k, d) for k, directions in enumerate(carried) for d in sorted(directions)]
+            carried = grown
+
+    def results(self) -> dict[int, Arrivals]:
+        """The tangents of the loop's results, by their offsets."""
+        loop, found, outside, inside = self.loop, self.found, self.outside, self.inside
+        free = list(zip(loop.free, self.shared, strict=True))
+        free += [
+            (self._seed(x, d), lift(t)) for x, outer in list(free) for d, t in _of(outside, outer)
+        ]
+        free.sort(key=lambda pair: nodes.block_of(pair[0]) is None)
+        row, blocks, runs, widths = [*self.row], [*self.blocks], [*found.runs], [*loop.widths]
+        for block, run, (a, b) in zip(self.blocks, found.runs, _spans(loop.widths), strict=True):
+            for d, tangent in _of(outside, block) if graph.varies(self.row[a]) else ():
+                row += [self._seed(x, d) for x in self.row[a:b]]
+                blocks.append(tangent), runs.append(run), widths.append(b - a)  # type: ignore[func-returns-value]
+        carried = self._carried()
+        state = [*self.state, *[self._seed(self.state[k], d) for k, d in carried]]
+        _push(self.order, inside, now=False)
+
+        pitch = nodes.pitch(found.count)
+        groups = [
+            (a, b, d)
+            for a, b in _spans(loop.groups)
+            if self.used & {found.columns + a * pitch, *range(found.totals + a, found.totals + b)}
+            for d in sorted({d for y in self.y[a:b] for d in inside.get(y, ())})
+        ]
+        outputs = [
+            *loop.outputs[: 2 + loop.states],
+            *[_tangent(inside, self.next_state[k], d) for k, d in carried],
+        ]
+        outputs += [_tangent(inside, y, d) for a, b, d in groups for y in self.y[a:b]]
+        new = nodes.Loop(
+            [loop.bound[0], *state, *row], [x for x, _ in free], outputs, len(state), tuple(widths),
+            tuple(b - a for a, b, _ in groups), loop.is_while,
+        )  # fmt: skip
+        initial = [*self.initial, *[_tangent(outside, self.initial[k], d) for k, d in carried]]
+        inputs = [self.enabled, *initial, *blocks, *[outer for _, outer in free]]
+        node = call(new, found.count, runs, inputs, now=self.now)
+        made, results, start = graph.detail(node), {}, 0  # type: ignore[var-annotated]
+
+        def note(offset: int, direction: int, tangent: Value) -> None:
+            results.setdefault(offset, {})[direction] = tangent, True
+
+        for i, (k, d) in enumerate(carried, nodes.HEADER + loop.states):
+            note(nodes.HEADER + k, d, nodes.item(node, i))
+        for a, b, d in groups:
+            for k in range(b - a):
+                note(found.totals + a + k, d, nodes.item(node, made.totals + start + k))
+            note(
+                found.columns + a * pitch,
+                d,
+                nodes.part(node, made.columns + start * pitch, (b - a) * pitch),
+            )
+            start += b - a
+        return results
+
+
+def _spans(sizes: Sequence[int]) -> list[tuple[int, int]]:
+    return list(pairwise(accumulate(sizes, initial=0)))

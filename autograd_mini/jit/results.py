@@ -1,0 +1,133 @@
+"""A call's result: as plain numbers, and as a plan for reading the same from a tape's slots."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from autograd_mini.engine import Value, graph, structure
+from autograd_mini.engine.sparse import Sparse
+from autograd_mini.engine.structure import RECORDED
+from autograd_mini.engine.value import lift
+from autograd_mini.jit import nodes
+from autograd_mini.jit.record.numbers import Number
+from autograd_mini.jit.record.rows import Rows
+from autograd_mini.jit.record.sorts import FLOAT, Sort, sort_in, sort_of
+from autograd_mini.jit.record.sources import are_exact
+
+# From the memory's (values, the same as cells) to a part of the result.
+Reader = Callable[[Any, Any], Any]
+_CONSTANTS = (type(None), str, bytes, Enum, type, range)
+
+
+def plain(x: Any) -> Any:
+    """One part of a result, with numbers for its Values and stand-ins."""
+    if isinstance(x, RECORDED):
+        number = x.plain if type(x) is Number else graph.number(lift(x))
+        return float(number) if type(number) is np.float64 else number
+    if type(x) is Rows:
+        return x.plain()
+    if type(x) is Sparse:
+        return x.to_scipy(list(map(plain, x.entries)))
+    if (
+        isinstance(x, np.ndarray)
+        and x.dtype == object
+        and any(isinstance(i, RECORDED) for i in x.flat)
+    ):
+        return np.array(list(map(plain, np.asarray(x).flat))).reshape(x.shape)
+    return x
+
+
+class UnreadableError(Exception):
+    def __init__(self, kind: type) -> None:
+        self.kind = kind
+
+
+@dataclass
+class Plan:
+    """`roots` are the nodes that a result is read from, and `shape` all else about it."""
+
+    roots: list[Value] = field(default_factory=list)
+    numbers: list[Value] = field(default_factory=list)
+    """Nodes of which one is NaN if any of its numbers is."""
+    shape: list[Any] = field(default_factory=list)
+    has_text: bool = False
+
+    def add(self, x: Any) -> Callable[[Iterator[int]], Reader]:
+        """Returns what makes x's reader, from the slots of the roots."""
+        if (found := structure.opened(x)) is not None:
+            container, parts = found[0], list(map(self.add, found[1]))
+            self.shape.append((container, len(parts)))
+            return lambda slots: _container(container, [part(slots) for part in parts])
+        if isinstance(x, RECORDED) or type(x) in (float, np.float64):
+            sort = sort_of(x)
+            self._root(lift(x), kind := float if sort.level >= FLOAT else sort.type)
+            self.numbers.append(self.roots[-1])
+            return lambda slots: _number(next(slots), kind)
+        if type(x) is Rows:
+            self.numbers += x.totals
+            return self._array(x.block, x.view, x.sort)
+        if type(x) is Sparse:
+            entries = self.add(structure.assemble((len(x.entries),), [*map(lift, x.entries)]))
+            pattern = Sparse(None, np.array(x.pattern[0]), np.array(x.pattern[1]), x.shape)
+            self.shape.append(x.pattern)
+            return lambda slots: _sparse(pattern, entries(slots))
+        if isinstance(x, np.ndarray) and not np.ma.isMaskedArray(x):
+            return self._elements(np.asarray(x))
+        if not isinstance(x, (*_CONSTANTS, int, np.integer, np.bool_)):
+            raise UnreadableError(type(x))
+        self.has_text |= isinstance(x, str)
+        self.shape.append(x)
+        return lambda _: lambda values, cells: x
+
+    def _root(self, node: Value, *shape: Any) -> None:
+        self.roots.append(node)
+        self.shape.append(shape)
+
+    def _elements(self, array: Any) -> Callable[[Iterator[int]], Reader]:
+        if not array.size and array.dtype == object:
+            array = array.astype(float)
+        if array.dtype == object and are_exact(items := list(array.flat)):
+            self.numbers += (entries := list(map(lift, items)))
+            block, sort = nodes.pack(entries), Sort(max(sort_of(x).level for x in items), True)
+        elif found := sort_in(array):
+            block, sort = nodes.data(array), found
+        else:
+            raise UnreadableError(np.ndarray)
+        return self._array(block, graph.detail(block).numbers.reshape(array.shape), sort)
+
+    def _array(self, block: Value, view: Any, sort: Sort) -> Callable[[Iterator[int]], Reader]:
+        offset = (view.ctypes.data - nodes.block_of(block).numbers.ctypes.data) * (view.size > 0)  # type: ignore[union-attr]
+        shape, strides, kind = view.shape, view.strides, np.dtype(sort.type)
+        self._root(block, offset, shape, strides, kind)
+
+        def reader(slots: Iterator[int]) -> Reader:
+            start = next(slots)
+            if sort.level >= FLOAT and strides == (8,):
+                span = slice(start + offset // 8, start + offset // 8 + shape[0])
+                return lambda values, cells: values[span].copy()
+            at = 8 * start + offset
+            return lambda values, cells: np.ndarray(shape, float, values, at, strides).astype(
+                kind, "C"
+            )
+
+        return reader
+
+
+def _number(slot: int, kind: type) -> Reader:
+    if kind is float:
+        return lambda values, cells: cells[slot]
+    return lambda values, cells: kind(cells[slot])
+
+
+def _container(container: structure.Container, parts: list[Reader]) -> Reader:
+    if container.kind is tuple and len(parts) == 2:  # As from value_and_grad: worth a microsecond.
+        first, second = parts
+        return lambda values, cells: (first(values, cells), second(values, cells))
+    return lambda values, cells: container.holding([part(values, cells) for part in parts])
+
+
+def _sparse(pattern: Sparse, entries: Reader) -> Reader:
+    return lambda values, cells: pattern.to_scipy(entries(values, cells))

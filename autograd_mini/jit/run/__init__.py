@@ -1,0 +1,1 @@
+"""Running a tape: its memory, its threads, and Ctrl-C."""

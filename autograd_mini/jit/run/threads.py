@@ -1,0 +1,102 @@
+"""Native calls that use every core, and that Ctrl-C can stop."""
+
+import ctypes
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from autograd_mini.jit.emit.context import OUT_OF_STACK, OUT_OF_TIME, TOO_MANY_STEPS, Context
+
+MAX_STATE_BYTES = 2**31
+SHORT = 20_000_000  # The work that the calling thread may do itself, deaf to Ctrl-C.
+ENDLESS = 2**62
+_FIRST_STACK = 2**15
+_MOST_THREADS = 256
+
+
+def available() -> int:
+    """The threads that a loop may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    wanted = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(int(wanted) if wanted.isdecimal() and int(wanted) else cores or 1, _MOST_THREADS)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_MOST_THREADS, "autograd-mini")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # A child has none of its threads.
+
+
+def aligned(size: int) -> Any:
+    """Zeros that start a cache line."""
+    spare = np.zeros(size + 8)
+    start = -spare.ctypes.data % 64 // 8
+    return spare[start : start + size]
+
+
+def too_many_states() -> MemoryError:
+    return MemoryError(
+        f"the states that a loop keeps for its gradient pass the limit of {MAX_STATE_BYTES:,} "
+        "bytes; see that a while_loop's condition comes to fail, or take fewer steps in a call"
+    )
+
+
+class Worker:
+    """What one thread needs to run native code."""
+
+    def __init__(self) -> None:
+        self.context = Context()
+        self.address = ctypes.addressof(self.context)
+        self.is_long = False
+        self.memory: object = None
+        self._use_stack(0)
+
+    def _use_stack(self, size: int) -> None:
+        self._stack = np.empty(size)
+        self.context.stack = self._bottom = self._stack.ctypes.data
+        self.context.stack_end = self._bottom + self._stack.nbytes
+
+    def reset(self) -> None:
+        context = self.context
+        context.status = context.spent = 0
+        context.stack, context.limit = self._bottom, ENDLESS if self.is_long else SHORT
+
+    def adapt(self) -> None:
+        """Mend what stopped the last call, so that it can be made again."""
+        status = self.context.status
+        if status == OUT_OF_TIME:
+            self.is_long = True
+        elif status == OUT_OF_STACK and self._stack.nbytes < MAX_STATE_BYTES:
+            self._use_stack(min(max(_FIRST_STACK, 16 * self._stack.size), MAX_STATE_BYTES // 8))
+        elif status in (OUT_OF_STACK, TOO_MANY_STEPS):
+            raise too_many_states()
+
+
+def run(function: Any, workers: Sequence[Worker]) -> int:
+    """Call the function on each worker's context at once. Returns the worst status."""
+    for worker in workers:
+        worker.reset()
+    own = None if workers[0].is_long else workers[0]
+    futures = []
+    try:
+        for worker in workers:
+            if worker is not own:
+                futures.append(_pool().submit(function, worker.address))
+        statuses = [function(own.address)] if own else []
+        while wait(futures, timeout=0.1).not_done:  # On Windows, only a timeout lets a signal in.
+            pass
+    except BaseException:
+        for worker in workers:
+            worker.context.limit = -1
+        wait(futures)
+        raise
+    for worker in workers:
+        worker.adapt()
+    return max(statuses + [future.result() for future in futures])  # type: ignore[no-any-return]

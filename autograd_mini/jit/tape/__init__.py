@@ -1,0 +1,1 @@
+"""From a recorded graph to a flat list of instructions over numbered slots."""

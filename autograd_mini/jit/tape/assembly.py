@@ -1,0 +1,396 @@
+"""From a listing to a tape: a slot for each node, and an instruction for each that is computed."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from autograd_mini.engine import graph, table
+from autograd_mini.engine.op import Op
+from autograd_mini.engine.tracing import TraceError
+from autograd_mini.jit import nodes
+from autograd_mini.jit.llvm.symbols import POWERS, QUICK
+from autograd_mini.jit.tape import instructions as kinds
+from autograd_mini.jit.tape import passes
+from autograd_mini.jit.tape.instructions import Apply, Body, Kind, Product, Repeat, Tape
+from autograd_mini.jit.tape.listing import NONE, Listing, digest_of, listing_of
+from autograd_mini.jit.tape.unrolling import MOST_INLINED, MOST_UNROLLED, unrolled
+
+MAX_BODY_SLOTS = 4_000_000
+_WIDEST = 16  # Longer sums are sums of parts, so that few kinds serve every length.
+_JOINED_BY = {table.total: table.total, table.dot: table.total, table.logsumexp: table.logsumexp}
+_JOINED_BY |= {table.norm: table.norm}
+_SPECIAL = (
+    nodes.GUARD, nodes.SWEEP, nodes.ADJOINT, nodes.PACK, nodes.LOAD, nodes.CHOOSE, nodes.UPDATE,
+    nodes.LOOP,
+)  # fmt: skip
+_COPY = Apply(table.identity, 1)
+
+
+class Assembly:
+    """Lays out one listing, which it uses up.
+
+    `shared` counts the first rows that are the same in all lanes of a parallel body. A `nested`
+    listing is a body's, and a `wide` one has lanes.
+    """
+
+    def __init__(
+        self, listing: Listing, *, shared: int = 0, nested: bool = False, wide: bool = False
+    ) -> None:
+        self.listing, self.shared, self.nested, self.wide = listing, shared, nested, wide
+        self.varies = np.fromiter(map(graph.varies, listing.nodes), bool, len(listing.nodes))
+        self.blocks = listing.blocks()
+        self.is_part = listing.where(nodes.PART) & listing.is_computed
+        self.is_left = listing.is_computed & ~passes.fuse_sums(listing) & ~self.is_part
+        self.sizes = self._sizes()
+        self.is_early = self._early()
+        self.address = self._addresses()
+        has_matrices = shared or not wide
+        self.matrices = {
+            min(matrix.dots): matrix
+            for matrix in (
+                passes.find_products(listing, self.address, any_order=wide) if has_matrices else ()
+            )
+        }
+        for matrix in self.matrices.values():
+            self.is_left[matrix.dots] = False
+        is_special = listing.where(*_SPECIAL)
+        is_special[list(listing.many)] = True
+        self.is_plain = self.is_left & ~is_special
+        self.special = sorted([*np.flatnonzero(self.is_left & is_special).tolist(), *self.matrices])
+        self.spread = self._spread()
+        self.slots = self._slots()
+        self.size = self.own_end = int(self.sizes.sum())
+        self.exposed: set[int] = set()
+        self._added: list[tuple[int, Kind, Sequence[int], bool]] = []
+        self._copies: dict[tuple[int, ...], int] = {}
+        self._sizes_at: list[tuple[int, int]] = []
+        self._slot: list[int] = self.slots.tolist() if self.special or nested else []
+        self._targets: dict[int, list[int]] = {}
+        for _, target, sweep in map(listing.operands, listing.computed(nodes.ADJOINT)):
+            self._targets.setdefault(sweep, []).append(target)
+        for row in self.special:
+            self._sizes_at.append((row, self.size))
+            self._add_special(row)
+
+    def constant_blocks(self) -> list[tuple[int, Any]]:
+        is_constant = self.listing.is_constant
+        return [(int(self.slots[i]), x.numbers) for i, x in self.blocks.items() if is_constant[i]]
+
+    # Slots
+
+    def _sizes(self) -> Any:
+        listing = self.listing
+        sizes = (~listing.is_computed | self.is_left).astype(np.int64)
+        stacked = {listing.first[i] for i in self.blocks if self.is_part[i]}
+        stacked.update(listing.roots.tolist())
+        for row, block in self.blocks.items():
+            is_summed = isinstance(block, nodes.LoopCall) and row not in stacked
+            is_alias = listing.is_computed[row] and listing.op(row) in (nodes.PACK, nodes.PART)
+            sizes[row] = 0 if is_alias else block.columns if is_summed else block.size  # type: ignore[attr-defined]
+        return sizes
+
+    def _early(self) -> Any:
+        """The rows whose slots come first, in order: inputs, and what `grad` makes of them."""
+        listing = self.listing
+        is_early = ~listing.is_computed
+        if not self.nested:
+            is_input = ~listing.is_computed | self.is_part
+            is_early |= listing.where(table.identity) & is_input[listing.first] & self.varies
+        return is_early
+
+    def _addresses(self) -> Any:
+        """Where each row lies that a matrix or a table can be made of."""
+        is_fixed = self.is_early.copy()
+        if self.shared:
+            is_fixed[self.shared :] = False
+        sizes = self.sizes * is_fixed
+        return np.where(is_fixed, np.cumsum(sizes) - sizes, NONE)
+
+    def _table(self, row: int) -> tuple[int, int, int] | None:
+        """The address, step and count of the table that a row takes from, if it lies evenly."""
+        operands = self.listing.operands(row)
+        if self.listing.op(row) is nodes.LOAD:
+            start = int(self.address[operands[0]])
+            return None if start == NONE else (start, 1, self.blocks[operands[0]].size)
+        addresses = self.address[operands[1:]].tolist()
+        step = passes.even_step(addresses)
+        return None if step is None else (addresses[0], step, len(addresses))
+
+    def _spread(self) -> Any:
+        """Give slots only to the shared numbers that something reads lane by lane."""
+        if not self.shared:
+            return np.zeros(0, np.int64)
+        listing = self.listing
+        is_read = np.zeros(len(self.sizes) + 1, bool)
+        for rows in listing.first[self.is_plain | self.is_part], listing.second[self.is_plain]:
+            is_read[rows] = True
+        is_read[listing.roots] = True
+        for row in self.special:
+            operands = listing.operands(row)
+            if row in self.matrices:
+                operands = list(self.matrices[row].vector)
+            elif listing.op(row) in (nodes.LOAD, nodes.CHOOSE) and self._table(row):
+                operands = [operands[listing.op(row) is nodes.LOAD]]
+            is_read[operands] = True
+        is_read = is_read[: self.shared]
+        spread = np.flatnonzero(np.repeat(is_read, self.sizes[: self.shared]))
+        self.sizes[: self.shared] *= is_read
+        return spread
+
+    def _slots(self) -> Any:
+        """In the order of computation, but with the numbers of each vector side by side."""
+        listing, count = self.listing, len(self.sizes)
+        anchors, places = np.arange(count), np.zeros(count, np.int64)
+        is_free = ~self.is_early & ~self.is_part
+        for row in self.special:
+            if matrix := self.matrices.get(row):
+                vectors = [matrix.vector, matrix.dots]
+            else:
+                op = listing.op(row)
+                skipped = {nodes.PACK: 0, nodes.CHOOSE: 1}.get(op)
+                vectors = [] if skipped is None else [listing.operands(row)[skipped:]]
+            for vector in map(list, vectors):
+                if is_free[vector].all() and len(set(vector)) == len(vector):
+                    is_free[vector], anchors[vector] = False, min(vector)
+                    places[vector] = range(len(vector))
+        order = np.argsort((anchors + count * ~self.is_early) * count + places, kind="stable")
+        slots = np.empty(count, np.int64)
+        slots[order] = np.cumsum(self.sizes[order]) - self.sizes[order]
+        parts = np.flatnonzero(self.is_part)
+        offsets = np.array([listing.detail(i).offset for i in parts.tolist()], np.int64)
+        for _ in range(2):  # A part of a part is as deep as it goes.
+            slots[parts] = slots[listing.first[parts]] + offsets
+        return slots
+
+    def _new(self, count: int = 1) -> int:
+        self.size += count
+        return self.size - count
+
+    def in_a_row(self, rows: Sequence[int], at: int, *, anew: bool = False) -> int:
+        """The first of consecutive slots that hold these rows, or copies of them."""
+        slots = tuple(self._slot[x] for x in rows)
+        start = slots[0] if slots else 0
+        if anew or slots != tuple(range(start, start + len(slots))):
+            if anew or slots not in self._copies:
+                self._copies[slots] = first = self._new(len(slots))
+                for i, (row, slot) in enumerate(zip(rows, slots, strict=True)):
+                    self._added.append((at, _COPY, (first + i, slot), self.varies[row]))
+            start = self._copies[slots]
+        self.exposed.update(range(start, start + len(slots)))
+        return start
+
+    # Instructions
+
+    def _add_special(self, row: int) -> None:
+        listing, op = self.listing, self.listing.op(row)
+        operands, out = listing.operands(row), self._slot[row]
+        slots = [self._slot[x] for x in operands]
+        kind: Kind
+        if row in self.matrices:
+            kind, words = self._product(self.matrices[row], row)
+        elif op is nodes.PACK:
+            self._slot[row] = self.slots[row] = self.in_a_row(operands, row)
+            return
+        elif op is nodes.GUARD:
+            kind, words = kinds.Guard(listing.detail(row)), slots
+        elif op is nodes.ADJOINT:
+            kind, words = kinds.Adjoint(), [out, *slots[:2]]
+        elif op is nodes.SWEEP:
+            kind, words = kinds.Sweep(), self._sweep(row, slots[0])
+            self._copies.clear()  # A later sweep may not come back this far.
+        elif op is nodes.UPDATE:
+            shared, count = (self.blocks[x].size for x in operands[:2])
+            kind = kinds.Update(listing.detail(row).rule, shared, len(slots) - 1, count)
+            words = [out, *slots]
+        elif op is nodes.LOOP:
+            kind, words = self._loop(row, slots)
+        elif op in (nodes.LOAD, nodes.CHOOSE):
+            kind, words = self._take(row, operands)
+        else:
+            self._apply(row, op, out, slots)
+            return
+        self.exposed.update(words if row in self.matrices else slots)
+        is_varying = self.varies[self.matrices[row].dots if row in self.matrices else row].any()
+        self._added.append((row, kind, words, bool(is_varying)))
+
+    def _apply(self, row: int, op: Op, out: int, slots: list[int]) -> None:
+        n = len(slots) // 2 if op is table.dot else len(slots)
+        if n <= _WIDEST or op not in _JOINED_BY:
+            kind = Apply(op, len(slots), text=self.listing.texts.get((op, len(slots)), ""))
+            self._added.append((row, kind, (out, *slots), self.varies[row]))
+            return
+        parts = []
+        for start in range(0, n, _WIDEST):
+            stop = min(start + _WIDEST, n)
+            parts.append(self._new())
+            partners = slots[n + start : n + stop] if op is table.dot else []
+            self._apply(row, op, parts[-1], slots[start:stop] + partners)
+        self._apply(row, _JOINED_BY[op], out, parts + (slots[2 * n :] if op is table.dot else []))
+
+    def _product(self, matrix: passes.Matrix, row: int) -> tuple[Kind, list[int]]:
+        address, (top, below, *_) = self.address, matrix.rows
+        biases = address[matrix.biases[:2]].tolist()
+        weights = [x for line in matrix.rows for x in line] + matrix.biases
+        kind = Product(
+            len(matrix.dots),
+            len(top),
+            down=int(address[below[0]] - address[top[0]]),
+            across=int(address[top[1]] - address[top[0]]) if len(top) > 1 else 1,
+            bias_step=biases[1] - biases[0] if biases else None,
+            vector_varies=bool(self.varies[list(matrix.vector)].any()),
+            matrix_varies=bool(self.varies[weights].any()),
+        )
+        if not self.nested:  # What `grad` makes of an input is computed, so it may be unrolled.
+            self.exposed.update(address[weights].tolist())
+        vector = self.in_a_row(matrix.vector, row)
+        return kind, [
+            self._slot[matrix.dots[0]],
+            vector,
+            int(address[top[0]]),
+            *(biases or [0])[:1],
+        ]
+
+    def _take(self, row: int, operands: list[int]) -> tuple[Kind, list[int]]:
+        is_load = self.listing.op(row) is nodes.LOAD
+        found = self._table(row)
+        if found:
+            place = found
+        elif is_load:
+            place = self._slot[operands[0]], 1, self.blocks[operands[0]].size
+        else:
+            place = self.in_a_row(operands[1:], row), 1, len(operands) - 1
+        words = [self._slot[row], self._slot[operands[is_load]], *place]
+        return kinds.Take(bool(found and self.shared)), words
+
+    def _sweep(self, row: int, root: int) -> list[int]:
+        """The row to start from stands where `tape` will put the instruction to start from."""
+        listing = self.listing
+        first = listing.row_after(listing.detail(row))
+        is_inside = listing.is_computed[first:row] & (self.sizes[first:row] > 0)
+        inside = first + np.flatnonzero(is_inside & ~self.is_early[first:row])
+        early = first + np.flatnonzero(is_inside & self.is_early[first:row])
+        targets = self._targets.get(row, [])
+        ranges = []
+        for rows in inside, np.concatenate([early, targets]).astype(np.int64):
+            slots = self.slots[rows]
+            ranges += (
+                [slots.min(), (slots + self.sizes[rows].clip(1)).max()] if len(rows) else [0, 0]
+            )
+        added = next((size for at, size in self._sizes_at if at >= first), self.size)
+        return [root, first, *ranges, added, self.size]
+
+    def _loop(self, row: int, slots: list[int]) -> tuple[Kind, list[int]]:
+        call: nodes.LoopCall = self.listing.detail(row)
+        loop = call.loop
+        is_parallel = not (self.nested or loop.states or loop.is_while)
+        body = body_of(loop, is_parallel=is_parallel, wide=self.wide or is_parallel)
+        first_run = 1 + loop.states
+        blocks = slots[first_run : first_run + len(call.runs)]
+        runs = [
+            word
+            for block, run in zip(blocks, call.runs, strict=True)
+            for word in (block + run.offset, run.down, run.across)
+        ]
+        scratch = 0 if is_parallel or body.is_inline else self._new(body.size)
+        is_stacked = int(self.sizes[row] > call.columns)
+        words = [self._slot[row], call.count, is_stacked, scratch, *slots[:first_run], *runs]
+        return Repeat(digest_of(loop), is_parallel, body), words + slots[first_run + len(blocks) :]
+
+    def _plain(self, known: dict[Kind, int]) -> tuple[Any, Any, Any]:
+        """The rows, kinds and words of the ops of one or two operands, all at once."""
+        listing = self.listing
+        rows = np.flatnonzero(self.is_plain)
+        first, second = listing.first[rows], listing.second[rows]
+        variants = np.where(second == NONE, 0, 1)
+        is_power = listing.where(table.power)[rows] & listing.is_constant[second]
+        for variant, exponent in enumerate(POWERS, 2):
+            variants[is_power & (listing.numbers[second] == exponent)] = variant
+        keys = listing.codes[rows] * (2 + len(POWERS)) + variants
+        codes = np.zeros(keys.max(initial=0) + 1, np.int64)
+        for key in np.flatnonzero(np.bincount(keys)).tolist():
+            code, variant = divmod(key, 2 + len(POWERS))
+            op, arity = listing.ops[code], 2 if variant == 1 else 1
+            built_in = [None, None, *POWERS][variant]
+            kind = Apply(op, arity, built_in, listing.texts.get((op, arity), ""))
+            codes[key] = known.setdefault(kind, len(known))
+        words = np.stack([self.slots[rows], self.slots[first], self.slots[second]], axis=1)
+        is_used = np.ones(words.shape, bool)
+        is_used[:, 2] = variants == 1
+        return rows, codes[keys], words[is_used]
+
+    def tape(self) -> Tape:
+        listing, known = self.listing, {}  # type: ignore[var-annotated]
+        rows, codes, words = self._plain(known)
+        added = list(zip(*self._added, strict=True)) or [(), (), (), ()]
+        more = [known.setdefault(kind, len(known)) for kind in added[1]]
+        rows, codes = (
+            np.append(a, b).astype(np.int64) for a, b in ((rows, added[0]), (codes, more))
+        )
+        words = np.append(words, [x for line in added[2] for x in line]).astype(np.int64)
+        varies = np.append(self.varies[self.is_plain], added[3]).astype(bool)
+        widths = np.array([kind.width for kind in known] or [0])[codes]
+        starts = np.cumsum(widths) - widths
+        order = np.argsort(rows, kind="stable")
+        rows, codes, starts, varies = rows[order], codes[order], starts[order], varies[order]
+        for at in starts[codes == known.get(kinds.Sweep(), NONE)].tolist():
+            words[at + 1] = np.searchsorted(rows, words[at + 1])
+
+        is_scalar = listing.is_constant.copy()
+        is_scalar[list(self.blocks)] = False
+        constants = self.slots[is_scalar], listing.numbers[is_scalar]
+        self.exposed.update(self.slots[listing.roots].tolist())
+        return Tape(self.size, list(known), codes, starts, words, varies, constants, self.exposed)
+
+
+def body_of(loop: nodes.Loop, *, is_parallel: bool, wide: bool) -> Body:
+    if (is_parallel, wide) not in loop.cache:
+        loop.cache[is_parallel, wide] = _body(loop, is_parallel, wide)
+    return loop.cache[is_parallel, wide]  # type: ignore[no-any-return]
+
+
+def _body(loop: nodes.Loop, is_parallel: bool, wide: bool) -> Body:
+    digest_of(loop)
+    listing = loop.cache.pop("listing", None) or listing_of(loop)
+    free = len(loop.free)
+    assembly = Assembly(listing, shared=free * is_parallel, nested=True, wide=wide)
+    outputs = assembly.in_a_row(listing.roots.tolist(), len(listing.nodes), anew=True)
+    tape = assembly.tape()
+    if tape.size > MAX_BODY_SLOTS:
+        raise TraceError(f"a loop's body holds more than {MAX_BODY_SLOTS:,} numbers")
+    cost = sum(_cost(kind, words) for kind, words, _ in tape)
+    blocks = [block.size for x in loop.free if (block := nodes.block_of(x))]
+    is_simple = not blocks and all(isinstance(kind, Apply) for kind in tape.kinds)
+    is_inline = (
+        is_simple
+        and max(len(tape.words) // 3, assembly.slots[free] + len(loop.bound)) <= MOST_INLINED
+    )
+    has_product = wide and any(isinstance(kind, Product) for kind in tape.kinds)
+    if not is_inline and not has_product and len(tape.words) <= 3 * MOST_UNROLLED:
+        tape = unrolled(tape, stores_all=bool(tape.varies.any()))
+    row_starts = accumulate(loop.widths, initial=1 + loop.states)
+    return Body(
+        tape,
+        (*blocks, *[1] * (free - len(blocks))),
+        len(blocks),
+        assembly.spread,
+        int(assembly.slots[free]),
+        outputs,
+        loop.states,
+        loop.widths,
+        tuple(graph.varies(loop.bound[i]) for i, _ in zip(row_starts, loop.widths, strict=False)),
+        sum(loop.groups),
+        loop.is_while,
+        is_inline,
+        cost,
+    )
+
+
+def _cost(kind: Kind, words: Sequence[int]) -> int:
+    if isinstance(kind, Product):
+        return kind.height * kind.length // 2
+    if isinstance(kind, Repeat):
+        return kind.body.cost * (10 if kind.body.is_while else words[1])
+    is_slow = isinstance(kind, Apply) and kind.exponent is None and kind.op.name not in QUICK
+    return max(1, len(words) - 2) * (8 if is_slow else 1)

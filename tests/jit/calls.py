@@ -1,0 +1,34 @@
+"""Calls that are sure to have run natively."""
+
+from functools import partial
+
+import numpy as np
+
+import autograd_mini as ag
+from autograd_mini.engine.structure import split
+
+
+def native(f):
+    """As ag.compile, but each call is made again until machine code answers it."""
+    compiled = ag.compile(f)
+
+    def until_native(call, *args, **kwargs):
+        before = compiled.stats.native
+        for _ in range(3):
+            result = call(*args, **kwargs)
+            if compiled.stats.native > before:
+                return result
+        raise AssertionError(compiled.stats.reason)
+
+    fast = partial(until_native, compiled)
+    fast.compiled, fast.map = compiled, partial(until_native, compiled.map)
+    return fast
+
+
+def assert_same(ours, eager, rtol=1e-9):
+    """In structure and in numbers."""
+    found, expected = [], []
+    assert split(ours, found) == split(eager, expected)
+    assert not any(type(x).__module__.startswith("autograd_mini") for x in found)
+    expected = [x.data if isinstance(x, ag.Value) else x for x in expected]
+    np.testing.assert_allclose(np.array(found, float), np.array(expected, float), rtol, 1e-11)

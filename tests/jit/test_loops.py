@@ -1,0 +1,256 @@
+"""ag.map, ag.scan and ag.while_loop, compiled, against the plain loops that define them."""
+
+import math
+import os
+import signal
+import threading
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import autograd_mini as ag
+from autograd_mini.jit.run import threads
+from tests.jit.calls import assert_same, native
+from tests.jit.targets import TARGETS, compiling_for
+from tests.jit.test_paths import run
+
+P = np.array([0.37, -0.81])
+TERMS = [
+    "{a} * p[0] + {b}", "ag.sin({a} * p[1]) * {b}",
+    "ag.log({a}) * p[0] if {a} > 0.05 else {b} * p[1]",
+    "ag.where({a} > {b}, ag.sqrt({a} - {b} + 0.1), p[1])", "max({a}, {b} * p[0], 0.21)",
+    "ag.take(p, ({a} > 0.1) * 1) * {b}", "0.5",
+]  # fmt: skip
+LOOPS = [
+    "ag.sum(ag.map(lambda x{n}: {body}, xs)) * 0.1",
+    "ag.dot(ag.map(lambda x{n}: {body}, xs * {a}), xs) * 0.1",
+    "ag.scan(lambda s{n}, x{n}: (ag.tanh({body}), None), {a}, xs)[0]",
+    "ag.sum(ag.scan(lambda s{n}, x{n}: (ag.tanh({body}), s{n} * x{n}), 0, xs)[1]) * 0.1",
+    "ag.while_loop(lambda t: t[1] < 2 + ag.tanh({a}), lambda t: (lambda s{n}, x{n}: "
+    "(ag.tanh({body}), x{n} + 0.7))(*t), (p[0], 0.13))[0]",
+]
+
+
+@st.composite
+def loops(draw, names=("p[0]", "p[1]"), depth=0):
+    loop = draw(st.sampled_from(LOOPS))
+    own = [name for name in (f"s{depth}", f"x{depth}") if name[0] + "{n}" in loop]
+    a, b = draw(st.sampled_from(own)), draw(st.sampled_from([*own, *names]))
+    if depth == 0 and draw(st.booleans()):
+        b = f"({draw(loops((*names, *own), 1))})"
+    body = draw(st.sampled_from(TERMS)).format(a=a, b=b)
+    return loop.format(n=depth, body=f"({body})", a=draw(st.sampled_from(names)))
+
+
+@settings(max_examples=settings().max_examples * 3 // 5)
+@given(
+    loops(),
+    st.sampled_from([0, 1, 2, 9, 35]),
+    st.sampled_from([lambda f: f, ag.value_and_grad, ag.hessian]),
+    st.sampled_from(TARGETS),
+)
+def test_generated_loops_equal_the_plain_ones(source, count, transform, target):
+    f = transform(eval(f"lambda p, xs: {source}", {"ag": ag}))
+    xs = np.random.default_rng(count).normal(size=count)
+    with compiling_for(target):
+        fast = native(f)
+        assert_same(fast(P, xs), f(P, xs))
+        assert_same(fast.compiled(P[::-1], -xs), f(P[::-1], -xs))
+    is_a_loop = any(kind in str(fast.compiled.tape) for kind in ("map", "scan", "while"))
+    assert is_a_loop or count < 2
+
+
+def test_the_plain_loops_have_jaxs_signatures():
+    state, ys = ag.scan(lambda s, x: (s + x["a"], (s, [x["b"], 0])), 0, {"a": [1, 2], "b": [3, 4]})
+    assert (state, ys[0].tolist(), ys[1].tolist()) == (3, [0, 1], [[3, 0], [4, 0]])
+    assert ag.scan(lambda s, _: (s * 2, None), 1, length=5) == (32, None)
+    assert ag.while_loop(lambda s: s < 100, lambda s: s * 3, 1) == 243
+    assert ag.map(lambda a, b: a * b[1], [1, 2], np.eye(2)).tolist() == [0, 2]
+
+
+@pytest.mark.parametrize(
+    ("f", "error", "words"),
+    [
+        (lambda x: ag.map(max, [x, x], [1, 2, 3]), ValueError, r"count of rows .*\[2, 3\]"),
+        (lambda x: ag.map(max, [x, x], x), TypeError, "close over"),
+        (lambda x: ag.scan(lambda s, _: ((s, s), None), x, length=3), TypeError, "from number to"),
+        (lambda x: ag.scan(lambda s, _: s, x, length=3), TypeError, "a pair"),
+        (lambda x: ag.scan(max, x, [1, 2], 3), ValueError, "2 rows"),
+        (lambda x: ag.while_loop(lambda s: True, lambda s: [s], x), TypeError, "structure"),
+        (lambda x: ag.map(lambda r: r if r < 40 else (r, x), range(50)), TypeError, "row 40"),
+        (lambda x: ag.map(lambda r: ag.take([x] * 77, r), range(99)), IndexError, "out of range"),
+    ],
+)
+@pytest.mark.parametrize("wrap", [lambda f: f, ag.compile])
+def test_misuse_is_named(wrap, f, error, words):
+    with pytest.raises(error, match=words):
+        wrap(f)(1.0)
+
+
+def test_a_million_rows_cost_no_object_each():
+    xs = np.random.default_rng(0).normal(size=1_000_000)
+    fast = native(
+        ag.value_and_grad(lambda a, xs: ag.mean(ag.map(lambda x: (a * x) ** 2 if x > 0 else a, xs)))
+    )
+    before = ag.engine.value.next_serial()
+    value, slope = fast(2.0, xs)
+    assert ag.engine.value.next_serial() - before < 2000
+    assert value == pytest.approx(np.where(xs > 0, 4 * xs**2, 2).mean(), rel=1e-13)
+    assert slope == pytest.approx(np.where(xs > 0, 4 * xs**2, 1).mean(), rel=1e-13)
+
+
+def test_a_path_that_appears_later_is_recorded_then():
+    fast, xs = (
+        native(lambda xs: ag.map(lambda x: x if x < 2 else -1.0 if x < 9 else 7.0, xs)),
+        np.zeros(999),
+    )
+    assert not fast(xs).any()
+    xs[[501, 998]] = 3, 10
+    assert fast(xs)[[500, 501, 998]].tolist() == [0, -1, 7]
+
+
+def decay(p, count=700):
+    def step(state, x):
+        return {"v": state["v"] * p[0] + np.array([p[1], x])}, state["v"]
+
+    return ag.scan(step, {"v": np.ones(2)}, np.linspace(0, 1, count))[1]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        decay,
+        ag.jacobian(lambda p: decay(p)[::-1, 1] - np.arange(700)),
+        ag.jacobian(lambda p: decay(p)[[3, 650], 0]),
+        ag.grad(lambda p: np.sum(np.exp(decay(p)[1:]) * decay(p)[:-1])),
+        ag.hessian(lambda p: ag.take(decay(p), (p[0] > 0) * 9)[0] ** 2),
+        ag.jacobian(ag.hessian(lambda p: ag.sum(decay(p, 20)))),
+        ag.grad(
+            lambda p: ag.sum(
+                ag.map(lambda x: ag.grad(lambda q: ag.sum(decay([q, x], 40)))(p[0]), p)
+            )
+        ),
+        lambda p: ag.jacobian(lambda x: decay([x[5], x[69]], 9)[-1])(np.resize(p, 70)),
+    ],
+)
+def test_stacked_results_and_higher_orders_by_any_route(f):
+    fast = native(f)
+    assert_same(fast(P), f(P))
+    assert "scan" in str(fast.compiled.tape)
+
+
+@pytest.mark.parametrize("transform", [ag.grad, ag.hessian])
+def test_a_nan_from_before_a_reset_contributes_nothing(transform):
+    def f(a):
+        return ag.scan(lambda s, x: (ag.sqrt(s) if x < 3 else a * a, None), 0.0, range(5))[0]
+
+    def g(a):
+        return ag.scan(lambda s, x: (ag.sqrt(s) if x < 3 else a * a, None), a - 2, range(5))[0]
+
+    assert native(ag.grad(g))(2.0) == 4
+    assert ag.compile(transform(f))(2.0) == ag.compile(transform(g))(2.0) == transform(g)(2.0)
+
+
+def test_a_loop_on_a_branch_not_taken_does_not_run():
+    def halvings(x):
+        return (
+            ag.while_loop(lambda s: s[0] != 1, lambda s: (s[0] / 2, s[1] + 1), (x, 0))[1]
+            if x > 1
+            else -1
+        )
+
+    assert native(lambda xs: ag.map(halvings, xs))([8.0, -3.0, 2.0, 0.5]).tolist() == [3, -1, 1, -1]
+
+
+@pytest.mark.filterwarnings("ignore::autograd_mini.NotCompiledWarning")
+@pytest.mark.parametrize("body", ["draws", "counts", "counts late", "needs floats"])
+def test_a_body_that_cannot_be_repeated_runs_as_the_plain_loop(body):
+    def f(a):
+        rng, seen = np.random.default_rng(0), []
+        of_row = {
+            "draws": lambda x: a * rng.normal(),
+            "counts": lambda x: seen.append(x) or a * len(seen),
+            "counts late": lambda x: (seen.append(x) if x > 70 else None) or a * len(seen),
+            "needs floats": lambda x: a * math.exp(x / 50),
+        }[body]
+        return ag.map(of_row, np.arange(99.0))
+
+    fast = ag.compile(f)
+    for a in 1.0, 2.0, 3.0, 4.0, 5.0:
+        assert_same(fast(a), f(a))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_matrix_in_a_map_is_a_product_however_it_is_written(target, transposed):
+    random = np.random.default_rng(0)
+    w, xs = random.normal(size=(9, 9)), random.normal(size=(205, 9))
+
+    def loss(w, xs):
+        return ag.sum(ag.map(lambda x: ag.sum(ag.relu(x @ w if transposed else w.T @ x) ** 2), xs))
+
+    with compiling_for(target):
+        fast = native(ag.grad(loss if transposed else lambda w, xs: loss(w.T, xs), (0, 1)))
+        by_w, by_xs = fast(w if transposed else w.T, xs)
+    upstream = 2 * np.maximum(xs @ w, 0)
+    np.testing.assert_allclose(by_w if transposed else by_w.T, xs.T @ upstream, rtol=1e-11)
+    np.testing.assert_allclose(by_xs, upstream @ w.T, rtol=1e-11, atol=1e-12)
+    assert "product[9×9]" in str(fast.compiled.tape)
+
+
+def test_any_count_of_threads_gives_the_same_bits(monkeypatch):
+    xs, used, start = np.random.default_rng(0).normal(size=300_001), [], threads.run
+    monkeypatch.setattr(
+        threads, "run", lambda f, workers: used.append(len(workers)) or start(f, workers)
+    )
+    fast = native(
+        ag.value_and_grad(lambda p: ag.sum(ag.map(lambda x: ag.tanh(p[0] * x + p[1]), xs)))
+    )
+    found = set()
+    for count in 1, 2, 3:
+        monkeypatch.setenv("OMP_NUM_THREADS", str(count))
+        used.clear()
+        value, slopes = fast(P)
+        found.add((value, *slopes))
+        assert max(used) == count
+    assert len(found) == 1
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_threads_survive_a_fork():
+    output = run("""
+import numpy as np, signal
+os.environ["OMP_NUM_THREADS"] = "2"
+fast, xs = ag.compile(lambda xs: ag.sum(ag.map(ag.exp, xs))), np.zeros(10**6)
+fast(xs), fast(xs), fast(xs)
+if not (child := os.fork()):
+    signal.alarm(20)
+    os._exit(fast(xs) == 10**6 and fast.stats.native)
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))""")
+    assert output == "2\n"
+
+
+def countdown(x, by):
+    return ag.while_loop(lambda s: s > 0, lambda s: s - by, x)
+
+
+@pytest.mark.parametrize(
+    "f", [countdown, lambda x, by: ag.map(lambda r: countdown(r, by), [x] * 9)]
+)
+def test_a_loop_that_never_ends_hears_ctrl_c(f):
+    fast = native(f)
+    assert np.all(fast(2.5, 1.0) == -0.5)
+    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        fast.compiled(2.5, 0.0)
+    assert np.all(fast(2.5, 1.0) == -0.5)
+
+
+def test_stored_states_meet_their_limit(monkeypatch):
+    monkeypatch.setattr(threads, "MAX_STATE_BYTES", 2**22)
+    fast = native(ag.grad(countdown, 1))
+    assert fast(100_000.5, 1.0) == -100_001
+    with pytest.raises(MemoryError, match="4,194,304 bytes"):
+        fast.compiled(2.5, 0.0)

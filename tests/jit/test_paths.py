@@ -1,0 +1,377 @@
+"""Compiling does not change the function: branches, whole numbers, state, errors and limits."""
+
+import json
+import math
+import os
+import random
+import subprocess
+import sys
+import time
+import warnings
+from collections import defaultdict, namedtuple
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import autograd_mini as ag
+from autograd_mini import Value
+from autograd_mini.jit import compiled, paths
+from autograd_mini.jit.record import trace
+from tests.jit.calls import assert_same, native
+
+quiet = pytest.mark.filterwarnings("ignore::autograd_mini.NotCompiledWarning")
+
+numbers = st.recursive(
+    st.sampled_from(
+        ["x", "y", "n", "k", "1.5", "w", "w.data", "box.gain", "table[0]", "table[n]", "array[1]",
+         "ag.take(table, n)", "ag.take([x, y, w], n - 2)", "{0: 2.0, 1: y}.get(n, 3.0)"]
+    ),
+    lambda inner: st.builds(
+        str.format,
+        st.sampled_from(
+            ["({} + {})", "({} - {})", "({} * 0.5 * {})", "max({}, {})", "sorted([{}, {}, 0.3])[1]",
+             "ag.tanh({} - {})", "ag.where({} > 0.2, {}, x)", "(({} > 0.1) + {})", "helper({}, {})"]
+        ),
+        inner,
+        inner,
+    ),
+    max_leaves=4,
+)  # fmt: skip
+
+
+def compound(inner):
+    heads = ["if {} > 0.4:", "if box.flag and {} < 0.6:", "for _ in range(n):"]
+    return st.builds(
+        lambda head, test, body: [head.format(test), *[f"    {line}" for line in body]],
+        st.sampled_from(heads), numbers, inner,
+    ) | st.builds(list.__add__, inner, inner)  # fmt: skip
+
+
+simple = st.sampled_from(
+    ["x = ag.tanh({})", "y = y * 0.5 + {}", "if {} > 2.1: raise KeyError", "if {} < -1.1: return y",
+     "while y > 1.01: y = y * 0.5"]
+)  # fmt: skip
+programs = st.recursive(
+    st.builds(lambda s, x: [s.format(x)], simple, numbers), compound, max_leaves=5
+)
+CHANGES = [
+    "k = 0.25", "w.data = -0.7", "w = Value(0.9)", "box.gain = -1.0", "box.flag = not box.flag",
+    "table[0] = 0.8", "table = table[::-1]", "array[1] += 0.5", "helper = lambda a, b: a - b",
+]  # fmt: skip
+points = st.tuples(
+    st.sampled_from([-0.93, 0.31, 0.77]), st.sampled_from([-0.45, 2.7]), st.integers(0, 2)
+)
+
+
+def outcome(f, point):
+    try:
+        return f(*point)
+    except KeyError:
+        return "raised"
+
+
+@quiet
+@given(
+    programs,
+    st.lists(st.tuples(st.sampled_from(CHANGES), points), min_size=2, max_size=4),
+    st.booleans(),
+)
+def test_generated_programs_give_what_python_gives_whatever_changes(lines, calls, differentiates):
+    scope = {
+        "ag": ag, "Value": Value, "k": 2.0, "w": Value(0.4), "table": [0.1, -0.6, 1.3],
+        "box": SimpleNamespace(gain=0.7, flag=True), "array": np.array([1.0, -0.2]),
+    }  # fmt: skip
+    body = "\n".join(f"    {line}" for line in [*lines, "return x * y"])
+    exec(f"def helper(a, b): return a * k + b\ndef f(x, y, n):\n{body}", scope)
+    f = ag.value_and_grad(scope["f"], (0, 1)) if differentiates else scope["f"]
+    fast = ag.compile(f)
+    for change, point in calls:
+        before, expected = fast.stats.native, outcome(f, point)
+        for _ in range(3):
+            assert_same(outcome(fast, point), expected)
+        assert fast.stats.native > before or isinstance(expected, str), fast.stats.reason
+        exec(change, scope)
+        assert_same(outcome(fast, point), outcome(f, point))
+
+
+def newton(a):
+    x = a
+    while abs(x * x - a) > 1e-12 * a:
+        x = 0.5 * (x + a / x)
+    return x
+
+
+def test_a_while_loop_is_native_on_every_path_seen_twice():
+    fast, points = ag.compile(ag.value_and_grad(newton)), np.geomspace(1e-3, 1e4, 30).tolist()
+    for a in points * 2:
+        fast(a)
+    eager = fast.stats.eager
+    np.testing.assert_allclose(list(map(fast, points)), [(a**0.5, 0.5 / a**0.5) for a in points])
+    assert 10 < fast.stats.eager == eager
+
+
+Point = namedtuple("Point", "x y")
+
+
+@dataclass
+class Scaled:
+    by: float
+    name: str = "scaled"
+
+
+def catches(x):
+    try:
+        return 1 / x
+    except ZeroDivisionError:
+        return -7.0
+
+
+def guesses(x):
+    try:
+        return x if x > 0 else -x
+    except TypeError:
+        return 0.0
+
+
+@pytest.mark.parametrize(
+    ("f", "calls"),
+    [
+        (lambda x, k: x * {1: 10.0, 2: 20.0}.get(k, 0.0), [(1.0, 2), (1.0, 1), (2.0, 3)]),
+        (lambda k: k in {1, 2}, [(2,), (3,), (2.0,)]),
+        (lambda x, n: sum(x for _ in range(n)), [(1.5, 3), (1.5, 0)]),
+        (lambda x: math.exp(x), [(1.0,), (2.0,)]),
+        (lambda x: (int(x), round(x), math.floor(x), x % 2, x // 2), [(2.5,), (-2.7,)]),
+        (lambda n: (n // 2, n % 3, n / 2, -n, n**2, n & 1, [0] * n), [(5,), (2,)]),
+        (lambda n: n**20 % 7, [(2,), (9,)]),
+        (lambda x: [isinstance(x, float), isinstance(x, Value), np.isscalar(x)], [(1.0,), (1,)]),
+        (lambda x: (x > 1) + (x > 0), [(2.0,), (np.float64(2),)]),
+        (lambda x: np.sum(x * ((x > 1) + (x > 0))), [(np.array([2.0, 3]),)]),
+        (ag.grad(lambda x: np.sum(x * (x > 0))), [(np.array([2.0, -3]),)]),
+        (lambda a: ag.where(a * np.array([2.0, 3]) > 5, a, 0), [(2.0,), (3.0,)]),
+        (lambda x: x[x > 0] * 2, [(np.array([2.0, -3]),), (np.array([-2.0, -3]),)]),
+        (lambda p, s: Point(p.y, Scaled(p.x * s.by)), [(Point(1.0, 2), Scaled(3.0))]),
+        (lambda x: "big" if x > 1 else None, [(2.0,), (0.0,)]),
+        (lambda x: f"{x:.1f}", [(2.0,), (0.5,)]),
+        (lambda x: float(f"{x:.1f}") * 2, [(2.01,), (0.5,)]),
+        (catches, [(2.0,), (0.0,)]),
+        (guesses, [(2.0,), (-3.0,)]),
+        (lambda table, i: ag.take(table, i), [(np.eye(3), i) for i in (0, 2, -1)]),
+        (lambda i: ag.take([[1, 2], [3, 4]], i)[1] // 3, [(0,), (1,)]),
+    ],
+)
+def test_pythons_own_semantics_hold_on_each_path(f, calls):
+    fast = native(f)
+    for args in calls * 2:
+        assert_same(fast(*args), f(*args))
+
+
+def test_whole_numbers_and_bools_keep_their_types():
+    assert list(map(type, native(lambda n: (n + 1, n / 2, n > 0))(3))) == [int, float, bool]
+
+
+def test_where_python_has_no_answer_ieee_gives_one():
+    assert native(lambda x: ag.where(x != 0, 1 / x, 0) + 1 / (1 + x**400))(0.0) == 1
+    root = ag.compile(lambda x: x**0.5)
+    assert [root(x) for x in (4.0, 9.0, 16.0, -4.0)] == [2, 3, 4, (-4.0) ** 0.5]
+
+
+@pytest.mark.parametrize("index", [3, -4, 10**12, 1.5, math.nan, math.inf])
+@pytest.mark.parametrize("table", [[1.0, 2.0, 3.0], [Value(1), Value(2), Value(3)]])
+def test_an_index_out_of_range_raises_as_in_python(table, index):
+    fast = native(lambda i: ag.take(table, i))
+    assert (fast(2), fast(-3), fast(1.0)) == (3, 1, 2)
+    with pytest.raises(IndexError):
+        fast.compiled(index)
+    assert fast.compiled.stats.eager == 5
+
+
+@quiet
+@pytest.mark.parametrize(
+    "draw", [lambda rng: rng.normal(), lambda rng: 5.0 if rng.random() < 0.2 else 1.0]
+)
+def test_random_draws_are_those_of_the_plain_function(draw):
+    found = []
+    for wrap in ag.compile, lambda f: f:
+        rng = np.random.default_rng(0)
+        f = wrap(lambda x, rng=rng: x * draw(rng))
+        found.append([f(2.0) for _ in range(40)])
+    assert found[0] == found[1]
+
+
+@quiet
+@pytest.mark.parametrize(
+    "fresh", [time.perf_counter_ns, lambda: np.random.default_rng().random(), random.random]
+)
+def test_clocks_and_fresh_generators_are_never_frozen(fresh):
+    fast = ag.compile(lambda x: x * fresh())
+    assert len({fast(1.0) for _ in range(8)}) == 8
+
+
+@quiet
+def test_a_function_that_changes_its_state_leaves_plain_numbers_in_it():
+    log, box = [], SimpleNamespace(total=0.0)
+
+    def f(x):
+        log.append({"x": x * 2})
+        box.total += x
+        return box.total
+
+    fast = ag.compile(f)
+    assert [fast(1.0) for _ in range(5)] == [1, 2, 3, 4, 5]
+    assert json.dumps([log, box.total]) == json.dumps([[{"x": 2.0}] * 5, 5.0])
+    assert "`log`" in fast.stats.reason or "`total`" in fast.stats.reason
+
+
+@quiet
+def test_an_argument_that_is_changed_in_place_is_changed_once():
+    rng, twin, calls = np.random.default_rng(0), np.random.default_rng(0), []
+
+    def f(x, notes):
+        calls.append(1)
+        x += rng.normal()
+        notes.append(x[0])
+
+    fast, x, notes = ag.compile(f), np.zeros(2), []
+    for _ in range(4):
+        fast(x, notes)
+    np.testing.assert_allclose(notes, np.cumsum(twin.normal(size=4)))
+    assert (len(calls), x[1]) == (4, notes[-1])
+
+
+@quiet
+@pytest.mark.parametrize(
+    ("f", "given", "expected"),
+    [
+        (lambda s: s.std() + s["b"], pd.Series({"a": 1.0, "b": 3.0, "c": 5.0}), 5),
+        (lambda m: float(m.mean()), np.ma.masked_equal([1, -9, 3.0], -9), 2),
+        (lambda d: d["missing"] + 1, defaultdict(int), 1),
+        (lambda x: abs(x * 1j), 2.0, 2),
+        (lambda x: SimpleNamespace(y=x).y + np.isnan(np.array([x]))[0], 2.0, 2),
+        (lambda x: type(SimpleNamespace(y=x)).__name__, 2.0, "SimpleNamespace"),
+        (ag.primitive("branchy", lambda x: x if x > 0 else 0, lambda x, out: 1), -2.0, 0),
+        (lambda x: ThreadPoolExecutor(1).submit(lambda: x if x > 0 else -x).result(), -1.0, 1),
+    ],
+)
+def test_anything_at_all_can_be_compiled(f, given, expected):
+    fast = ag.compile(f)
+    assert [fast(given) for _ in range(5)] == [expected] * 5
+
+
+@quiet
+def test_an_object_that_is_returned_holds_plain_numbers():
+    fast = ag.compile(lambda x: SimpleNamespace(y=x * 2))
+    assert [type(fast(1.0).y) for _ in range(3)] == [float] * 3
+
+
+def test_a_native_call_does_not_print(capsys):
+    fast = ag.compile(lambda x: print(f"x is {x:.1f}") or x * 2)
+    assert [fast(float(x)) for x in range(4)] == [0, 2, 4, 6]
+    assert capsys.readouterr().out == "x is 0.0\nx is 1.0\n"
+
+
+def test_a_flag_that_flips_back_finds_its_path_again():
+    model = SimpleNamespace(training=True)
+    fast = ag.compile(lambda x: x * (2 if model.training else 3))
+    for _ in range(5):
+        for model.training in True, False:
+            assert fast(1.0) == 3 - model.training
+    assert fast.stats.eager == 4
+
+
+def test_a_primitive_follows_what_it_closes_over():
+    scale = [2.0]
+    scaled = ag.primitive("scaled", lambda x: scale[0] * x, lambda x, out: (scale[0],))
+    fast = native(ag.value_and_grad(scaled))
+    assert fast(3.0) == (6, 2)
+    scale[0] = 5.0
+    assert fast(3.0) == (15, 5)
+
+
+def test_a_worker_thread_inside_a_transformation_keeps_the_graph():
+    with ThreadPoolExecutor(1) as pool:
+        assert ag.grad(lambda x: pool.submit(ag.compile(lambda y: x * y), 2.0).result())(3.0) == 2
+
+
+def test_paths_that_never_repeat_get_one_warning_and_few_traces(monkeypatch):
+    traces, record = [], compiled.Compiled._record
+    monkeypatch.setattr(compiled.Compiled, "_record", lambda *a: traces.append(1) or record(*a))
+    fast, rows = ag.compile(lambda xs: sorted(xs)[7]), np.random.default_rng(0).random((3000, 20))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        assert [fast(row) for row in rows.tolist()] == np.sort(rows)[:, 7].tolist()
+    [warning] = caught
+    assert (warning.category, warning.filename) == (ag.NotCompiledWarning, __file__)
+    assert f"{__file__}:" in str(warning.message)
+    assert "ag.where" in fast.stats.reason
+    assert len(traces) < 40
+
+
+def test_the_caches_are_bounded(monkeypatch):
+    monkeypatch.setattr(paths, "MAX_PATHS", 5)
+    monkeypatch.setattr(compiled, "MAX_SIGNATURES", 3)
+    fast = native(lambda x, n: x.sum() * len(range(n)))
+    for size, n in [(1, n) for n in range(12)] + [(size, 1) for size in range(1, 8)]:
+        assert fast(np.ones(size), n) == size * n
+        known = [each.known for states in fast.compiled._cache.values() for each in states]
+        assert len(known) <= 3
+        assert max(map(len, known)) <= 5
+
+
+@quiet
+@pytest.mark.parametrize("transform", [lambda f: f, ag.grad])
+def test_a_trace_past_the_limit_finishes_in_python(monkeypatch, transform):
+    monkeypatch.setattr(trace, "MAX_OPERATIONS", 1000)
+
+    def f(x):
+        for _ in range(2000):
+            x = x * 1.001 + 0.001
+        return x
+
+    fast = ag.compile(transform(f))
+    assert [fast(1.0) for _ in range(3)] == [transform(f)(1.0)] * 3
+    assert "more than 1,000 operations" in fast.stats.reason
+
+
+def run(script):
+    command = [sys.executable, "-c", f"import autograd_mini as ag, os, time, threading\n{script}"]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="prctl is Linux's")
+def test_with_no_executable_memory_everything_runs_in_python():
+    output = run("""
+import ctypes
+if ctypes.CDLL(None).prctl(65, 1, 0, 0, 0):  # The kernel is too old, so refuse in its place.
+    import llvmlite.binding
+    def refuse(): raise OSError("cannot allocate executable memory")
+    llvmlite.binding.check_jit_execution = refuse
+fast = ag.compile(lambda x: x * 2)
+history = ag.fit(ag.nn.MLP(1, [9, 1], seed=0), range(9), range(9), epochs=100)
+print([fast(1.0) for _ in range(4)], history.compiled, "cannot run" in fast.stats.reason)""")
+    assert output == "[2.0, 2.0, 2.0, 2.0] False True\n"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_a_child_forked_while_another_thread_compiles_can_compile():
+    output = run("""
+import signal
+def compile_for_ever():
+    for n in range(10**9):
+        ag.compile(lambda xs: ag.map(lambda x: x * n, xs))([1.0, 2.0])
+ag.compile(abs)(1.0)
+threading.Thread(target=compile_for_ever, daemon=True).start()
+for _ in range(5):
+    time.sleep(0.07)
+    if not (child := os.fork()):
+        signal.alarm(20)
+        fast = ag.compile(ag.grad(ag.sin))
+        os._exit([fast(0.0) for _ in range(3)] == [1] * 3 and fast.stats.native)
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+os._exit(0)""")
+    assert output.split() == ["1"] * 5

@@ -16,12 +16,17 @@ NO_INPUTS = ()
 
 
 def topological_order(
-    roots: Iterable[Value], expand: Callable[[Value], bool] | None = None
+    roots: Iterable[Value], expand: Callable[[Value], bool] | None = None, *, since: int = 0
 ) -> list[Value]:
-    """The roots and their ancestors, inputs first. The walk stops where `expand` says no."""
+    """The roots and their ancestors, inputs first.
+
+    The walk stops at what was made by serial `since`, and where `expand` says no.
+    """
     order = list(dict.fromkeys(roots))
     found = set(order)
     for node in order if expand is None else filter(expand, order):
+        if node._serial <= since:
+            continue
         left, right = node._left, node._right
         if type(left) is not tuple:
             if left not in found:
@@ -41,7 +46,7 @@ def topological_order(
 
 def adjoints(root: Value, since: int = 0) -> dict[Value, float]:
     """∂root/∂node for every node, passing only through those recorded after serial `since`."""
-    order = topological_order([root], (lambda node: node._serial > since) if since else None)
+    order = topological_order([root], since=since)
     adjoint = dict.fromkeys(order, UNREACHED)
     adjoint[root] = 1.0
     for node in reversed(order):

@@ -1,9 +1,8 @@
 """How other packages read a graph. Nothing outside the engine needs a Value's private fields."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
-from operator import attrgetter, or_
+from operator import attrgetter
 from typing import Any
 
 from autograd_mini.engine.backward import NO_INPUTS, UNREACHED, adjoints, topological_order
@@ -18,19 +17,15 @@ __all__ = [
 ]  # fmt: skip
 
 
-def operation(node: Value) -> Op:
-    """The op that made a node; for a leaf, the one that says what it stands for."""
-    return node._operation
+operation: Callable[[Value], Op] = attrgetter("_operation")
+"""The op that made a node; for a leaf, the one that says what it stands for."""
+serial: Callable[[Value], int] = attrgetter("_serial")
+"""A node's place in the order of computation."""
 
 
 def recorded(node: Value) -> tuple[float, ...]:
     """(*inputs, out) as they were when the node was made: the arguments of its rule."""
     return node._seen
-
-
-def serial(node: Value) -> int:
-    """A node's place in the order of computation."""
-    return node._serial
 
 
 def group_of(node: Value) -> Group | None:
@@ -78,8 +73,10 @@ def mark(node: Value, *, varies: bool, is_numpy: bool) -> Value:
 
 def made(op: Op, inputs: Sequence[Value], result: float, detail: Any = None) -> Value:
     """A node whose result is known, and which may carry a detail."""
-    flags = reduce(or_, map(_flags, inputs), 0)
-    new = node(op, tuple(inputs), tuple(map(number, inputs)), result, flags)
+    flags = 0
+    for x in inputs:
+        flags |= x._flags
+    new = node(op, tuple(inputs), tuple([x._number for x in inputs]), result, flags)
     new._right_was = detail
     return new
 
@@ -91,6 +88,29 @@ def set_number(node: Value, number: float) -> None:
 def write_number(node: Value, number: float) -> None:
     """As a write to `.data`: the number that the node was made with stays on record."""
     node._number = number
+
+
+def leaves(nodes: Iterable[Value]) -> list[Value]:
+    """Those of the nodes that a gradient can end in."""
+    return [x for x in nodes if x._left is NO_INPUTS and x._flags & VARIES]
+
+
+def set_inner_gradients(adjoint: dict[Value, float]) -> None:
+    for x, amount in adjoint.items():
+        if x._left is not NO_INPUTS:
+            x._grad = amount
+
+
+def columns(nodes: Sequence[Value]) -> tuple[list[Any], list[Any]]:
+    """Each node's first input and its second or None; or else a tuple of all its inputs, and None.
+
+    Unlike `.inputs`, this makes no object for each node.
+    """
+    return list(map(attrgetter("_left"), nodes)), list(map(attrgetter("_right"), nodes))
+
+
+def each_varies(nodes: Iterable[Value]) -> bytes:
+    return bytes(map(VARIES.__and__, map(_flags, nodes)))
 
 
 def is_leaf(node: Value) -> bool:

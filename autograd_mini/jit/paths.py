@@ -1,6 +1,8 @@
 """`Path`: one recorded way through a function, as native code. `Paths`: those of one signature."""
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -32,15 +34,29 @@ class Trace:
         self.grads = {x: node for x, node in recording.grads.items() if graph.serial(x) < since}
         self.remembered = list(recording.remembered.values())
         effects = [*self.data.values(), *self.grads.values(), *[r.block for r in self.remembered]]
+        roots = [*results, *effects, *recording.guards.values()]
+        order = _ancestors([*roots, *chain(*recording.versions.values())], since, *recording.walked)
+        held, given = bisect(order, since, key=graph.serial), set(arguments)
+        last = bisect(order, max(map(graph.serial, arguments), default=since), key=graph.serial)
+        order[:last] = [*arguments, *[x for x in order[:last] if x not in given]]
+        held += len(arguments)
+        is_computed = np.arange(len(order)) >= held
         self.listing = Listing(
-            [*results, *effects, *recording.guards.values()],
-            lambda x: graph.serial(x) > since,
-            given=arguments,
-            held_until=since,
-            versions=recording.versions,
-            originals=recording.originals,
+            roots, order, is_computed, given=len(arguments), held=held, history=recording
         )
         self.written = [*map(id, self.data)], [*map(id, self.grads)]
+
+
+def _ancestors(roots: list[Value], since: int, stop: int, walked: dict[Value, Any]) -> list[Value]:
+    """In order, back to serial `since`. What a sweep has walked, after `stop`, is not walked again."""
+    known = list(walked)
+    cut = bisect(known, max(since, stop), key=graph.serial)
+    if any(not graph.is_leaf(x) for x in known[: bisect(known, since, key=graph.serial)]):
+        return graph.topological_order(roots, since=since)
+    rest = graph.topological_order(
+        [*roots, *known[:cut]], lambda x: x not in walked or graph.serial(x) <= stop, since=since
+    )
+    return sorted([*known, *[x for x in rest if x not in walked]], key=graph.serial)
 
 
 class Path:

@@ -93,7 +93,10 @@ def _sweep(kind: kinds.Sweep, site: Site) -> None:
 @emit.register
 def _adjoint(kind: kinds.Adjoint, site: Site) -> None:
     for frame, words in site.each(kind):
-        frame.set(words.word(0), frame.get(words.word(1)) + frame.get_adjoint(words.word(2)))
+        out, base, slot, count = map(words.word, range(kind.width))
+        for i, width in site.in_vectors(count):
+            total = frame.value(base + i).load(width) + frame.adjoint(slot + i).load(width)
+            frame.value(out + i).store(total)
 
 
 @emit.register

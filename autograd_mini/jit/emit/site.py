@@ -56,9 +56,14 @@ class Site:
             for words in self.instructions(kind):
                 yield frame, words
 
-    def fill(self, start: Reg, count: Reg, number: float) -> None:
+    def in_vectors(self, count: Reg) -> Iterator[tuple[Reg, int]]:
+        """Emit loops over `count` numbers: whole vectors, then the rest. Yield (first, width)."""
         function, lanes = self.function, self.target.lanes
         whole = count & -lanes
         for first, size, width in (0, whole, lanes), (whole, count - whole, 1):
             with function.when(size > 0), function.loop(size, width) as i:
-                start.at(i + first).store(function.constant(number, width))
+                yield i + first, width
+
+    def fill(self, start: Reg, count: Reg, number: float) -> None:
+        for i, width in self.in_vectors(count):
+            start.at(i).store(self.function.constant(number, width))

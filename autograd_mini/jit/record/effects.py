@@ -6,6 +6,7 @@ and an abandoned one can undo it.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,8 @@ class Effects(Guarded):
         self.last_effect = 0
         self.is_inexact = False
         """Whether a NaN in its results might be one that the engine would not give."""
+        self.walked: tuple[int, dict[Value, float]] = 0, {}
+        """The largest sweep so far: the serial at which it stopped, and its nodes in order."""
         self._sweeps: list[Sweep] = []
 
     def undo(self) -> None:
@@ -118,15 +121,12 @@ class Effects(Guarded):
     def backward(self, root: Value) -> None:
         self._effect()
         sweep = self.sweep(root, after=None)
-        leaves, is_known = [], isinstance(sweep.reached, dict)
-        for node in sweep.reached:
-            if graph.is_leaf(node):
-                leaves += [node] * graph.varies(node)
-                continue
-            if is_known:
-                graph.set_gradient(node, sweep.reached[node])
-            is_old = graph.serial(node) < self.since and graph.varies(node)
-            if is_old and not (is_known and sweep.reached[node] is graph.UNREACHED):
+        leaves, is_known = graph.leaves(sweep.reached), isinstance(sweep.reached, dict)
+        if is_known:
+            graph.set_inner_gradients(sweep.reached)
+        for node in takewhile(lambda x: graph.serial(x) < self.since, sweep.reached):
+            is_cut_off = is_known and sweep.reached[node] is graph.UNREACHED
+            if graph.varies(node) and not graph.is_leaf(node) and not is_cut_off:
                 self._give_up(Reason.OLD_GRAPH)
         wanted = [(self._grad(x), [x, *self.versions.get(x, ())]) for x in leaves]
         for value, node in zip(leaves, self._adjoints(sweep, wanted), strict=True):
@@ -140,6 +140,8 @@ class Effects(Guarded):
             reached = dict.fromkeys(order).keys()
         else:
             reached = graph.adjoints(root, after or 0)
+            if len(reached) > len(self.walked[1]):
+                self.walked = after or 0, reached
         if after is None:
             # A product may run sooner than its dots were recorded, but never before a sweep.
             oldest = next((graph.serial(x) for x in reached if not graph.is_leaf(x)), next_serial())
@@ -175,10 +177,7 @@ class Effects(Guarded):
         if results and not is_known:
             after = graph.detail(sweep.node)
             numbers, program = evaluate(
-                results,
-                lambda x: x in made or self._is_swept(x, after),
-                versions=self.versions,
-                originals=self.originals,
+                results, lambda x: x in made or self._is_swept(x, after), self
             )
             self.is_inexact |= program.multiplies_by_zero
             for node, number in zip(results, numbers, strict=True):
@@ -198,7 +197,12 @@ class Effects(Guarded):
         with under(None):
             columns, failed = state.updated(rule, [*map(graph.number, rates)], leaves, memory)
         held = list(map(self._remembered, memory))
-        vectors = rates, list(map(self._current, leaves)), list(map(self._grad, leaves))
+        # Only what is computed can be laid out side by side at no cost.
+        grads = [self._grad(x) for x in leaves]
+        grads = [
+            graph.made(table.detach, [x], graph.number(x)) if graph.is_leaf(x) else x for x in grads
+        ]
+        vectors = rates, list(map(self._current, leaves)), grads
         numbers = np.concatenate([[0.0 if failed is None else np.nan], *columns])
         inputs = [*map(nodes.pack, vectors), *[each.block for each in held]]
         result = graph.made(nodes.UPDATE, inputs, 0.0, nodes.Update(len(numbers), numbers, rule))

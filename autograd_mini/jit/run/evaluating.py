@@ -6,14 +6,14 @@ from typing import Any
 from autograd_mini.engine import Value
 from autograd_mini.jit.run.program import Program
 from autograd_mini.jit.tape.assembly import Assembly
-from autograd_mini.jit.tape.listing import Listing
+from autograd_mini.jit.tape.listing import History, listing_where
 
 
 def evaluate(
-    roots: Sequence[Value], is_computed: Callable[[Value], bool], **history: Any
+    roots: Sequence[Value], is_computed: Callable[[Value], bool], history: History | None = None
 ) -> tuple[list[Any], Program]:
     """Each root's numbers, in an array. What is not computed keeps its recorded numbers."""
-    assembly = Assembly(Listing(roots, is_computed, **history))
+    assembly = Assembly(listing_where(roots, is_computed, history=history))
     program = Program(assembly.tape(), assembly.constant_blocks())
     memory = program.memory()
     memory.run()

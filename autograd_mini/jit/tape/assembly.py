@@ -39,7 +39,7 @@ class Assembly:
         self, listing: Listing, *, shared: int = 0, nested: bool = False, wide: bool = False
     ) -> None:
         self.listing, self.shared, self.nested, self.wide = listing, shared, nested, wide
-        self.varies = np.fromiter(map(graph.varies, listing.nodes), bool, len(listing.nodes))
+        self.varies = np.frombuffer(graph.each_varies(listing.nodes), bool)
         self.blocks = listing.blocks()
         self.is_part = listing.where(nodes.PART) & listing.is_computed
         self.is_left = listing.is_computed & ~passes.fuse_sums(listing) & ~self.is_part
@@ -196,7 +196,9 @@ class Assembly:
         elif op is nodes.GUARD:
             kind, words = kinds.Guard(listing.detail(row)), slots
         elif op is nodes.ADJOINT:
-            kind, words = kinds.Adjoint(), [out, *slots[:2]]
+            self.exposed.update(slots)
+            self._collect(row, [out, *slots[:2]])
+            return
         elif op is nodes.SWEEP:
             kind, words = kinds.Sweep(), self._sweep(row, slots[0])
             self._copies.clear()  # A later sweep may not come back this far.
@@ -214,6 +216,15 @@ class Assembly:
         self.exposed.update(words if row in self.matrices else slots)
         is_varying = self.varies[self.matrices[row].dots if row in self.matrices else row].any()
         self._added.append((row, kind, words, bool(is_varying)))
+
+    def _collect(self, row: int, words: list[int]) -> None:
+        """Adjoints that lie side by side, as a model's do, are read by one instruction."""
+        if self._added and isinstance(self._added[-1][1], kinds.Adjoint):
+            at, _, last, _ = self._added[-1]
+            if at + last[3] == row and [x + last[3] for x in last[:3]] == words:
+                last[3] += 1  # type: ignore[index]
+                return
+        self._added.append((row, kinds.Adjoint(), [*words, 1], False))
 
     def _apply(self, row: int, op: Op, out: int, slots: list[int]) -> None:
         n = len(slots) // 2 if op is table.dot else len(slots)

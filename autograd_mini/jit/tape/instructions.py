@@ -101,9 +101,9 @@ class Sweep(Kind):
 
 @dataclass(frozen=True)
 class Adjoint(Kind):
-    """(out, base, slot): base plus the slot's adjoint."""
+    """(out, base, slot, count): base plus the slot's adjoint, for `count` slots in a row."""
 
-    width = 3
+    width = 4
 
 
 @dataclass(frozen=True)
@@ -189,7 +189,7 @@ class Tape:
             elif isinstance(kind, Unrolled):
                 lines.append(f"{kind}[{len(kind.steps)}]")
             else:
-                shown = {Repeat: 1, Take: 3}.get(type(kind), len(words))
+                shown = {Repeat: 1, Take: 3, Adjoint: 3}.get(type(kind), len(words))
                 lines.append(f"%{words[0]} = {kind} {named(words[1:shown])}".rstrip())
             if isinstance(kind, Repeat):
                 lines += [f"    {line}" for line in str(kind.body.tape).splitlines()]

@@ -3,8 +3,8 @@
 import hashlib
 from bisect import bisect
 from collections.abc import Callable, Mapping, Sequence
-from itertools import chain
-from typing import Any
+from itertools import chain, repeat
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,55 +17,49 @@ NONE = -1
 _OURS = frozenset(op for op in vars(nodes).values() if isinstance(op, Op))
 
 
+class History(Protocol):
+    versions: dict[Value, list[Value]]
+    """For each leaf that was written, the nodes that it held in turn."""
+    originals: dict[Value, float]
+    """And the number that it held before them."""
+
+
 class Listing:
     """A node's operands are `first` and `second` (or NONE), unless it is in `many`.
 
     A node that is not computed is `given`, `held` (an older Value, read at each call), or a
-    constant. `versions` has, for each leaf that was written, the nodes that it held in turn, and
-    `originals` the number that it held before them.
+    constant.
     """
 
     def __init__(
         self,
         roots: Sequence[Value],
-        is_computed: Callable[[Value], bool],
+        order: list[Value],
+        is_computed: Any,
         *,
-        given: Sequence[Value] = (),
-        held_until: int = 0,
-        versions: Mapping[Value, Sequence[Value]] | None = None,
-        originals: Mapping[Value, float] | None = None,
+        given: int = 0,
+        held: int = 0,
+        history: History | None = None,
     ) -> None:
-        order = graph.topological_order(roots, is_computed)
-        if versions and (written := [x for x in order if x in versions]):
-            # An earlier version of a leaf may be needed, and may read other written leaves.
-            order = graph.topological_order([*roots, *chain(*versions.values())], is_computed)
-            written = [x for x in order if x in versions]
-        else:
-            written = []
-        if given:
-            known = set(given)
-            order = [*given, *[x for x in order if x not in known]]
-        self.nodes, self.given = order, len(given)
-        self.held = bisect(order, held_until, self.given, key=graph.serial)
-        self.index = dict(zip(order, range(len(order)), strict=True))
+        """The first rows of `order` are given, up to `given`, and then held, up to `held`."""
+        self.nodes, self.given, self.held, count = order, given, max(given, held), len(order)
+        self._index = dict(zip(map(id, order), range(count), strict=True))
         self.roots = self.rows(roots)
-
-        operands = [x.inputs if is_computed(x) else () for x in order]
-        counts = _ints(map(len, operands), len(order))
-        flat = self.rows(chain.from_iterable(operands))
-        if written and versions:
-            self._read_versions(flat, counts, written, versions)
-        self.uses = np.bincount(
-            np.concatenate([flat, self.roots, self.roots]), minlength=len(order)
+        lefts, rights = graph.columns(order)
+        self.first, self.second = (
+            np.where(is_computed, _ints(map(self._index.get, map(id, xs), repeat(NONE))), NONE)
+            for xs in (lefts, rights)
         )
-        starts, padded = np.cumsum(counts) - counts, np.append(flat, [NONE, NONE])
-        self.first = np.where(counts > 0, padded[starts], NONE)
-        self.second = np.where(counts > 1, padded[starts + 1], NONE)
-        self.many: dict[int, list[int]] = {
-            i: flat[starts[i] : starts[i] + counts[i]].tolist()
-            for i in np.flatnonzero(counts > 2).tolist()
-        }
-        self.is_computed = counts > 0
+        self.many: dict[int, list[int]] = {}
+        for row in np.flatnonzero(is_computed & (self.first == NONE)).tolist():
+            self._set(row, [self._index[id(x)] for x in lefts[row]])
+        self.is_computed = self.first != NONE
+        written = [x for x in history.versions if id(x) in self._index] if history else []
+        if history and written:
+            self._read_versions(written, history.versions)
+        reads = [self.first, self.second, self.roots, self.roots]
+        reads.append(_ints(chain.from_iterable(xs[2:] for xs in self.many.values())))
+        self.uses = np.bincount(np.concatenate(reads) + 1, minlength=count + 1)[1:]
 
         ops = list(map(graph.operation, order))
         self.ops = list(dict.fromkeys(ops))
@@ -75,18 +69,23 @@ class Listing:
         self.numbers = np.zeros(len(order))
         constants = [order[i] for i in np.flatnonzero(self.is_constant).tolist()]
         self.numbers[self.is_constant] = list(map(graph.number, constants))
-        for x in written:
-            if originals and self.is_constant[self.index[x]]:
-                self.numbers[self.index[x]] = originals[x]
+        for x, row in zip(written, self.rows(written).tolist(), strict=True):
+            if history and self.is_constant[row]:
+                self.numbers[row] = history.originals[x]
         self.texts = {
             (op, arity): text_of(op, arity)
             for op in self.ops
             if OPS.get(op.name) is not op and op not in _OURS
-            for arity in sorted({*counts[self.where(op) & self.is_computed].tolist()})
+            for arity in sorted({len(self.operands(row)) for row in self.computed(op)})
         }
 
+    def _set(self, row: int, operands: list[int]) -> None:
+        self.first[row], self.second[row] = [*operands[:2], NONE, NONE][:2]
+        if len(operands) > 2:
+            self.many[row] = operands
+
     def rows(self, values: Any) -> Any:
-        return _ints(map(self.index.__getitem__, values))
+        return _ints(map(self._index.__getitem__, map(id, values)))
 
     def where(self, *ops: Op) -> Any:
         """Which rows have one of these ops."""
@@ -150,33 +149,50 @@ class Listing:
             return self.row_after(detail)
         return id(detail.rule) if op is nodes.UPDATE else detail if op is nodes.GUARD else None
 
-    def _read_versions(
-        self, flat: Any, counts: Any, written: Sequence[Value], versions: Mapping[Value, Any]
-    ) -> None:
+    def _read_versions(self, written: Sequence[Value], versions: Mapping[Value, Any]) -> None:
         """A node that was made after a write to a leaf reads what was written."""
-        readers = np.repeat(np.arange(len(counts)), counts)
-        first_write = np.full(len(counts), len(counts))
+        count = len(self.nodes)
+        first_write = np.full(count + 1, count)
         first_write[self.rows(written)] = self.rows(versions[x][0] for x in written)
-        is_late = readers > first_write[flat]
-        # These two name a leaf's own slot, or a version, on purpose.
-        for edge in np.flatnonzero(is_late).tolist():
-            reader = self.nodes[readers[edge]]
-            if graph.operation(reader) is not nodes.ADJOINT:
-                held = versions[self.nodes[flat[edge]]]
-                at = bisect(held, graph.serial(reader) - 1, key=graph.serial)
-                flat[edge] = self.index[held[at - 1]]
+        start = first_write.min()
+        is_late = np.arange(count) > np.minimum(first_write[self.first], first_write[self.second])
+        late = {*np.flatnonzero(is_late).tolist(), *[row for row in self.many if row > start]}
+        for row in late:
+            reader, operands = self.nodes[row], self.operands(row)
+            if graph.operation(reader) is nodes.ADJOINT:  # It names a leaf's own slot on purpose.
+                continue
+            for i, source in enumerate(operands):
+                if row > first_write[source]:
+                    held = versions[self.nodes[source]]
+                    at = bisect(held, graph.serial(reader) - 1, key=graph.serial)
+                    operands[i] = self._index[id(held[at - 1])]
+            self._set(row, operands)
+
+
+def listing_where(
+    roots: Sequence[Value],
+    is_computed: Callable[[Value], bool],
+    *,
+    given: Sequence[Value] = (),
+    history: History | None = None,
+) -> Listing:
+    known, later = set(given), chain(*history.versions.values()) if history else ()
+    found = graph.topological_order([*roots, *later], is_computed)
+    order = [*given, *[x for x in found if x not in known]]
+    mask = np.fromiter(map(is_computed, order), bool, len(order))
+    return Listing(roots, order, mask, given=len(given), history=history)
 
 
 def listing_of(loop: nodes.Loop) -> Listing:
     given = [*loop.free, *loop.bound]
     known = set(given)
-    return Listing(loop.outputs, lambda x: x not in known, given=given)
+    return listing_where(loop.outputs, lambda x: x not in known, given=given)
 
 
 def digest_of(loop: nodes.Loop) -> bytes:
     if "digest" not in loop.cache:
         listing = loop.cache["listing"] = listing_of(loop)
-        varying = bytes(map(graph.varies, listing.nodes))
+        varying = graph.each_varies(listing.nodes)
         facts = loop.states, loop.widths, loop.groups, loop.is_while, len(loop.free)
         loop.cache["digest"] = hashlib.sha256(
             listing.digest() + varying + repr(facts).encode()

@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= engine training calls estimators checker
+BENCHMARKS ?= engine training modules calls loops transformer estimators checker
 
 .PHONY: xor test lint bench docs
 

@@ -1,12 +1,22 @@
 """One call of a compiled value and gradient from Python, beside JAX and CasADi."""
 
+import warnings
+
 import casadi
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 import autograd_mini as ag
-from benchmarks.measure import duration, per_unit, print_table, repeated, seconds
+from benchmarks.loops import rk4
+from benchmarks.measure import (
+    duration,
+    forget_compiled_code,
+    per_unit,
+    print_table,
+    repeated,
+    seconds,
+)
 
 
 def rosenbrock(x, total=np.sum):
@@ -32,7 +42,7 @@ def lorenz_in_jax(p):
 
 def compare(name, x, f, f_in_jax, f_in_casadi):
     fast, jitted = ag.compile(ag.value_and_grad(f)), jax.jit(jax.value_and_grad(f_in_jax))
-    compile_times = [seconds(lambda: fast(x)), seconds(lambda: jitted(x))]
+    compile_times = [seconds(lambda: repeated(fast, x)(2)), seconds(lambda: jitted(x))]
     symbols = casadi.SX.sym("x", len(x))
     value = f_in_casadi(symbols)
     function = casadi.Function(
@@ -47,10 +57,12 @@ def compare(name, x, f, f_in_jax, f_in_casadi):
     for other in jitted(x), function(x), results:
         for own, theirs in zip(fast(x), other, strict=True):
             np.testing.assert_allclose(np.ravel(own), np.array(theirs).ravel(), rtol=1e-10)
+    repeated(fast, x)(10_000)  # Hot, so that its tape has been unrolled.
     calls = {"ours": fast, "JAX": jitted, "CasADi": function}
     runs = {name: repeated(call, x) for name, call in calls.items()}
     times = per_unit(runs | {"buffers": repeated(evaluate)})
     points = np.tile(x, (10_000, 1))
+    repeated(fast.map, points)(2)
     mapped = per_unit({"map": repeated(fast.map, points)})["map"] / len(points)
     ratio = min(times["JAX"], times["CasADi"]) / times["ours"]
     durations = map(duration, (*times.values(), mapped))
@@ -73,12 +85,44 @@ def main():
     header = ["a call", "autograd-mini", "JAX", "CasADi", "CasADi, buffers", "a point of `.map`"]
     print_table([*header, "faster ordinary call ÷ ours", "compiling, ours / JAX"], rows)
 
-    def compile_time(steps):
-        gradient = ag.value_and_grad(lambda p: lorenz(p, steps))
-        return min(seconds(lambda: ag.compile(gradient)(p)) for _ in range(3))
+    print_table(["work", "eager", "the first four calls", "later ones", "faster by"], [unrolled()])
+    print(f"Paths that never repeat: {never_repeating():.2f}× the eager time, over 50,000 calls")
+    hessian, x = ag.compile(ag.hessian(rosenbrock)), np.linspace(-1, 1, 150)
+    print(
+        f"A Hessian in 150 variables compiles in {duration(seconds(lambda: repeated(hessian, x)(3)))}\n"
+    )
 
-    short, long = compile_time(200), compile_time(2000)
-    print(f"Ten times the operations: {long / short:.1f}× the compile time ({duration(long)})\n")
+
+def unrolled(steps=2000):
+    def f(p):
+        state = 1.0, 0.5
+        for _ in range(steps):
+            state = rk4(state, p)
+        return state[0] * state[1]
+
+    eager, p = ag.value_and_grad(f), np.array([1.1, 0.4, 0.1, 0.4])
+    forget_compiled_code()
+    fast = ag.compile(eager)
+    first = seconds(lambda: repeated(fast, p)(4))
+    np.testing.assert_allclose(fast(p)[1], eager(p)[1], rtol=1e-10)
+    slow, later = per_unit({"eager": repeated(eager, p), "ours": repeated(fast, p)}, 3).values()
+    cells = (
+        duration(slow),
+        f"{first / slow:.1f} eager ones",
+        duration(later),
+        f"{slow / later:.0f}×",
+    )
+    return [f"{steps:,} RK4 steps, written out", *cells]
+
+
+def never_repeating():
+    def f(xs):
+        return sum(i * x for i, x in enumerate(sorted(xs, key=abs)))
+
+    rows = np.random.default_rng(0).normal(size=(50_000, 100)).tolist()
+    with warnings.catch_warnings(action="ignore", category=ag.NotCompiledWarning):
+        times = [seconds(lambda g=g: list(map(g, rows))) for g in (ag.compile(f), f)]
+    return times[0] / times[1]
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 
 import time
 
+from autograd_mini.jit.emit import library
+
 
 def seconds(action):
     start = time.perf_counter()
@@ -48,3 +50,7 @@ def print_table(header, rows):
     for row in header, ["---"] * len(header), *rows:
         print(f"| {' | '.join(map(str, row))} |")
     print(flush=True)
+
+
+def forget_compiled_code():
+    library._compiled.clear()

@@ -9,11 +9,9 @@ import numpy as np
 from sklearn.datasets import load_digits
 
 import autograd_mini as ag
-from autograd_mini.jit import loops
-from autograd_mini.nn.module import assign
-from autograd_mini.training import planning
+from autograd_mini.engine.state import assign
 from benchmarks import peers
-from benchmarks.measure import duration, per_unit, print_table, seconds
+from benchmarks.measure import duration, forget_compiled_code, per_unit, print_table, seconds
 
 
 @dataclass
@@ -63,11 +61,6 @@ def cases():
         Case([64, 32, 10], "relu", "linear", "cross_entropy", 0.1, digits.data / 16, digits.target),
         Case([784, 128, 10], "relu", "linear", "cross_entropy", 0.01, *images),
     ]
-
-
-def forget_compiled_code():
-    for cached in (*vars(loops).values(), *vars(planning).values()):
-        getattr(cached, "cache_clear", lambda: None)()
 
 
 def ours(case):

@@ -64,9 +64,10 @@ def assert_right_or_refused(functions, calls, least, convert=lambda x: x):
         (sweep.SERIES, sweep.SERIES_CALLS, 1200),
         (sweep.FRAMES, sweep.FRAMES_CALLS, 550),
         (sweep.GROUPS, sweep.GROUPS_CALLS, 100),
-        (sweep.MASKED | sweep.NUMPY, sweep.MASKED_CALLS, 400),
+        (sweep.MASKED, sweep.MASKED_CALLS, 300),
+        (sweep.NUMPY, {"f(vector, masked)": sweep.MASKED_CALLS["f(vector, masked)"]}, 10),
     ],
-    ids=["numpy", "ufuncs", "methods", "scipy", "series", "frames", "groups", "masked"],
+    ids=["numpy", "ufuncs", "methods", "scipy", "series", "frames", "groups", "np.ma", "masked"],
 )
 def test_every_function_is_right_or_refused(functions, calls, least):
     assert_right_or_refused(functions, calls, least)

@@ -12,12 +12,24 @@ from autograd_mini.arrays.array import (
     scalar_attribute,
     under_a_mask,
 )
-from autograd_mini.arrays.bare import refuse_lost_nan
+from autograd_mini.arrays.bare import advise, refuse_in_a_loop, refuse_lost_nan
 from autograd_mini.arrays.dispatch import call_function
 from autograd_mini.arrays.elementwise import broadcast
 from autograd_mini.arrays.ufuncs import call_ufunc
 
 __all__ = [
-    "ValueArray", "array_struct", "assemble", "bool_", "broadcast", "call_function", "call_ufunc",
-    "flatten", "holds_value", "refuse_lost_nan", "scalar_attribute", "under_a_mask",
+    "ValueArray",
+    "advise",
+    "array_struct",
+    "assemble",
+    "bool_",
+    "broadcast",
+    "call_function",
+    "call_ufunc",
+    "flatten",
+    "holds_value",
+    "refuse_in_a_loop",
+    "refuse_lost_nan",
+    "scalar_attribute",
+    "under_a_mask",
 ]  # fmt: skip

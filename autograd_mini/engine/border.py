@@ -17,6 +17,12 @@ def refuse_lost_nan(a: Any, b: Any, *, is_strict: bool) -> None:
         arrays().refuse_lost_nan(sys._getframe(1).f_back, a, b, is_strict)
 
 
+def refuse_in_a_loop(operation: str) -> None:
+    """For the two other operators to call that NumPy's loops over bare objects misuse."""
+    if "numpy" in sys.modules:
+        arrays().refuse_in_a_loop(sys._getframe(1).f_back, operation)
+
+
 class MeetsNumPy:
     """A number or an array of ours, which NumPy's and SciPy's functions hand back to us."""
 

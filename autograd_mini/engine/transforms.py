@@ -1,6 +1,7 @@
 """Functions that take a function and return its derivative. They nest to any order."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -8,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from autograd_mini.engine import calls, cones, structure, table, tracing
+from autograd_mini.engine import border, calls, cones, structure, table, tracing
 from autograd_mini.engine.backward import adjoints, topological_order
 from autograd_mini.engine.sparse import Sparse
 from autograd_mini.engine.structure import RECORDED, Layout, Shape, split
@@ -111,7 +112,12 @@ class Derivative:
             inputs += fresh
             given += items
         with keeping_graph(), calls.differentiating(inputs):
-            result = self.f(*arguments, **kwargs)
+            try:
+                result = self.f(*arguments, **kwargs)
+            except TypeError as error:
+                if "numpy" in sys.modules:
+                    border.arrays().advise(error)
+                raise
         aux = None
         if self.has_aux:
             if not isinstance(result, _SEQUENCES) or len(result) != 2:

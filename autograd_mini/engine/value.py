@@ -206,6 +206,7 @@ class Value(border.LikeNumPyFloat):
     __hash__ = object.__hash__
 
     def __bool__(self) -> bool:
+        border.refuse_in_a_loop("truth")
         return bool(self.data)
 
     def __float__(self) -> float:

@@ -72,7 +72,7 @@ class Compiled:
         self._function, self.stats = f, Stats()
         self._cache: dict[Hashable, list[Paths]] = {}
         self._pace = _Pace()
-        self._unrolls = self._uses_methods = self._returns_graph = False
+        self._unrolls = self._settles = self._uses_methods = self._returns_graph = False
         self._over_points: Compiled | None = None
         self._last: Paths | None = None
 
@@ -209,6 +209,7 @@ class Compiled:
     def _attempt(self, call: _Call, paths: Paths) -> tuple[Any, str, int]:
         """The call's result, why it was not native, and the strain that this adds."""
         recording, watch = Recording(self._function, unrolls=self._unrolls), paths.watch
+        recording.settles = self._settles
         try:
             result, plan, make_reader, stand_ins = self._record(recording, call)
         except BaseException as error:
@@ -221,6 +222,8 @@ class Compiled:
                 watch.restore()
             _scrub(watch)
             if is_suspect:
+                # A plain array refuses an index of stand-ins, and no hook tells of it sooner.
+                self._settles |= isinstance(error, IndexError)
                 raise Abandoned(
                     Reason.located(Reason.raised(error), frames.origin(error)),
                     may_unroll=recording.has_rows,

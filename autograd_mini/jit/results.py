@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd_mini.arrays.array import ValueArray, kind_of
 from autograd_mini.engine import Value, graph, structure
 from autograd_mini.engine.sparse import Sparse
 from autograd_mini.engine.structure import RECORDED
@@ -27,6 +28,8 @@ def plain(x: Any) -> Any:
     if isinstance(x, RECORDED):
         number = x.plain if type(x) is Number else graph.number(lift(x))
         return float(number) if type(number) is np.float64 else number
+    if type(x) is ValueArray:  # It may hold only plain numbers, or none.
+        return np.array(list(map(plain, x.flat)), kind_of(x)).reshape(x.shape)
     if type(x) is Rows:
         return x.plain()
     if type(x) is Sparse:
@@ -75,7 +78,9 @@ class Plan:
             self.shape.append(x.pattern)
             return lambda slots: _sparse(pattern, entries(slots))
         if isinstance(x, np.ndarray) and not np.ma.isMaskedArray(x):
-            return self._elements(np.asarray(x))
+            return self._elements(
+                plain(x) if type(x) is ValueArray and not x.size else np.asarray(x)
+            )
         if not isinstance(x, (*_CONSTANTS, int, np.integer, np.bool_)):
             raise UnreadableError(type(x))
         self.has_text |= isinstance(x, str)

@@ -113,3 +113,32 @@ def test_a_singular_matrix_is_an_error_on_a_compiled_path_too():
     assert inverse.stats.native == 1
     with pytest.raises(np.linalg.LinAlgError):
         inverse(np.ones((2, 2)))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.max([x[0], x[1], x[2]]),
+        lambda x: np.maximum(np.array([x[1], x[0]]), 0.5),
+        lambda x: np.sum([x > 0, x > 0.5], axis=0),
+        lambda x: np.array([x[0] > 0, x[2] > 0, x[5]]).sum(),
+        lambda x: np.logical_and([x[0], x[2]], [x[4], x[5]]) * 1.0,
+    ],
+)
+def test_bare_arrays_compile_to_themselves(f):
+    assert difference(f)[0] is None
+
+
+def test_a_mask_of_plain_data_is_a_guard_from_the_second_trace():
+    assert difference(EVERYDAY["mask of data"], [laws.SMOOTH] * 4 + [-laws.SMOOTH]) == (None, 1)
+
+
+@pytest.mark.parametrize("f", [np.zeros_like, lambda x: x[x > 9]])
+def test_an_array_with_nothing_traced_in_it_is_floats(f):
+    compiled = ag.compile(f)
+    assert [compiled(laws.SMOOTH).dtype for _ in range(4)] == [float] * 4
+
+
+def test_numpy_s_own_error_on_a_bare_array_gains_the_way_out():
+    with pytest.raises(TypeError, match=r"(?s)det.*np\.block"):
+        ag.grad(lambda t: np.linalg.det(np.array([[t, 1], [2, t]])))(1.0)

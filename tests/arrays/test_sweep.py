@@ -13,7 +13,7 @@ from tests.arrays import laws, sweep
 # Where the plain result is arbitrary, ours is NaN: the sign of a NaN, and betaln at a pole.
 GIVES_NAN = {"numpy.linalg.slogdet", "scipy.special.betaln"}
 # docs/numpy.md lists these. On a list or a bare array of Values, they ask nothing that we can see.
-UNSEEN_WHEN_BARE = {"nan_to_num", "logical_and", "logical_or"}
+UNSEEN_WHEN_BARE = {"nan_to_num"}
 UNSEEN_WHEN_BARE |= {"nanstd"}  # The slope of one number's spread is NaN there, and not 0.
 if np.__version__.startswith("1."):
     UNSEEN_WHEN_BARE |= {"all", "any", "alltrue", "sometrue"}

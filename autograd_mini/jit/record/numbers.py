@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograd_mini.engine import Value, graph, table
+from autograd_mini.engine import Value, border, graph, table
 from autograd_mini.engine.op import OPS, Op
 from autograd_mini.engine.tracing import StandIn
 from autograd_mini.engine.value import lift
@@ -40,6 +40,10 @@ def _operator(name: str, python: Callable[[Any, Any], Any], *, swap: bool = Fals
                 return NotImplemented
             else:  # Such as a list to repeat, or a Fraction.
                 return python(*(other, self.settle())[:: 1 if swap else -1])
+        if name in ("less", "less_equal") and self.recording.is_on:
+            border.refuse_lost_nan(self, other, is_strict=name == "less")
+        elif name == "add" and type(self.plain) is np.bool_:
+            border.refuse_in_a_loop("count")
         return self._apply(OPS[name], python, *((other, self) if swap else (self, other)))
 
     return method
@@ -189,6 +193,8 @@ class Number(StandIn):
         return self == 0 if type(self.plain) is np.bool_ else ~self.settle()
 
     def __bool__(self) -> bool:
+        if type(self.plain) not in BOOLS:
+            border.refuse_in_a_loop("truth")
         return bool(settled(self if type(self.plain) in BOOLS else self != 0))
 
     def __int__(self) -> int:

@@ -22,7 +22,7 @@ class Recording(Effects):
     def __init__(self, function: object, *, unrolls: bool = False) -> None:
         """With `unrolls`, loops are the plain ones, and every number of an array has a node."""
         super().__init__()
-        self.function, self.unrolls = function, unrolls
+        self.function, self.unrolls, self.settles = function, unrolls, False
         self._depth = 0
 
     def loop(self, plain_loop: Callable[..., Any], *arguments: Any) -> Any:

@@ -57,7 +57,7 @@ def compare(name, x, f, f_in_jax, f_in_casadi):
     for other in jitted(x), function(x), results:
         for own, theirs in zip(fast(x), other, strict=True):
             np.testing.assert_allclose(np.ravel(own), np.array(theirs).ravel(), rtol=1e-10)
-    repeated(fast, x)(10_000)  # Hot, so that its tape has been unrolled.
+    repeated(fast, x)(2000)  # Hot, so that its tape has been unrolled.
     calls = {"ours": fast, "JAX": jitted, "CasADi": function}
     runs = {name: repeated(call, x) for name, call in calls.items()}
     times = per_unit(runs | {"buffers": repeated(evaluate)})

@@ -22,24 +22,25 @@ def topological_order(
 
     The walk stops at what was made by serial `since`, and where `expand` says no.
     """
-    order = list(dict.fromkeys(roots))
-    found = set(order)
-    for node in order if expand is None else filter(expand, order):
-        if node._serial <= since:
+    found = set(roots)
+    order, pending = [], list(found)
+    while pending:  # Depth first, which meets nodes much as they lie in memory.
+        order.append(node := pending.pop())
+        if node._serial <= since or (expand and not expand(node)):
             continue
         left, right = node._left, node._right
         if type(left) is not tuple:
             if left not in found:
                 found.add(left)
-                order.append(left)
+                pending.append(left)
             if right is not None and right not in found:
                 found.add(right)
-                order.append(right)
+                pending.append(right)
         elif not found.issuperset(left):  # In a network, neurons share inputs and rows weights.
             for source in left:
                 if source not in found:
                     found.add(source)
-                    order.append(source)
+                    pending.append(source)
     order.sort(key=attrgetter("_serial"))  # A node is always younger than its inputs.
     return order
 

@@ -76,7 +76,10 @@ def made(op: Op, inputs: Sequence[Value], result: float, detail: Any = None) -> 
     flags = 0
     for x in inputs:
         flags |= x._flags
-    new = node(op, tuple(inputs), tuple([x._number for x in inputs]), result, flags)
+    if len(inputs) == 1:
+        new = node(op, x, x._number, result, flags)
+    else:
+        new = node(op, tuple(inputs), tuple([x._number for x in inputs]), result, flags)
     new._right_was = detail
     return new
 

@@ -16,6 +16,7 @@ from autograd_mini.jit.record.sorts import Sort, sort_in
 
 FIXED, ARRAY = "fixed", "array"
 _FLOAT64, _FLOATS = np.dtype(float), Sort(2, True)
+_SCALARS, _LIST = frozenset({float, int}), structure.Container(list)
 _BY_VALUE = (bool, np.bool_, str, bytes, range, Enum, type(None), type)
 
 
@@ -35,6 +36,10 @@ def signature(x: Any, numbers: list[Any], fixed: list[Any]) -> Any:
     if kind is float or (kind is int and -EXACT < x < EXACT):
         numbers.append(x)
         return kind
+    is_flat = kind is list and x and _SCALARS.issuperset(kinds := tuple(map(type, x)))
+    if is_flat and (int not in kinds or (max(x) < EXACT and min(x) > -EXACT)):
+        numbers += x  # The same as below, in a third of the time.
+        return _LIST, *kinds
     start, start_fixed = len(numbers), len(fixed)
     try:
         return _signature(x, numbers, fixed)

@@ -19,7 +19,7 @@ from autograd_mini.engine.tracing import NotCompiledWarning, TraceError
 from autograd_mini.engine.transforms import Derivative, is_differentiating, is_nested
 from autograd_mini.engine.value import leaf
 from autograd_mini.jit import arguments, frames, results
-from autograd_mini.jit.arguments import signature
+from autograd_mini.jit.arguments import FIXED, signature
 from autograd_mini.jit.llvm import machine
 from autograd_mini.jit.paths import MISSED, Path, Paths, Trace
 from autograd_mini.jit.reasons import Reason
@@ -34,6 +34,7 @@ _MOST_STATES = 4  # Of what a function reads: a flag that flips back finds its p
 # Each trace that leads nowhere adds to the strain, and at this much, tracing takes a rest.
 _PATIENCE = 24
 _NEW_PATH, _NEW_FLOAT, _DROPPED, _REPEATED = 1, 6, 8, -4
+_STEADY = 2
 _SHORTEST_REST = 32
 _RESTS_PER_TRACE = 20
 
@@ -71,7 +72,10 @@ class Compiled:
         update_wrapper(self, f, updated=())
         self._function, self.stats = f, Stats()
         self._cache: dict[Hashable, list[Paths]] = {}
+        self._fixed: dict[int, object] = {}  # The untraced arguments of the last trace, by id.
         self._pace = _Pace()
+        self._confirmed = 0
+        self._on_trust: list[Path] = []
         self._unrolls = self._settles = self._uses_methods = self._returns_graph = False
         self._over_points: Compiled | None = None
         self._last: Paths | None = None
@@ -84,9 +88,13 @@ class Compiled:
             return self._resting(args, kwargs)
         numbers: list[Any] = []
         fixed: list[Any] = []
-        key = (signature(kwargs, numbers, fixed) if kwargs else None,)
+        key: tuple[Any, ...] = (signature(kwargs, numbers, fixed) if kwargs else None,)
         for x in args:
-            key += (signature(x, numbers, fixed),)  # type: ignore[assignment]
+            if id(x) in self._fixed:
+                fixed.append(x)
+                key += ((FIXED, id(x)),)
+            else:
+                key += (signature(x, numbers, fixed),)
         misses: list[Any] = []
         for paths in self._cache.get(key, ()):
             if paths.watch.holds():
@@ -293,7 +301,12 @@ class Compiled:
         ]
         facts = repr((plan.shape, trace.written)).encode()
         digest = hashlib.sha256(trace.listing.digest() + facts).digest()
-        if paths.is_new(digest, trace.listing.nodes[trace.listing.given : trace.listing.held]):
+        self._fixed = {id(x): x for x in call.fixed if not hasattr(type(x), "__func__")}
+        is_new = paths.is_new(digest, trace.listing.nodes[trace.listing.given : trace.listing.held])
+        # A second run would show what no check can see, such as a clock behind a C function. But a
+        # function that has been steady on other shapes need not prove it again on each new one.
+        is_trusted = self._confirmed >= _STEADY and not states and not recording.settled_at
+        if is_new and not is_trusted:
             self._make_room()
             if recording.settled_at:
                 return Reason.located(Reason.NEEDS_FLOAT, recording.settled_at), _NEW_FLOAT
@@ -305,6 +318,13 @@ class Compiled:
         paths.add(digest, path, call.misses)
         self._last = paths
         self._make_room()
+        self._confirmed += not is_new
+        if is_new:
+            used = sum(each.calls > 0 for each in self._on_trust)
+            self._on_trust = [*[each for each in self._on_trust if not each.calls], path][
+                -_PATIENCE:
+            ]
+            return Reason.NEW_PATH, _NEW_PATH + _REPEATED * used
         return Reason.SECOND_TIME, _NEW_PATH if is_known else _REPEATED
 
     def _make_room(self) -> None:

@@ -12,11 +12,12 @@ from autograd_mini.jit import nodes
 from autograd_mini.jit.record.recording import Recording
 from autograd_mini.jit.run.program import Exit, Memory, Program
 from autograd_mini.jit.tape.assembly import Assembly
+from autograd_mini.jit.tape.instructions import Product, Repeat
 from autograd_mini.jit.tape.listing import Listing
 from autograd_mini.jit.tape.unrolling import MOST_UNROLLED, unrolled
 from autograd_mini.jit.watch import Watch
 
-HOT = 5000  # After this many calls, unrolling a small tape soon pays for itself.
+HOT = 1000  # After this many calls, a small tape is unrolled, unless products take its time.
 MAX_PATHS = 64
 _MOST_SEEN = 1024
 _FEW_LEAVES = 8  # Python copies so few faster than it is worth moving them.
@@ -107,14 +108,14 @@ class Path:
         self._program = Program(self.tape, *self._parts)
         self._read = make_reader(iter(slots(trace.results)))
         self._arguments = list(zip(slots(trace.arguments), shapes, strict=True))
-        self._calls = 0
+        self.calls = 0
         self.exits: dict[Exit, Path] = {}
         """For each way in which a guard has failed, the path to try next."""
 
     def __call__(self, numbers: list[Any], exits: list[Exit]) -> Any:
         """The result; or MISSED, with nothing changed, and the guard's exit appended."""
-        self._calls += 1
-        if self._calls == HOT:
+        self.calls += 1
+        if self.calls == HOT:
             self._unroll()
         spare = self._program.spare
         try:
@@ -147,7 +148,8 @@ class Path:
         return memory
 
     def _unroll(self) -> None:
-        if len(self.tape.words) <= 3 * MOST_UNROLLED and not self._program.has_loops:
+        is_scalar = not any(isinstance(kind, Product | Repeat) for kind in self.tape.kinds)
+        if is_scalar and len(self.tape.words) <= 3 * MOST_UNROLLED:
             self.tape = unrolled(self.tape, stores_all=bool(self.tape.varies.any()))
             self._program = Program(self.tape, *self._parts)
 

@@ -52,7 +52,8 @@ class Listing:
         )
         self.many: dict[int, list[int]] = {}
         for row in np.flatnonzero(is_computed & (self.first == NONE)).tolist():
-            self._set(row, [self._index[id(x)] for x in lefts[row]])
+            if inputs := lefts[row]:
+                self._set(row, list(map(self._index.__getitem__, map(id, inputs))))
         self.is_computed = self.first != NONE
         written = [x for x in history.versions if id(x) in self._index] if history else []
         if history and written:
@@ -80,7 +81,9 @@ class Listing:
         }
 
     def _set(self, row: int, operands: list[int]) -> None:
-        self.first[row], self.second[row] = [*operands[:2], NONE, NONE][:2]
+        self.first[row] = operands[0]
+        if len(operands) > 1:
+            self.second[row] = operands[1]
         if len(operands) > 2:
             self.many[row] = operands
 

@@ -161,10 +161,7 @@ def compare(case, order):
         second, slopes = casadi.hessian(value, symbols)
         function = casadi.Function("f", [symbols], [[value, slopes], [second]][order - 1])
         calls["CasADi"] = lambda: function(p)
-    found = [
-        np.concatenate([np.ravel(part) for part in (r if isinstance(r := call(), tuple) else [r])])
-        for call in calls.values()
-    ]
+    found = [np.concatenate([*map(np.ravel, jax.tree.leaves(call()))]) for call in calls.values()]
     for other in found[1:]:
         np.testing.assert_allclose(found[0], other, rtol=1e-8)
     eager = fast.stats.eager

@@ -150,7 +150,7 @@ class Path:
     def _unroll(self) -> None:
         is_scalar = not any(isinstance(kind, Product | Repeat) for kind in self.tape.kinds)
         if is_scalar and len(self.tape.words) <= 3 * MOST_UNROLLED:
-            self.tape = unrolled(self.tape, stores_all=bool(self.tape.varies.any()))
+            self.tape = unrolled(self.tape)
             self._program = Program(self.tape, *self._parts)
 
 

@@ -17,7 +17,6 @@ from autograd_mini.training.objective import row_loss
 
 _EPOCHS_AT_ONCE = 65_536
 _SHUFFLED_ROWS_AT_ONCE = 65_536
-_MOST_TRANSPOSED = 8_000_000  # Beyond this, a second copy of the data costs more than it saves.
 
 
 class NativeRunner(EagerRunner):
@@ -28,8 +27,6 @@ class NativeRunner(EagerRunner):
         super().__init__(job)
         self.failure: str | None = None
         self._tables = _tables(job.data)
-        if not (job.shuffles or job.is_watched) and job.data.xs.size <= _MOST_TRANSPOSED:
-            self._tables = [np.asfortranarray(x) for x in self._tables]  # As the lanes want them.
         self._held_out: Any = None
         self._orders: Any = None
         self._drawn = self._published = 0

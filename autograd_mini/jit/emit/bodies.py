@@ -44,6 +44,10 @@ class BodyCode:
     def clear_adjoints(self, frame: Frame) -> None:
         """All but those of the free numbers, which add up over the steps."""
         body = self.body
+        if body.cleared is not None:
+            for i in self.each(len(body.cleared)):
+                frame.set_adjoint(self.site.address_of(body.cleared).word(i), UNREACHED)
+            return
         varies = body.states or any(body.runs_vary)
         first = body.bound if varies else self.row + sum(body.widths)
         for i in self.each(body.tape.size - first):

@@ -52,6 +52,8 @@ class Frame:
     def __init__(self, values: Reg, adjoints: Reg, lanes: int) -> None:
         self.values, self.adjoints, self.lanes = values, adjoints, lanes
         self.function = values.function
+        self.fresh: set[Slot] = set()
+        """The slots whose adjoints hold nothing yet, not even UNREACHED."""
 
     def value(self, slot: Slot) -> Reg:
         return self.values.at(slot * self.lanes)
@@ -78,7 +80,12 @@ class Frame:
         self.adjoint(slot).accumulate(self.wide(x))
 
     def push(self, slot: Slot, flow: Flow) -> None:
-        self.add_adjoint(slot, flow.stored())
+        (self.set_adjoint if slot in self.fresh else self.add_adjoint)(slot, flow.stored())
+        self.fresh.discard(slot)
+
+    def finish(self) -> None:
+        while self.fresh:
+            self.set_adjoint(self.fresh.pop(), UNREACHED)
 
     def pull(self, slot: Slot) -> Flow | None:
         adjoint = self.get_adjoint(slot)
@@ -111,10 +118,12 @@ class Registers(Frame):
         constants: Mapping[int, float],
         exposed: Collection[int],
         *,
+        inert: Collection[int] = (),
         stores_all: bool = False,
     ) -> None:
         super().__init__(frame.values, frame.adjoints, frame.lanes)
-        self.constants, self.exposed, self.stores_all = constants, exposed, stores_all
+        self.exposed, self.stores_all = exposed, stores_all
+        self.inert = inert
         self.known: dict[Slot, Reg] = {slot: self.wide(x) for slot, x in constants.items()}
         self.flows: dict[Slot, Flow] = {}
 
@@ -148,5 +157,6 @@ class Registers(Frame):
             if varies and (flow := self.pull(words[0])):
                 self.reverse(kind, words, flow)
         for slot, flow in self.flows.items():
-            if slot not in self.constants or slot in self.exposed:
+            if slot not in self.inert:
                 super().push(slot, flow)
+        self.finish()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import singledispatch
+from itertools import compress
 from typing import Any
 
 from autograd_mini.jit.emit import products
@@ -27,7 +28,9 @@ def _apply(kind: kinds.Apply, site: Site) -> None:
         if not site.is_reverse:
             frame.forward(kind, words)
         elif site.lanes > 1:
+            frame.fresh.update(compress(words[1:], kind.overwrites))
             frame.reverse(kind, words, frame.pull(words[0]))  # type: ignore[arg-type]
+            frame.finish()
         else:
             adjoint = frame.get_adjoint(words[0])
             with site.function.when(is_reached(adjoint)):
@@ -38,7 +41,10 @@ def _apply(kind: kinds.Apply, site: Site) -> None:
 def _unrolled(kind: kinds.Unrolled, site: Site) -> None:
     constants = {slot: float.fromhex(text) for slot, text in kind.constants}
     for frame, _ in site.each(kind):
-        registers = Registers(frame, constants, kind.exposed, stores_all=kind.stores_all)
+        registers = Registers(
+            frame, constants, kind.exposed, inert=kind.inert, stores_all=kind.stores_all
+        )
+        registers.fresh.update(kind.overwrites)
         (registers.run_back if site.is_reverse else registers.run)(kind.steps)
 
 

@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -138,4 +138,6 @@ def table(tape: Tape, order: Any, is_reverse: Any, lanes: int) -> tuple[Table, A
 
 
 def _handler(kind: Kind, lanes: int, is_reverse: bool) -> tuple[Hashable, int, bool, Writer]:
+    if not is_reverse and hasattr(kind, "overwrites"):  # Going forward, it is the same code.
+        kind = replace(kind, overwrites=type(kind.overwrites)())  # type: ignore[call-arg]
     return kind, lanes, is_reverse, partial(handlers.emit, kind)

@@ -11,8 +11,9 @@ from autograd_mini.jit.llvm.ir import FLOAT, Function, Reg, Variable
 from autograd_mini.jit.llvm.vector_math import fma
 
 # Twelve accumulators keep two FMA units busy, and leave four of sixteen registers for operands.
-_ACCUMULATORS = 12
+# With vectors of eight there are thirty-two registers.
 _SHAPES = ((3, 4), (4, 3), (2, 6), (1, 12))
+_WIDE_SHAPES = ((4, 4), (6, 4), (3, 8), (2, 8), (8, 2), (1, 16))
 _UNROLLED = 4
 _CACHED_WEIGHTS = 24_000  # About 200 kB, which stays in the second-level cache.
 
@@ -89,7 +90,7 @@ def multiply(
             target.at(panel, first).at(i * source.rows).store(total.get())
 
     done = 0
-    for count, size in _split(matrix.height, min(8, _ACCUMULATORS * lanes // source.rows)):
+    for count, size in _split(matrix.height, (16 if lanes == 8 else 12) * lanes // source.rows):
         height = count * size
         band = max(1, _CACHED_WEIGHTS // (matrix.width * size)) * size
         with function.loop(height, band) as top, function.loop(source.count) as panel:
@@ -104,7 +105,9 @@ def add_outer_products(matrix: Matrix, left: Panels, right: Panels, lanes: int) 
     if matrix.across != 1:
         matrix, left, right = matrix.transposed(), right, left
     function = matrix.start.function
-    tallest, widest = min(_SHAPES, key=lambda shape: _cycles(matrix, *shape))
+    tallest, widest = min(
+        _WIDE_SHAPES if lanes == 8 else _SHAPES, key=lambda shape: _cycles(matrix, *shape)
+    )
     for k, width in blocks(function, matrix.width, widest):
         for i, height in blocks(function, matrix.height, tallest):
             zero = function.constant(0.0, lanes)

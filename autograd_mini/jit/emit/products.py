@@ -41,7 +41,8 @@ def on_panels(kind: Product, site: Site, words: Reg) -> None:
     upstream, downstream = panels(adjoints, out), panels(adjoints, vector)
 
     def earlier(panel: Reg, i: Reg) -> Reg:
-        return downstream.at(panel, i).load(site.lanes) + 0.0
+        zero = function.constant(0.0)
+        return zero if kind.overwrites else downstream.at(panel, i).load(site.lanes) + zero
 
     if kind.vector_varies:
         matmul.multiply(by_vector.transposed(), upstream, lanes, earlier, downstream)

@@ -148,9 +148,21 @@ class Rows(BodyCode):
                 for k in self.each(width):
                     frame.set(slot + k, values.at(start + row + across * k).load(lanes))
             with function.when(~is_dense):
-                places = self._rows(row, stop) * down + start
-                for k in self.each(width):
-                    frame.set(slot + k, values.at(across * k).gather(places))
+                self._gather_run(frame, slot, width, self._rows(row, stop) * down + start, across)
+
+    def _gather_run(self, frame: Frame, slot: int, width: int, places: Reg, across: Reg) -> None:
+        function, values, side = self.function, self.outer.values, self.site.target.lanes
+        is_flat = across.equals(1) & (width >= side and not self.body.is_inline)
+        if width >= side and not self.body.is_inline:
+            with function.when(is_flat), function.loop(self.lanes, side) as lane:
+                rows = [values.at(places.lane(lane + i)) for i in range(side)]
+                with function.loop(width, side) as at:
+                    k = at.at_most(width - side)  # The last square overlaps the one before.
+                    for i, column in enumerate(_transposed([x.at(k).load(side) for x in rows])):
+                        frame.value(slot + k + i).at(lane).store(column)
+        with function.when(~is_flat):
+            for k in self.each(width):
+                frame.set(slot + k, values.at(across * k).gather(places))
 
     def _scatter(self, frame: Frame, row: Reg, stop: Reg) -> None:
         rows = self._rows(row, stop)
@@ -184,6 +196,18 @@ class Rows(BodyCode):
     def _stacked(self, row: Reg, k: Any) -> Reg:
         pitch = (self.count + (nodes.PITCH - 1)) & -nodes.PITCH
         return self.out + (nodes.HEADER + self.body.ys) + pitch * k + row  # type: ignore[no-any-return]
+
+
+def _transposed(rows: list[Reg]) -> list[Reg]:
+    """A square of numbers, by swapping ever larger blocks across its diagonal."""
+    side, size = len(rows), 1
+    while size < side:
+        low = [i + (side - size) * bool(i & size) for i in range(side)]
+        for i in (i for i in range(side) if not i & size):
+            a, b = rows[i], rows[i + size]
+            rows[i], rows[i + size] = a.shuffle(b, low), a.shuffle(b, [k + size for k in low])
+        size *= 2
+    return rows
 
 
 def chunks(body: Body, site: Site, seed: float | None = None) -> None:

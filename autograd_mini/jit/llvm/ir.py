@@ -85,10 +85,11 @@ class Reg:
         mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
         return self.function.emit(self.kind, len(picks), f"shufflevector {self}, {other}, {mask}")
 
-    def lane(self, index: int) -> Reg:
+    def lane(self, index: Reg | int) -> Reg:
         if self.lanes == 1:
             return self
-        return self.function.emit(self.kind, 1, f"extractelement {self}, i32 {index}")
+        at = self.function.as_reg(index, INT, 1)
+        return self.function.emit(self.kind, 1, f"extractelement {self}, {at}")
 
     def folded(self, lanes: int = 1) -> Reg:
         """The halves added together, in a fixed order, until this many lanes are left."""

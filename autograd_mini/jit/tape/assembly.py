@@ -13,9 +13,10 @@ from autograd_mini.jit import nodes
 from autograd_mini.jit.llvm.symbols import POWERS, QUICK
 from autograd_mini.jit.tape import instructions as kinds
 from autograd_mini.jit.tape import passes
+from autograd_mini.jit.tape.clearing import overwriting
 from autograd_mini.jit.tape.instructions import Apply, Body, Kind, Product, Repeat, Tape
 from autograd_mini.jit.tape.listing import NONE, Listing, digest_of, listing_of
-from autograd_mini.jit.tape.unrolling import MOST_INLINED, MOST_UNROLLED, unrolled
+from autograd_mini.jit.tape.unrolling import MOST_INLINED, unrolled
 
 MAX_BODY_SLOTS = 4_000_000
 _WIDEST = 16  # Longer sums are sums of parts, so that few kinds serve every length.
@@ -352,7 +353,10 @@ class Assembly:
         is_scalar[list(self.blocks)] = False
         constants = self.slots[is_scalar], listing.numbers[is_scalar]
         self.exposed.update(self.slots[listing.roots].tolist())
-        return Tape(self.size, list(known), codes, starts, words, varies, constants, self.exposed)
+        inert = self.slots[~self.varies & (self.sizes == 1)]
+        return Tape(
+            self.size, [*known], codes, starts, words, varies, constants, self.exposed, inert
+        )
 
 
 def body_of(loop: nodes.Loop, *, is_parallel: bool, wide: bool) -> Body:
@@ -378,15 +382,23 @@ def _body(loop: nodes.Loop, is_parallel: bool, wide: bool) -> Body:
         and max(len(tape.words) // 3, assembly.slots[free] + len(loop.bound)) <= MOST_INLINED
     )
     has_product = wide and any(isinstance(kind, Product) for kind in tape.kinds)
-    if not is_inline and not has_product and len(tape.words) <= 3 * MOST_UNROLLED:
-        tape = unrolled(tape, stores_all=bool(tape.varies.any()))
+    bound, cleared = int(assembly.slots[free]), None
+    if has_product:  # It takes most of the time, so little else is worth LLVM's.
+        tape = unrolled(tape, most=150, longest_run=20)
+    elif not is_inline:
+        tape = unrolled(tape)
+    if is_parallel and not is_inline and not any(isinstance(kind, Repeat) for kind in tape.kinds):
+        ready = [*range(bound), *range(outputs, tape.size)]
+        needed = [bound + i for i, x in enumerate(loop.bound) if graph.varies(x)]
+        tape, cleared = overwriting(tape, ready, needed)
     row_starts = accumulate(loop.widths, initial=1 + loop.states)
     return Body(
         tape,
         (*blocks, *[1] * (free - len(blocks))),
         len(blocks),
         assembly.spread,
-        int(assembly.slots[free]),
+        cleared,
+        bound,
         outputs,
         loop.states,
         loop.widths,

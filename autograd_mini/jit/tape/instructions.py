@@ -8,8 +8,10 @@ their code, in every tape of the process.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
+
+import numpy as np
 
 from autograd_mini.engine.op import Op
 
@@ -32,6 +34,8 @@ class Apply(Kind):
     arity: int
     exponent: float | None = None
     text: str = ""
+    overwrites: tuple[bool, ...] = ()
+    """For each operand, whether its adjoint is set in reverse, and not added to."""
     has_reverse = True
 
     @property
@@ -51,7 +55,10 @@ class Unrolled(Kind):
     constants: tuple[tuple[int, str], ...]
     exposed: frozenset[int]
     """The slots that other instructions read."""
+    inert: frozenset[int]
+    """Those that it reads, and that no gradient flows to."""
     stores_all: bool
+    overwrites: frozenset[int] = frozenset()
     has_reverse, width = True, 0
 
 
@@ -69,6 +76,7 @@ class Product(Kind):
     bias_step: int | None
     vector_varies: bool
     matrix_varies: bool
+    overwrites: bool = False
     has_reverse, width = True, 4
 
     def __str__(self) -> str:
@@ -165,6 +173,22 @@ class Tape:
     constants: tuple[Any, Any]
     """Slots, and the numbers that they start with."""
     exposed: set[int]
+    """The slots that something other than an `Apply` reads."""
+    inert: Any
+    """Slots that no gradient flows to."""
+
+    def with_steps(self, steps: Sequence[tuple[Kind, tuple[int, ...], bool]]) -> Tape:
+        known: dict[Kind, int] = {}
+        codes = np.array([known.setdefault(kind, len(known)) for kind, _, _ in steps], np.int64)
+        widths = np.array([len(words) for _, words, _ in steps], np.int64)
+        return replace(
+            self,
+            kinds=list(known),
+            codes=codes,
+            starts=np.cumsum(widths) - widths,
+            words=np.array([x for _, words, _ in steps for x in words], np.int64),
+            varies=np.array([varies for _, _, varies in steps], bool),
+        )
 
     def __iter__(self) -> Iterator[tuple[Kind, tuple[int, ...], bool]]:
         words = self.words.tolist()
@@ -210,6 +234,8 @@ class Body:
     free_sizes: tuple[int, ...]
     free_blocks: int
     spread: Any
+    cleared: Any
+    """The slots whose adjoints must be cleared before each reverse sweep; None for all."""
     bound: int
     outputs: int
     states: int

@@ -12,10 +12,10 @@ from autograd_mini.jit import nodes
 from autograd_mini.jit.record.numbers import EXACT
 from autograd_mini.jit.record.recording import Recording
 from autograd_mini.jit.record.rows import Rows, array_of
-from autograd_mini.jit.record.sorts import Sort, sort_in
+from autograd_mini.jit.record.sorts import FLOAT, Sort, sort_in
 
 FIXED, ARRAY = "fixed", "array"
-_FLOAT64, _FLOATS = np.dtype(float), Sort(2, True)
+_FLOAT64, _ARRAY_TYPE = np.dtype(float), np.ndarray
 _SCALARS, _LIST = frozenset({float, int}), structure.Container(list)
 _BY_VALUE = (bool, np.bool_, str, bytes, range, Enum, type(None), type)
 
@@ -30,9 +30,9 @@ def signature(x: Any, numbers: list[Any], fixed: list[Any]) -> Any:
     What is not traced goes by identity, and is appended to `fixed`, to be watched.
     """
     kind = type(x)
-    if kind is np.ndarray and x.dtype is _FLOAT64 and x.ndim:
+    if kind is _ARRAY_TYPE and x.dtype is _FLOAT64 and x.ndim:
         numbers.append(x)
-        return ARRAY, x.shape, _FLOATS
+        return ARRAY, x.shape, FLOAT
     if kind is float or (kind is int and -EXACT < x < EXACT):
         numbers.append(x)
         return kind
@@ -61,7 +61,7 @@ def _signature(x: Any, numbers: list[Any], fixed: list[Any]) -> Any:
         return FIXED, kind, x
     if (kind in (np.ndarray, np.memmap) or isinstance(x, np.generic)) and (sort := sort_in(x)):
         numbers.append(x if x.ndim else x.item())
-        return (ARRAY, x.shape, sort) if x.ndim else sort.type
+        return (ARRAY, x.shape, sort.level) if x.ndim else sort.type
     if not hasattr(x, "__array__") and not isinstance(x, int) and (number := real(x)) is not None:
         return _signature(number, numbers, fixed)
     return _fixed(x, fixed)
@@ -93,7 +93,7 @@ class StandIns:
         if key[0] is not ARRAY:
             return key[0].holding([self.of(part) for part in key[1:]])
         self.nodes.append(block := nodes.data(next(self._numbers), nodes.ARGUMENT))
-        array = array_of(trace, block, graph.detail(block).numbers.reshape(key[1]), key[2])
+        array = array_of(trace, block, graph.detail(block).numbers.reshape(key[1]), Sort(key[2], True))
         return array.expanded() if trace.unrolls and type(array) is Rows else array
 
 

@@ -76,7 +76,8 @@ class Compiled:
         self._pace = _Pace()
         self._confirmed = 0
         self._on_trust: list[Path] = []
-        self._unrolls = self._settles = self._uses_methods = self._returns_graph = False
+        self._unrolls = ""  # Or why loops and large arrays are recorded number by number.
+        self._settles = self._uses_methods = self._returns_graph = False
         self._over_points: Compiled | None = None
         self._last: Paths | None = None
 
@@ -98,7 +99,7 @@ class Compiled:
         misses: list[Any] = []
         for paths in self._cache.get(key, ()):
             if paths.watch.holds():
-                if (result := paths(numbers, misses)) is not MISSED:
+                if (result := paths.run(numbers, misses)) is not MISSED:
                     self.stats.native += 1
                     pace.misses, self._last = 0, paths
                     return result
@@ -206,8 +207,8 @@ class Compiled:
             with collector_paused():
                 result, reason, strain = self._attempt(call, paths)
         except (Abandoned, TraceError) as error:
-            self._unrolls |= getattr(error, "may_unroll", False)
             reason = str(getattr(error, "reason", error))
+            self._unrolls = reason if getattr(error, "may_unroll", False) else self._unrolls
         else:
             self._note(reason, strain, start)
             return result

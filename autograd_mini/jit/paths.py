@@ -112,7 +112,7 @@ class Path:
         self.exits: dict[Exit, Path] = {}
         """For each way in which a guard has failed, the path to try next."""
 
-    def __call__(self, numbers: list[Any], exits: list[Exit]) -> Any:
+    def run(self, numbers: list[Any], exits: list[Exit]) -> Any:
         """The result; or MISSED, with nothing changed, and the guard's exit appended."""
         self.calls += 1
         if self.calls == HOT:
@@ -122,8 +122,8 @@ class Path:
             memory = spare.pop()
         except IndexError:
             memory = self._new_memory()
-        for (target, key), x in zip(memory.arguments, numbers):  # noqa: B905 (strict= is slow)
-            target[key] = x
+        for target, key, position in memory.arguments:
+            target[key] = numbers[position]
         cells = memory.cells
         for read, value, slot in self._reads:
             cells[slot] = read(value)
@@ -140,10 +140,10 @@ class Path:
     def _new_memory(self) -> Memory:
         memory = Memory(self._program)
         memory.arguments = [
-            (np.ndarray(shape, float, memory.values, 8 * slot), ...)
+            (np.ndarray(shape, float, memory.values, 8 * slot), ..., position)
             if shape
-            else (memory.cells, slot)
-            for slot, shape in self._arguments
+            else (memory.cells, slot, position)
+            for position, (slot, shape) in enumerate(self._arguments)
         ]
         return memory
 
@@ -168,23 +168,23 @@ class Paths:
         self.root: Path | None = None
         self.last: Path | None = None
 
-    def __call__(self, numbers: list[Any], misses: list[Any]) -> Any:
-        """The result; or MISSED, with (path, exit) appended for where the tree ended."""
-        last, path, exits = self.last, self.root, []  # type: ignore[var-annotated]
-        if last is None or (result := last(numbers, exits)) is MISSED:
-            tried = {last: exits[0]} if last else {}
-            for _ in range(len(self.known)):
-                if path is None:
-                    break
-                if path not in tried:
-                    if (result := path(numbers, exits)) is not MISSED:
-                        self.last = path
-                        return result
-                    tried[path] = exits[-1]
-                misses[:] = [(path, tried[path])]
-                path = path.exits.get(tried[path])
-            return MISSED
-        return result
+    def run(self, numbers: list[Any], misses: list[Any]) -> Any:
+        """The result; or MISSED, with (path, exit) put in `misses` for where the tree ended."""
+        last = self.last
+        if last and (result := last.run(numbers, misses)) is not MISSED:
+            return result
+        tried, path = {last: misses.pop()} if last else {}, self.root
+        for _ in range(len(self.known)):
+            if path is None:
+                break
+            if path not in tried:
+                if (result := path.run(numbers, misses)) is not MISSED:
+                    self.last = path
+                    return result
+                tried[path] = misses.pop()
+            misses[:] = [(path, tried[path])]
+            path = path.exits.get(tried[path])
+        return MISSED
 
     def is_new(self, digest: bytes, kept: Any) -> bool:
         """Note a trace. `kept` holds the Values whose ids are part of its digest."""

@@ -18,7 +18,6 @@ class Reason:
         "it needs a traced number as a plain float, as math's functions and arrays of floats do, "
         "so each new number is a new path; use the functions of ag or NumPy, and lists"
     )
-    UNSTEADY = "it computes something else from the same numbers; pass what changes as an argument"
     CHANGES_ARGUMENT = "it changes an argument in place; work on a copy, and return it"
     TEXT = "it returns text that it made from a traced number; return the number"
     INNER_WRITE = "it writes to a Value that is not a leaf; make a new Value"
@@ -27,6 +26,7 @@ class Reason:
     WRITE_IN_GRAD = "it writes .data inside a transformation; write it afterwards"
     EFFECT_IN_LOOP = "a loop's body changes a Value or some other state; return it from the body"
     LOOP_PATHS = "a loop's body has too many paths; choose with ag.where, and index with ag.take"
+    UNLIKE_ROWS = "a loop's rows differ in shape, or hold more than numbers; pad them to an array"
     LOOP_INPUTS = "it takes higher derivatives of a loop by too many inputs"
     WRITES_ROWS = "it writes into a large array; build the result with ag.map"
     NAN = "a derivative through a loop is NaN, which may be on a branch that was not taken"

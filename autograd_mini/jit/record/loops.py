@@ -30,6 +30,7 @@ from autograd_mini.jit.watch import Watch
 
 _SAMPLES = 12  # Recording a row in Python costs far less than compiling again for its path.
 _UNROLLED_INSIDE = 32
+LONG = 5000
 
 
 @dataclass
@@ -87,14 +88,18 @@ class _Recorder:
         new = list(trace.guards.values())[guards:]
         is_short = self.depth and not new and (request.count or math.inf) <= _UNROLLED_INSIDE
         has_effects = before != (trace.last_effect, trace.reason) or not trace.is_on
-        is_stateful = watch and (watch.unrepeatable or watch.change())
-        has_rows = request.condition is None or self.initial
-        if is_short or has_effects or is_stateful or not has_rows or any(map(graph.detail, new)):
+        if is_short or not (request.count or self.initial):
             return self._plainly([first])
+        if has_effects or (watch and watch.change()):
+            return self._plainly([first], Reason.EFFECT_IN_LOOP)
+        if watch and watch.unrepeatable:
+            return self._plainly([first], watch.unrepeatable)
+        if any(map(graph.detail, new)):
+            return self._plainly([first], Reason.NEEDS_FLOAT)
         try:
             self.row_layout = self._sources()
         except UnlikeRowsError:
-            return self._plainly([first])
+            return self._plainly([first], Reason.UNLIKE_ROWS)
         for _ in new:
             trace.guards.popitem()
         result = self._natively()
@@ -108,8 +113,10 @@ class _Recorder:
             return zip(*map(_rows_of, xs.columns), strict=True)
         return iter(lambda: None, 0) if xs is None else _rows_of(xs)
 
-    def _plainly(self, done: list[tuple[Any, Any]]) -> tuple[Any, Any]:
+    def _plainly(self, done: list[tuple[Any, Any]], why: str | None = None) -> tuple[Any, Any]:
         request = self.request
+        if why and (request.count or 0) > LONG:
+            raise Abandoned(Reason.at(why))  # Python takes the steps sooner than it records them.
 
         def step(state: Any, x: Any) -> Any:
             return done.pop() if done else request.step(state, x)

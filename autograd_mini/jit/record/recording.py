@@ -19,14 +19,16 @@ MAX_DIRECTIONS = 64
 
 
 class Recording(Effects):
-    def __init__(self, function: object, *, unrolls: bool = False) -> None:
-        """With `unrolls`, loops are the plain ones, and every number of an array has a node."""
+    def __init__(self, function: object, *, unrolls: str = "") -> None:
+        """Given a reason to `unroll`, loops are the plain ones, and every number of an array has a node."""
         super().__init__()
         self.function, self.unrolls, self.settles = function, unrolls, False
         self._depth = 0
 
     def loop(self, plain_loop: Callable[..., Any], *arguments: Any) -> Any:
         if self.unrolls:
+            if plain_loop is not loops.plain_while and arguments[-1] > recorded_loops.LONG:
+                raise Abandoned(self.unrolls)
             return plain_loop(*arguments)
         self._depth += 1
         try:

@@ -81,7 +81,7 @@ class Memory:
             self.adjoints.ctypes.data,
         )
         worker.context.table, worker.context.entries = entries.ctypes.data, len(entries)
-        self.arguments: list[tuple[Any, Any]] = []
+        self.arguments: list[tuple[Any, Any, int]] = []
         self._steps: list[Callable[[], int]] = []
         for before, after in pairwise([-1, *program.parallel, len(entries)]):
             if after > before + 1:

@@ -57,7 +57,7 @@ def of(kind: type) -> Anatomy:
     words = len(slots) + (kind.__dictoffset__ > 0) + (kind.__weakrefoffset__ > 0)
     size = object.__basicsize__ + words * struct.calcsize("P")
     bases = [base for base in kind.__mro__ if is_trusted_class(base)]
-    own = [base for base in bases if base.__module__.startswith(OWN)]
+    own = [base for base in bases if base.__module__.startswith(f"{OWN}.nn")]
     foreign = [base for base in bases if base not in own and base.__module__ not in _WITHOUT_STATE]
     names = []
     for base in own:

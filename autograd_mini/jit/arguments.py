@@ -93,7 +93,9 @@ class StandIns:
         if key[0] is not ARRAY:
             return key[0].holding([self.of(part) for part in key[1:]])
         self.nodes.append(block := nodes.data(next(self._numbers), nodes.ARGUMENT))
-        array = array_of(trace, block, graph.detail(block).numbers.reshape(key[1]), Sort(key[2], True))
+        array = array_of(
+            trace, block, graph.detail(block).numbers.reshape(key[1]), Sort(key[2], True)
+        )
         return array.expanded() if trace.unrolls and type(array) is Rows else array
 
 

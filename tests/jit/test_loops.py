@@ -101,6 +101,13 @@ def test_a_million_rows_cost_no_object_each():
     assert slope == pytest.approx(np.where(xs > 0, 4 * xs**2, 1).mean(), rel=1e-13)
 
 
+def test_arithmetic_on_a_large_array_is_a_map():
+    xs = np.linspace(1, 2, 50_000)
+    fast = native(ag.grad(lambda a, xs: np.sum((a * xs[1:] - xs[:-1]) ** 2)))
+    assert fast(3.0, xs) == pytest.approx(2 * (3 * xs[1:] - xs[:-1]) @ xs[1:], rel=1e-13)
+    assert len(fast.compiled.tape) < 20
+
+
 def test_a_path_that_appears_later_is_recorded_then():
     fast, xs = (
         native(lambda xs: ag.map(lambda x: x if x < 2 else -1.0 if x < 9 else 7.0, xs)),

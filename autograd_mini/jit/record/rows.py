@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ from autograd_mini.jit.record.sorts import FLOAT, VALUE, Sort
 from autograd_mini.jit.record.trace import Abandoned, Guarded
 
 LARGE = 512
+_WORTH_A_LOOP = 2000  # Fewer rows of arithmetic are recorded sooner than a loop is compiled.
 
 
 def array_of(
@@ -126,7 +126,7 @@ class Rows(LargeArray, NDArrayOperatorsMixin):
         columns = [x for x, is_many in zip(inputs, is_column, strict=True) if is_many]
         are_alike = all(type(x) in (Rows, np.ndarray) and x.shape == self.shape for x in columns)
         is_simple = method == "__call__" and not kwargs and ufunc.signature is None
-        if not (is_simple and are_alike and self.trace.is_on and len(self) > math.sqrt(self.size)):
+        if not (is_simple and are_alike and self.trace.is_on and len(self) > _WORTH_A_LOOP):
             return getattr(ufunc, method)(*_dense(inputs), **_dense(kwargs))
 
         def of_row(*row: Any) -> Any:

@@ -21,6 +21,7 @@ bench: .venv/installed-bench
 
 docs: .venv/installed-dev
 	$(BIN)/python docs/generate.py
+	$(BIN)/python docs/generate_numpy.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -88,9 +88,8 @@ def main():
     print_table(["work", "eager", "the first four calls", "later ones", "faster by"], [unrolled()])
     print(f"Paths that never repeat: {never_repeating():.2f}× the eager time, over 50,000 calls")
     hessian, x = ag.compile(ag.hessian(rosenbrock)), np.linspace(-1, 1, 150)
-    print(
-        f"A Hessian in 150 variables compiles in {duration(seconds(lambda: repeated(hessian, x)(3)))}\n"
-    )
+    first = duration(seconds(lambda: repeated(hessian, x)(3)))
+    print(f"A Hessian in 150 variables compiles in {first}\n")
 
 
 def unrolled(steps=2000):

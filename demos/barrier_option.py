@@ -27,9 +27,8 @@ def price(market, barrier):
 
 
 with_slopes = ag.compile(ag.value_and_grad(price))
-# The slopes are along each path, so they leave out the paths that a change moves across the barrier.
+# The slopes follow each path, so they leave out those that a change moves across the barrier.
 for barrier in 0.0, BARRIER:
     value, (delta, rho, vega) = with_slopes([100, 0.03, 0.2], barrier)
-    print(
-        f"barrier {barrier:2.0f}: price {value:.2f}, delta {delta:.3f}, rho {rho:.1f}, vega {vega:.1f}"
-    )
+    slopes = f"delta {delta:.3f}, rho {rho:.1f}, vega {vega:.1f}"
+    print(f"barrier {barrier:2.0f}: price {value:.2f}, {slopes}")

@@ -18,7 +18,10 @@ def new_weights(rng):
     shapes |= dict.fromkeys(("query", "key", "value", "mix"), (WIDTH, WIDTH))
     shapes |= {"up": (HIDDEN, WIDTH), "down": (WIDTH, HIDDEN), "out": (len(LETTERS), WIDTH)}
     return {
-        name: [[ag.Value(rng.gauss(0, 0.08)) for _ in range(columns)] for _ in range(rows)]
+        name: [
+            [ag.Value(rng.gauss(0, 0.08), f"{name}[{i},{j}]") for j in range(columns)]
+            for i in range(rows)
+        ]
         for name, (rows, columns) in shapes.items()
     }
 
@@ -41,7 +44,7 @@ def normed(x):
 
 
 def attend(query, keys, values):
-    """Each head takes a weighted mean of the values so far, by how well their keys fit its query."""
+    """Each head takes a mean of the values so far, weighted by how their keys fit its query."""
     size, means = WIDTH // HEADS, []
     for start in range(0, WIDTH, size):
         head = slice(start, start + size)
@@ -69,8 +72,9 @@ def loss_of(weights, tokens):
     """The mean of −log(the probability given to the letter that came next)."""
     keys, values, losses = [], [], []
     for token, following in zip(tokens, tokens[1:], strict=False):  # noqa: RUF007
-        logits = next_logits(weights, token, keys, values)
-        losses.append(ag.logsumexp(logits) - ag.take(logits, following))
+        with ag.group("position"):
+            logits = next_logits(weights, token, keys, values)
+            losses.append(ag.logsumexp(logits) - ag.take(logits, following))
     return sum(losses) / len(losses)
 
 

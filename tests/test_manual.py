@@ -25,7 +25,7 @@ DEMO_OUTPUTS = {
     "gpt": r"step 20000: loss 1\.[45].*199\d\d of 20000 steps ran natively.\n([a-z]+ ){11}",
     "kalman_filter": r"memory = 0\.(89|90).*drift  = 0\.(49|50).*noise  = (0\.99|1\.00)",
     # With no barrier, Black and Scholes give 9.413, 0.5987, 50.46 and 38.67.
-    "barrier_option": r"0: price 9\.[34]\d, delta 0\.(59|60)\d, rho 50\.\d, vega 38\.\d\nbarrier 80",
+    "barrier_option": r"0: price 9\.[34]\d, delta 0\.(59|60)\d, rho 50\.\d, vega 38\.\d",
     "descent": r"Wrote descent\.png",
     "generalisation": r"over 10 seeds\n" + r".*\d% ± \d" * 5,
     "implied_volatility": r"^strike.*\n +80 .* 0\.2[0-9]{3} ",

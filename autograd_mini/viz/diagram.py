@@ -8,11 +8,9 @@ from dataclasses import dataclass, field
 from itertools import count
 from math import isfinite
 
-from autograd_mini.engine import Value, table
-from autograd_mini.engine.backward import UNREACHED, adjoints
+from autograd_mini.engine import Value, graph, table
 from autograd_mini.engine.diagnosis import why_nan
 from autograd_mini.engine.op import Op
-from autograd_mini.engine.sweeps import local_derivatives
 from autograd_mini.nn.activations import NAMED
 from autograd_mini.viz import formulas
 from autograd_mini.viz.formulas import DIGITS, Formula, summary
@@ -56,7 +54,7 @@ class Card:
 
     @property
     def op(self) -> Op | None:
-        return self.node._operation if self.node is not None and self.node.inputs else None
+        return graph.operation(self.node) if self.node is not None and self.node.inputs else None
 
     def _operand_names(self) -> list[Formula]:
         return [
@@ -100,7 +98,7 @@ def record(root: Value, start: Value | None = None) -> Diagram:
             f"expected the Value that you computed, not a {type(root).__name__}; for several, "
             "pass ag.sum(values), and for a model, use viz.network"
         )
-    adjoint = adjoints(root)
+    adjoint = graph.adjoints(root)
     if sum(len(node.inputs) for node in adjoint) > MAX_EDGES:
         raise ValueError(
             f"the graph has more than {MAX_EDGES:,} edges; show the loss of fewer rows"
@@ -112,7 +110,7 @@ def record(root: Value, start: Value | None = None) -> Diagram:
         if node.inputs:
             recorder.add_op(node)
     if not root.inputs:
-        recorder.card_of(root, root._number)
+        recorder.card_of(root, root.data)
     cards = recorder.cards
     if not all(isfinite(c.values[0]) and isfinite(c.gradients[0]) for c in cards) and (
         origin := why_nan(root)
@@ -151,28 +149,28 @@ class _Recorder:
     def add_op(self, node: Value) -> None:
         operands: list[Card | float] = []
         arrows, parts = [], 0.0
-        for position, (source, slope, taken) in enumerate(local_derivatives(node)):
-            seen = node._seen[position]
+        for position, (source, slope, taken) in enumerate(graph.local_derivatives(node)):
+            seen = graph.recorded(node)[position]
             parts += abs(seen * slope) if taken and slope == slope else 0
-            if source._operation is table.constant and not source.label:
+            if graph.operation(source) is table.constant and not source.label:
                 operands.append(seen)
                 continue
             card = self.card_of(source, seen)
             operands.append(card)
             arrows.append(Arrow(card, slope, taken, position))
-            if card.node is None and taken and self.adjoint[node] is not UNREACHED:
+            if card.node is None and taken and self.adjoint[node] is not graph.UNREACHED:
                 card.gradients[0] += self.adjoint[node] * slope
                 card.reached = True
-        card = self._add(node, "op", node._seen[-1], self._neuron_name(node, operands))
+        card = self._add(node, "op", graph.recorded(node)[-1], self._neuron_name(node, operands))
         card.operands, card.arrows = operands, arrows
-        card.operand_digits = formulas.digits_needed(parts, node._seen[-1])
+        card.operand_digits = formulas.digits_needed(parts, graph.recorded(node)[-1])
         for arrow in arrows if card.operand_digits > DIGITS else ():
             arrow.source.value_digits = max(arrow.source.value_digits, card.operand_digits)
 
     def card_of(self, node: Value, seen: float) -> Card:
         card = self.by_node.get(node)
         if card is None:
-            return self._add(node, _KINDS[node._operation], seen, None)
+            return self._add(node, _KINDS[graph.operation(node)], seen, None)
         if card.values[0] is seen or card.values[0].hex() == seen.hex():
             return card
         # .data was written between two uses, so each number gets a card of its own.
@@ -189,7 +187,7 @@ class _Recorder:
 
     def _add(self, node: Value, kind: str, value: float, suggested: str | None) -> Card:
         name = "" if node.label is None else str(node.label)
-        if not name or kind == "parameter" or node._operation is table.constant:
+        if not name or kind == "parameter" or graph.operation(node) is table.constant:
             # The library's own names come again in every row of a batch, and in every network.
             if own := name or suggested:
                 self.repeats[own] += 1
@@ -197,7 +195,7 @@ class _Recorder:
             else:
                 name = (node is self.root and self.root_name) or next(self.fresh_names)
         gradient = self.adjoint[node]
-        card = Card(name, kind, [value], [gradient], gradient is not UNREACHED, node)
+        card = Card(name, kind, [value], [gradient], gradient is not graph.UNREACHED, node)
         self.cards.append(card)
         self.by_node[node] = card
         return card
@@ -218,6 +216,6 @@ class _Recorder:
 def is_neuron(node: Value | None) -> bool:
     return (
         node is not None
-        and node._operation is table.dot
-        and node.inputs[-1]._operation is table.bias
+        and graph.operation(node) is table.dot
+        and graph.operation(node.inputs[-1]) is table.bias
     )

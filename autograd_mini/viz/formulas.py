@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, isnan, log10
 
-from autograd_mini.engine import Value, table
-from autograd_mini.engine.backward import topological_order
+from autograd_mini.engine import Value, graph, table
 from autograd_mini.engine.op import Op
 
 SUM, NEGATION, PRODUCT, POWER, ATOM = range(5)
@@ -90,10 +89,10 @@ def written(op: Op, operands: Sequence[Formula]) -> Formula:
 
 def slopes(node: Value, operands: Sequence[Formula], result: Formula) -> list[Formula]:
     """The op's rule, run on stand-ins for its inputs and read back as text."""
-    op = node._operation
+    op = graph.operation(node)
     *inputs, out = (
-        seen if source._operation is table.constant and not source.label else Value(seen)
-        for source, seen in zip((*node.inputs, node), node._seen, strict=True)
+        seen if graph.operation(source) is table.constant and not source.label else Value(seen)
+        for source, seen in zip((*node.inputs, node), graph.recorded(node), strict=True)
     )
     known = {x: text for x, text in zip(inputs, operands, strict=True) if isinstance(x, Value)}
     known[out] = written(op, operands) if len(operands) <= 2 else result  # type: ignore[index]
@@ -101,16 +100,16 @@ def slopes(node: Value, operands: Sequence[Formula], result: Formula) -> list[Fo
         partials = (op.textbook or op.partials)(*inputs, out)
     except TypeError:  # A user's rule that takes only floats has no formula.
         return [Formula(f"∂{result.within(ATOM)}/∂{x.within(ATOM)}") for x in operands]
-    for part in topological_order(p for p in partials if isinstance(p, Value)):
+    for part in graph.topological_order(p for p in partials if isinstance(p, Value)):
         if part in known:
             continue
         texts = [known[x] for x in part.inputs]
-        if part._operation is table.mul and part.inputs[0] is part.inputs[1]:
+        if graph.operation(part) is table.mul and part.inputs[0] is part.inputs[1]:
             known[part] = written(table.power, [texts[0], number(2.0)])
-        elif part._operation is table.power and texts[1].text == "1":
+        elif graph.operation(part) is table.power and texts[1].text == "1":
             known[part] = texts[0]
         else:
-            known[part] = written(part._operation, texts) if texts else number(part._number)
+            known[part] = written(graph.operation(part), texts) if texts else number(part.data)
         if len(known[part].text) > 200:  # Shared parts of a long rule would double and double.
             known[part] = Formula("…")
     return [known[p] if isinstance(p, Value) else number(p) for p in partials]

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from autograd_mini.engine import Value, table
+from autograd_mini.engine import Value, graph, table
 from autograd_mini.viz import formulas
 from autograd_mini.viz.diagram import Arrow, Card, Diagram, record
 from autograd_mini.viz.formulas import ATOM, PRODUCT, Formula, digits, summary
@@ -42,7 +42,9 @@ def forward(diagram: Diagram) -> Iterator[Step]:
     for card in sorted(diagram.cards, key=lambda card: card.kind in ("op", "group")):
         parts = [card.title().replace("\n", ", ") if card.caption else card.title()]
         if card.node is not None and card.op:
-            numbers = [formulas.number(x, card.operand_digits) for x in card.node._seen[:-1]]
+            numbers = [
+                formulas.number(x, card.operand_digits) for x in graph.recorded(card.node)[:-1]
+            ]
             parts.append(formulas.written(card.op, numbers).text)
         parts.append(card.value_text())
         line = f"{parts[0]}: {parts[1]}" if card.caption else " = ".join(dict.fromkeys(parts))

@@ -10,8 +10,8 @@ import autograd_mini as ag
 from autograd_mini import viz
 from autograd_mini.check.strategies import OP_NAMES
 from autograd_mini.engine.op import OPS, REALS
-from autograd_mini.viz.diagram import record
 from autograd_mini.viz.formulas import digits
+from autograd_mini.viz.recording import record
 
 DOCS = Path(__file__).resolve().parent
 

@@ -1,27 +1,46 @@
-"""A recorded computation as cards and arrows, with the numbers that it saw."""
+"""Cards and arrows: what every picture of a computation is made of."""
 
 from __future__ import annotations
 
-import re
-from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from itertools import count
-from math import isfinite
+from typing import Literal
 
 from autograd_mini.engine import Value, graph, table
-from autograd_mini.engine.diagnosis import why_nan
 from autograd_mini.engine.op import Op
-from autograd_mini.nn.activations import NAMED
 from autograd_mini.viz import formulas
 from autograd_mini.viz.formulas import DIGITS, Formula, summary
 
-MAX_EDGES = 3_000_000
-_KINDS = {
-    table.variable: "input",
-    table.constant: "input",
-    table.weight: "parameter",
-    table.bias: "parameter",
-}
+_CONDITIONS = {op.name for op in table.CONDITIONS}
+Kind = Literal["input", "parameter", "op", "group", "rest"]
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """One run of a part of the program: an `ag.group` or a module, a layer, or a neuron."""
+
+    role: Literal["group", "layer", "neuron"]
+    kind: Hashable
+    """Equal for the runs of one part, such as a layer's on each row."""
+    name: str = ""
+    step: int = 1
+    """In a recurrence, one more than the step of the run that this one goes on from."""
+    is_repeated: bool = False
+    is_recurrent: bool = False
+    follows: set[Call] = field(default_factory=set, repr=False)
+    """The earlier steps that it reads. For attention, that is all of them."""
+    health: str = ""
+    """Of a neuron, over all its runs: "dead", "saturated" or nothing."""
+
+
+@dataclass(eq=False)
+class Block:
+    """Leaves that belong together, such as a layer's weights."""
+
+    name: str
+    caption: str
+    neurons: list[Call] = field(default_factory=list)
+    """For a layer, the neuron that each line of the block belongs to."""
 
 
 @dataclass(eq=False, slots=True)
@@ -33,28 +52,61 @@ class Arrow:
     """None between folded parts, where no one number says it."""
     taken: bool
     position: int | None = None
+    edges: list[Edge] | None = None
+    """Between folded parts, the arrows that this one stands for."""
 
 
 @dataclass(eq=False, slots=True)
 class Card:
     name: str
-    kind: str
-    """One of "input", "parameter", "op", or "group" for a folded part."""
+    kind: Kind
+    """A "group" is a folded part. The "rest" is all that lies beyond a part that was opened."""
     values: list[float]
     gradients: list[float]
     reached: bool
     node: Value | None = None
+    op: Op | None = None
     operands: list[Card | float] = field(default_factory=list)
     arrows: list[Arrow] = field(default_factory=list)
     caption: str = ""
-    """What stands in place of the formula on a card that has no node."""
+    """What stands in place of the formula on a card that has none."""
     problem: str = ""
+    """How a NaN or an infinity began here."""
+    remarks: tuple[str, ...] = ()
     operand_digits: int = DIGITS
     value_digits: int = DIGITS
+    calls: tuple[Call, ...] = ()
+    """The parts of the program that made it, outermost first."""
+    cell: tuple[Block, int, int] | None = None
+    pool: Hashable = None
+    """Of a leaf: equal for those that come in together, such as a row's inputs."""
+    is_data: bool = False
+    """Whether it is a leaf that training leaves alone."""
+    part: Hashable = None
+    """If it is folded from calls, their kind."""
+    members: tuple[Card, ...] = ()
+    """In a folded diagram, the cards that this one stands for."""
+    results: tuple[Card, ...] = ()
+    """The members that other cards read. `values` and `gradients` are theirs."""
+
+    def __repr__(self) -> str:
+        return f"<card {self.name}>"  # The usual one would follow every path through the graph.
 
     @property
-    def op(self) -> Op | None:
-        return graph.operation(self.node) if self.node is not None and self.node.inputs else None
+    def is_leaf(self) -> bool:
+        return self.kind in ("input", "parameter")
+
+    @property
+    def is_weighted_sum(self) -> bool:
+        """Whether it is the z of one of the library's neurons."""
+        return self.op is table.dot and len(self.operands) % 2 == 1
+
+    @property
+    def is_condition(self) -> bool:
+        return self.op is not None and self.op.name in _CONDITIONS
+
+    def call(self, role: str) -> Call | None:
+        return next((call for call in self.calls if call.role == role), None)
 
     def _operand_names(self) -> list[Formula]:
         return [
@@ -65,157 +117,66 @@ class Card:
         ]
 
     def value_text(self) -> str:
+        if self.is_condition:
+            return "true" if self.values[0] else "false"
         return summary(self.values, self.value_digits)
 
+    def formula(self) -> str:
+        return formulas.written(self.op, self._operand_names()).text if self.op else self.name
+
     def title(self) -> str:
-        if self.op is None:
-            return self.caption or self.name
-        return f"{self.name} = {formulas.written(self.op, self._operand_names()).text}"
+        return self.caption or " = ".join(dict.fromkeys([self.name, self.formula()]))
+
+    def arithmetic(self) -> str:
+        """Its formula with the numbers that it was given."""
+        if self.op is None or self.node is None:
+            return self.value_text()
+        numbers = [formulas.number(x, self.operand_digits) for x in graph.recorded(self.node)[:-1]]
+        return formulas.written(self.op, numbers).text
 
     def slope_formulas(self) -> list[Formula | None]:
         """For each arrow, its local derivative in the user's names."""
-        if self.node is None or not self.arrows:
+        if self.op is None or self.node is None:
             return [None] * len(self.arrows)
         slopes = formulas.slopes(self.node, self._operand_names(), formulas.name(self.name))
         return [None if a.position is None else slopes[a.position] for a in self.arrows]
+
+    def edges(self, arrow: Arrow) -> list[Edge]:
+        """The single edges behind one of its arrows."""
+        return arrow.edges or [(self, arrow)]
+
+
+Edge = tuple[Card, Arrow]
+"""A result, and its arrow to an input."""
+
+
+def is_live(edge: Edge) -> bool:
+    return edge[0].reached and edge[1].taken
+
+
+def carried(edge: Edge) -> float:
+    """What a single edge adds to the gradient of its input."""
+    user, arrow = edge
+    return user.gradients[0] * (arrow.slope or 0.0) if is_live(edge) else 0.0
 
 
 @dataclass(frozen=True)
 class Diagram:
     cards: list[Card]
     """Inputs first; the root is last."""
+    root_name: str
     notes: tuple[str, ...] = ()
+    rows: dict[Card, int] = field(default_factory=dict)
+    """Where the rows of a batch are folded together: each member's row, counted from 1."""
+    worked_row: int | None = None
+    """The row whose arithmetic is written out."""
+    is_part: bool = False
+    """Whether this is the inside of a folded card."""
 
     @property
     def size(self) -> tuple[int, int]:
         return len(self.cards), sum(len(card.arrows) for card in self.cards)
 
-
-def record(root: Value, start: Value | None = None) -> Diagram:
-    """A card for each node, or for those between `start` and the root. No `.grad` changes."""
-    if not isinstance(root, Value):
-        raise TypeError(
-            f"expected the Value that you computed, not a {type(root).__name__}; for several, "
-            "pass ag.sum(values), and for a model, use viz.network"
-        )
-    adjoint = graph.adjoints(root)
-    if sum(len(node.inputs) for node in adjoint) > MAX_EDGES:
-        raise ValueError(
-            f"the graph has more than {MAX_EDGES:,} edges; show the loss of fewer rows"
-        )
-    if start is not None and not (isinstance(start, Value) and start in adjoint):
-        raise ValueError("start must be one of the Values from which the root was computed")
-    recorder = _Recorder(adjoint, root)
-    for node in adjoint:
-        if node.inputs:
-            recorder.add_op(node)
-    if not root.inputs:
-        recorder.card_of(root, root.data)
-    cards = recorder.cards
-    if not all(isfinite(c.values[0]) and isfinite(c.gradients[0]) for c in cards) and (
-        origin := why_nan(root)
-    ):
-        recorder.by_node[origin.node].problem = str(origin)
-    if start is None:
-        return Diagram(cards)
-    if start not in recorder.by_node:
-        raise ValueError("start is a constant, which has no card; make it a Value")
-    return _between(recorder.by_node[start], cards)
-
-
-def _between(first: Card, cards: list[Card]) -> Diagram:
-    kept = {first: None}
-    for card in cards:
-        card.arrows = [arrow for arrow in card.arrows if arrow.source in kept]
-        if card.arrows:
-            kept[card] = None
-    return Diagram(
-        list(kept), (f"Only the paths from {first.name} to {cards[-1].name} are shown.",)
-    )
-
-
-class _Recorder:
-    def __init__(self, adjoint: dict[Value, float], root: Value) -> None:
-        self.adjoint, self.root = adjoint, root
-        self.cards: list[Card] = []
-        self.by_node: dict[Value, Card] = {}
-        self.rewritten: dict[tuple[Value, str], Card] = {}
-        self.versions: Counter[Value] = Counter()
-        self.repeats: Counter[str] = Counter()
-        taken = {str(node.label) for node in adjoint}
-        self.fresh_names = (name for n in count(1) if (name := f"v{n}") not in taken)
-        self.root_name = None if "out" in taken else "out"
-
-    def add_op(self, node: Value) -> None:
-        operands: list[Card | float] = []
-        arrows, parts = [], 0.0
-        for position, (source, slope, taken) in enumerate(graph.local_derivatives(node)):
-            seen = graph.recorded(node)[position]
-            parts += abs(seen * slope) if taken and slope == slope else 0
-            if graph.operation(source) is table.constant and not source.label:
-                operands.append(seen)
-                continue
-            card = self.card_of(source, seen)
-            operands.append(card)
-            arrows.append(Arrow(card, slope, taken, position))
-            if card.node is None and taken and self.adjoint[node] is not graph.UNREACHED:
-                card.gradients[0] += self.adjoint[node] * slope
-                card.reached = True
-        card = self._add(node, "op", graph.recorded(node)[-1], self._neuron_name(node, operands))
-        card.operands, card.arrows = operands, arrows
-        card.operand_digits = formulas.digits_needed(parts, graph.recorded(node)[-1])
-        for arrow in arrows if card.operand_digits > DIGITS else ():
-            arrow.source.value_digits = max(arrow.source.value_digits, card.operand_digits)
-
-    def card_of(self, node: Value, seen: float) -> Card:
-        card = self.by_node.get(node)
-        if card is None:
-            return self._add(node, _KINDS[graph.operation(node)], seen, None)
-        if card.values[0] is seen or card.values[0].hex() == seen.hex():
-            return card
-        # .data was written between two uses, so each number gets a card of its own.
-        key = node, seen.hex()
-        if key not in self.rewritten:
-            self.versions[node] += 1
-            primes = self.versions[node]
-            name = card.name + ("′" * primes if primes < 4 else f"′{primes}")
-            later = Card(name, "op", [seen], [0.0], False, arrows=[Arrow(card, 1.0, True)])
-            later.caption = f"{name}: {card.name} after a write to .data"
-            self.cards.append(later)
-            self.rewritten[key] = later
-        return self.rewritten[key]
-
-    def _add(self, node: Value, kind: str, value: float, suggested: str | None) -> Card:
-        name = "" if node.label is None else str(node.label)
-        if not name or kind == "parameter" or graph.operation(node) is table.constant:
-            # The library's own names come again in every row of a batch, and in every network.
-            if own := name or suggested:
-                self.repeats[own] += 1
-                name = own if self.repeats[own] == 1 else f"{own}#{self.repeats[own]}"
-            else:
-                name = (node is self.root and self.root_name) or next(self.fresh_names)
-        gradient = self.adjoint[node]
-        card = Card(name, kind, [value], [gradient], gradient is not graph.UNREACHED, node)
-        self.cards.append(card)
-        self.by_node[node] = card
-        return card
-
-    @staticmethod
-    def _neuron_name(node: Value, operands: list[Card | float]) -> str | None:
-        """z1[2] for the weighted sum whose bias is b1[2], and a1[2] for its activation."""
-        if is_neuron(node):
-            place = re.fullmatch(r"b(\d*(\[\d+\])?)", str(node.inputs[-1].label))
-            return place and f"z{place[1]}"
-        first = operands[0]
-        if isinstance(first, Card) and is_neuron(first.node) and node.op in NAMED:
-            place = re.match(r"z(\d*(\[\d+\])?)", first.name)
-            return place and f"a{place[1]}"
-        return None
-
-
-def is_neuron(node: Value | None) -> bool:
-    return (
-        node is not None
-        and graph.operation(node) is table.dot
-        and graph.operation(node.inputs[-1]) is table.bias
-    )
+    def derivative(self, by: Card, of: Card | None = None) -> str:
+        names = self.root_name if of is None else of.name, by.name
+        return "/".join(f"∂{formulas.name(name).within(formulas.ATOM)}" for name in names)

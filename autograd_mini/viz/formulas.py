@@ -45,10 +45,20 @@ def digits_needed(parts: float, whole: float) -> int:
 
 def summary(numbers: list[float], count: int = DIGITS) -> str:
     """One number, or the range of several, or "…" if they are not known yet."""
-    if not numbers or any(map(isnan, numbers)):
+    real = [x for x in numbers if not isnan(x)]
+    if not real:
         return "NaN" if numbers else "…"
-    low, high = digits(min(numbers), count), digits(max(numbers), count)
-    return low if low == high else f"{low} … {high}"
+    low, high = digits(min(real), count), digits(max(real), count)
+    return (low if low == high else f"{low} to {high}") + ", or NaN" * (len(real) < len(numbers))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(texts: Sequence[str], most: int, between: str = ", ") -> str:
+    """All of them, or the first few and the last."""
+    return between.join(texts if len(texts) <= most else [*texts[: most - 2], "…", texts[-1]])
 
 
 def number(x: float, count: int = DIGITS) -> Formula:
@@ -56,7 +66,7 @@ def number(x: float, count: int = DIGITS) -> Formula:
 
 
 def name(label: str) -> Formula:
-    return Formula(label, SUM if re.search(r"[-+−*/·<>= ]", label) else ATOM)
+    return Formula(label, SUM if re.search(r"[-+−*/·<>=≤≥≠ ]", label) else ATOM)
 
 
 def written(op: Op, operands: Sequence[Formula]) -> Formula:

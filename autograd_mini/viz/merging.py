@@ -1,61 +1,93 @@
-"""Replacing groups of cards by one card each, with arrows that still obey the chain rule."""
+"""Replacing sets of cards by one card each, with arrows that still obey the chain rule."""
 
-from collections.abc import Callable
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
-from autograd_mini.viz.diagram import Arrow, Card, is_neuron
+from autograd_mini.viz import batches, captions
+from autograd_mini.viz.diagram import Arrow, Call, Card, Diagram, Edge
 
 
 @dataclass(eq=False)
-class Group:
-    """Cards that are shown as one. `describe` gives its name and its caption."""
+class Fold:
+    """Cards that are shown as one."""
 
-    describe: Callable[[list[Card]], tuple[str, str]]
+    describe: captions.Describe
+    kind: Hashable = None
+    """That of its calls, if it is made of calls."""
 
 
-Partition = dict[Card, Group]
+Partition = dict[Card, Fold]
 
 
-def merge(cards: list[Card], partition: Partition) -> list[Card]:
-    """A card that is in no group stays as it is. Arrows to cards not listed are dropped."""
-    group_of: dict[Card, object] = {card: partition.get(card, card) for card in cards}
+def merge(diagram: Diagram, partition: Partition) -> Diagram:
+    """A card that is in no fold stays as it is."""
+    cards = diagram.cards
+    fold_of: dict[Card, object] = {card: partition.get(card, card) for card in cards}
     members: dict[object, list[Card]] = {}
-    for card, group in group_of.items():
-        members[group] = members.pop(group, [])  # A group stands where its last member did.
-        members[group].append(card)
+    for card, fold in fold_of.items():
+        members[fold] = members.pop(fold, [])  # A fold stands where its last member did.
+        members[fold].append(card)
     read_outside = {cards[-1]} | {
         arrow.source
         for card in cards
         for arrow in card.arrows
-        if group_of.get(arrow.source) is not group_of[card]
+        if fold_of[arrow.source] is not fold_of[card]
     }
-    results = {group: [c for c in held if c in read_outside] for group, held in members.items()}
-    merged = {group: _card_for(held, results[group], partition) for group, held in members.items()}
-    for group, card in merged.items():
-        has_one = [len(results.get(group_of.get(arrow.source), [])) == 1 for arrow in card.arrows]
-        if card.kind == "op" and all(has_one):
-            card.arrows = [replace(a, source=merged[group_of[a.source]]) for a in card.arrows]
+    results = {fold: [c for c in held if c in read_outside] for fold, held in members.items()}
+    repeats = [held for fold, held in members.items() if len(results[fold]) > 1]
+    rows = {} if diagram.is_part else batches.rows_of([*repeats])
+    merged = {f: _card_for(held, results[f], partition, rows) for f, held in members.items()}
+    for fold, card in merged.items():
+        if card.kind == "op" and all(len(results[fold_of[a.source]]) == 1 for a in card.arrows):
+            card.arrows = [
+                replace(a, source=merged[fold_of[a.source]], edges=[(members[fold][0], a)])
+                for a in card.arrows
+            ]
             continue
         card.arrows = []
-        for source, (slope, taken) in _slopes_out(members[group], results[group], group_of).items():
-            is_one_number = len(results[group]) == len(results[source]) == 1
-            card.arrows.append(Arrow(merged[source], slope if is_one_number else None, taken))
-    return _inputs_first(list(merged.values()))
+        for source, (slope, taken, edges) in _ways_out(members[fold], results[fold], fold_of):
+            is_one_number = len(results[fold]) == len(results[source]) == 1
+            card.arrows.append(
+                Arrow(merged[source], slope if is_one_number else None, taken, edges=edges)
+            )
+    order = _inputs_first(list(merged.values()))
+    return replace(diagram, cards=order, rows=rows, worked_row=batches.worked_row(rows))
 
 
-def _card_for(held: list[Card], results: list[Card], partition: Partition) -> Card:
-    if len(held) == 1 and not (is_neuron(held[0].node) and held[0] in partition):
-        return replace(held[0])
-    name, caption = partition[held[0]].describe(held)
+def _card_for(
+    held: list[Card], results: list[Card], partition: Partition, rows: captions.Rows
+) -> Card:
+    first, fold = held[0], partition.get(held[0])
+    if fold is None or (len(held) == 1 and fold.kind is None):
+        return replace(first, members=(first,), results=(first,))
+    name, caption = fold.describe(held, rows)
     return Card(
-        name,
-        "group" if held[0].kind == "op" else held[0].kind,
+        results[0].name if len(results) == 1 else name,
+        first.kind if first.is_leaf else "group",
         [card.values[0] for card in results],
         [card.gradients[0] for card in results],
         any(card.reached for card in held),
         caption=caption,
-        problem=next((card.problem for card in held if card.problem), ""),
+        problem=captions.problem(held, rows),
+        remarks=captions.remarks(held, results, rows),
+        calls=_around(held, fold),
+        is_data=all(card.is_data for card in held),
+        part=fold.kind,
+        members=tuple(held),
+        results=tuple(results),
     )
+
+
+def _around(held: list[Card], fold: Fold) -> tuple[Call, ...]:
+    """The calls that hold the whole fold. The first row's stands for those of all the rows."""
+    around = []
+    for same in zip(*{card.calls: None for card in held}, strict=False):
+        if same[0].kind == fold.kind or any(call.kind != same[0].kind for call in same):
+            break
+        if same[0].is_recurrent and len(set(same)) > 1:
+            break
+        around.append(same[0])
+    return tuple(around)
 
 
 def _inputs_first(cards: list[Card]) -> list[Card]:
@@ -68,21 +100,23 @@ def _inputs_first(cards: list[Card]) -> list[Card]:
     return [*order, root]
 
 
-def _slopes_out(
-    held: list[Card], results: list[Card], group_of: dict[Card, object]
-) -> dict[object, tuple[float, bool]]:
-    """For each group that this one reads: the chain rule to it, and whether a path is taken."""
+def _ways_out(
+    held: list[Card], results: list[Card], fold_of: dict[Card, object]
+) -> list[tuple[object, tuple[float, bool, list[Edge]]]]:
+    """For each fold that it reads: the chain rule to it, whether that is taken, and the edges."""
     inner = dict.fromkeys(results, 1.0)
-    slopes: dict[object, tuple[float, bool]] = {}
+    ways: dict[object, tuple[float, bool, list[Edge]]] = {}
     for card in reversed(held):
         for arrow in card.arrows:
-            source = group_of.get(arrow.source)
+            source = fold_of[arrow.source]
             is_taken = arrow.taken and card in inner
             amount = inner[card] * (arrow.slope or 0.0) if is_taken else 0.0
-            if source is group_of[card]:
-                if is_taken:
-                    inner[arrow.source] = inner.get(arrow.source, 0.0) + amount
-            elif source is not None:
-                total, was_taken = slopes.get(source, (0.0, False))
-                slopes[source] = total + amount, was_taken or is_taken
-    return slopes
+            if source is not fold_of[card]:
+                total, was_taken, edges = ways.get(source, (0.0, False, []))
+                edges.append((card, arrow))
+                ways[source] = total + amount, was_taken or is_taken, edges
+            elif is_taken:
+                inner[arrow.source] = inner.get(arrow.source, 0.0) + amount
+    for _, _, edges in ways.values():
+        edges.reverse()
+    return list(ways.items())

@@ -6,7 +6,7 @@ from autograd_mini import files
 from autograd_mini.nn import Module, Neuron, activations
 from autograd_mini.nn.network import layers_of
 from autograd_mini.viz import palette, rendering
-from autograd_mini.viz.markup import FONT, SIGNS, text
+from autograd_mini.viz.markup import FONT, SIGNS, line, table, text
 from autograd_mini.viz.palette import FILLS, INK, SLATE
 from autograd_mini.viz.rendering import Picture
 
@@ -43,10 +43,9 @@ class _Sketch:
         self.tallest = min(_MOST_SHOWN, max(len(layers[0][0].w), *map(len, layers)))
         self.row_inches, self.thickest = (0.95, 4.0) if self.tallest <= 8 else (0.62, 1.8)
         self.largest = max(abs(w.data) for neurons in layers for n in neurons for w in n.w) or 1.0
-        legend = (
-            f"< <BR/>Weights are {SIGNS}; the thickest is ±{_short(self.largest)}."
-            "<BR/>Each neuron shows its bias.>"
-        )
+        weights = line(f"The thickest weight is ±{_short(self.largest)};", *SIGNS)
+        rows = " ", weights, "Each neuron shows its bias."
+        legend = f"<{table([f'<TD>{row}</TD>' for row in rows])}>"
         self.picture = Picture()
         self.picture.attr(layout="neato", outputorder="edgesfirst", pad="0.2", bgcolor="white")
         self.picture.attr(label=legend, fontname=FONT, fontsize="11", fontcolor=SLATE)

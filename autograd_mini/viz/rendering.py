@@ -16,10 +16,11 @@ from autograd_mini import files
 FORMATS = ("svg", "png", "pdf", "dot", "gv")
 _TIMEOUT_SECONDS = 60
 _BUNDLED = """
-import sys, pygraphviz
-graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
-layout = graph.graph_attr.get("layout") or "dot"
-sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog=layout))
+import re, sys, pygraphviz
+for source in re.split("(?m)^(?=digraph)", sys.stdin.buffer.read().decode())[1:]:
+    graph = pygraphviz.AGraph(string=source)
+    layout = graph.graph_attr.get("layout") or "dot"
+    sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog=layout))
 """
 
 
@@ -52,6 +53,7 @@ def format_of(path: files.AnyPath) -> str:
 
 
 def render(source: str, kind: str) -> bytes:
+    """The image of each graph in `source`, one after the other."""
     commands = [["dot", f"-T{kind}"]] if shutil.which("dot") else []
     if find_spec("pygraphviz"):
         commands.append([sys.executable, "-P", "-c", _BUNDLED, kind])

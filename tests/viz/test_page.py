@@ -1,52 +1,17 @@
 """The step-through page, in a real browser."""
 
-import os
-import shutil
+import math
+import re
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import autograd_mini as ag
 from autograd_mini import Value, viz
-from autograd_mini.engine.backward import topological_order
+from autograd_mini.engine.graph import topological_order
 from autograd_mini.nn import MLP
+from autograd_mini.viz import trail
+from tests.viz.graphs import PHONE, attention, batch_loss, number, points, xor_model
 from tests.viz.labels import LABELS
-
-CHROMIUM = next(
-    filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
-)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        (pytest.fail if os.environ.get("REQUIRE_BROWSER") else pytest.skip)(
-            "no chromium on the PATH"
-        )
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Opens HTML; afterwards, checks that the page logged nothing and asked for nothing."""
-    events, path = [], tmp_path / "page.html"
-
-    def visit(html, **options):
-        path.write_text(html, "utf-8")
-        page = browser.new_page(**options)
-        for event in "console", "pageerror", "dialog":
-            page.on(event, lambda detail: events.append(str(detail)))
-        page.on(
-            "request", lambda request: request.url == path.as_uri() or events.append(request.url)
-        )
-        page.goto(path.as_uri())
-        return page
-
-    yield visit
-    for context in browser.contexts:
-        context.close()
-    assert events == []
 
 
 def square():
@@ -60,9 +25,9 @@ def test_stepping_to_the_end_shows_the_gradients_of_backward(visit):
     while page.is_enabled("#next"):
         page.keyboard.press("ArrowRight")
         lines.append(page.inner_text("#line"))
-    assert lines == [
-        line[2:] for line in viz.steps(root).split("\nGradients")[0].splitlines() if line[0] == " "
-    ]
+    written = viz.steps(root).split("\nGradients")[0].splitlines()
+    assert lines[0].startswith("Given: w1[1,1] = 0.6888")
+    assert lines[1:] == [line[2:] for line in written if line[0] == " "][11:]  # Past the leaves.
     root.backward()
     expected = sorted(node.grad for node in topological_order([root]) if node.inputs or node.label)
     texts = page.locator(".node .gradient").all_text_contents()
@@ -84,7 +49,7 @@ def test_gradients_add_up_and_a_click_lists_the_parts(visit):
     page.click("#next")
     assert page.text_content("#card-0 .gradient") == "6"
     page.click("#card-0")
-    assert page.locator("#contributions li").count() == 2
+    assert page.locator("#steps li").count() == 2
     page.click("#back")
     page.click("#play")
     page.wait_for_selector("#next:disabled")
@@ -92,10 +57,12 @@ def test_gradients_add_up_and_a_click_lists_the_parts(visit):
 
 def test_labels_stay_text(visit):
     page = visit(viz.explain(ag.sum([Value(1, label) for label in LABELS])).html)
-    for label in LABELS:
-        page.keyboard.press("ArrowRight")
-        assert page.text_content("#line") == f"{label} = 1"
-        assert page.locator(".node.lit text").first.text_content() == label.splitlines()[0]
+    page.keyboard.press("ArrowRight")
+    assert page.text_content("#line").startswith(f"Given: {LABELS[0]} = 1, {LABELS[1]} = 1")
+    for i, label in enumerate(LABELS):
+        page.dispatch_event(f"#card-{i}", "click")
+        assert page.text_content("#why h2") == f"The gradient of {label} comes to 1"
+        assert label.startswith(page.locator(f"#card-{i} text").first.text_content())
     assert (page.locator("script").count(), page.locator("img").count()) == (2, 0)
 
 
@@ -130,3 +97,151 @@ def test_several_pages_in_a_notebook_are_independent(visit):
     first, second = page.frames[1:]
     first.click("#next")
     assert (first.input_value("#slider"), second.input_value("#slider")) == ("1", "0")
+
+
+def card(page, name):
+    return page.locator(f'.node[aria-label="{name}"]')
+
+
+def test_a_click_lights_every_path_and_writes_out_its_product(visit):
+    x = Value(0.5, "x")
+    a, b, unrelated = x.sin(), x.exp(), Value(2, "u").cos()
+    a.label, b.label = "a", "b"
+    page = visit(viz.explain(a * b + unrelated).html)
+    card(page, "x").click()
+    lit = page.eval_on_selector_all(".node.traced", "ns => ns.map(n => n.ariaLabel)")
+    assert (sorted(lit), page.locator(".edge.traced").count()) == (["a", "b", "out", "v2", "x"], 5)
+    routes = page.locator("#paths .route").all_text_contents()
+    assert routes == ["out → v2 → a → x", "out → v2 → b → x"]
+    assert page.text_content("#paths li div") == "1 × 1.649 × 0.8776 = 1.447"  # eˣ·cos x
+    page.locator("#paths .route").last.click()
+    assert page.text_content("#line").startswith("∂out/∂x += ∂out/∂b × exp(x)")
+    assert page.locator(".edge.traced").count() == 3
+    page.locator("#paths .factor").nth(1).click()
+    assert page.text_content("#line").startswith("∂out/∂a += ∂out/∂v2 × b")
+
+
+def test_with_a_learning_rate_the_page_ends_with_each_update(visit):
+    model = MLP(1, [1])
+    model.load_state_dict({"0.weight": [[2]], "0.bias": [1]})
+    page = visit(viz.explain(model([Value(3, "x")]) ** 2, lr=0.01).html)
+    page.keyboard.press("End")
+    last = page.text_content("#line")
+    page.keyboard.press("ArrowLeft")
+    assert [page.text_content("#line"), last] == [
+        "w1[1,1] ← w1[1,1] − η·∂out/∂w1[1,1] = 2 − 0.01 × 42 = 1.58",
+        "b1[1] ← b1[1] − η·∂out/∂b1[1] = 1 − 0.01 × 14 = 0.86",
+    ]
+    assert "1.58" in card(page, "w1[1,1]").text_content()
+    page.keyboard.press("ArrowLeft")
+    assert page.text_content("#phase").startswith("Backward")
+    assert [p.data for p in model.parameters()] == [2, 1]
+    with pytest.raises(ValueError, match="lr"):
+        viz.explain(square(), lr=-1)
+
+
+@pytest.mark.parametrize("most_edges", [40_000, 400], ids=["all uses", "the largest uses"])
+def test_any_weight_of_a_batch_can_be_asked_for_its_gradient(visit, monkeypatch, most_edges):
+    monkeypatch.setattr(trail, "_MOST_EDGES", most_edges)
+    model = MLP(2, [6, 6, 1], "tanh", seed=0)
+    page = visit(viz.explain(batch_loss(model, 12)).html)
+    weight, parts = model.layers[0].neurons[3].w[1], {}
+    for row, x in enumerate(points(12), 1):
+        model.zero_grad()
+        ((model(x) - 1) ** 2 / 12).backward()
+        parts[row] = weight.grad
+    card(page, "w1").locator('.cell[data-cell="10"]').last.click()
+    name, total = re.match(r"The gradient of (.*) comes to (.*)", page.text_content("h2")).groups()
+    assert (name, number(total)) == ("w1[4,2]", pytest.approx(sum(parts.values()), rel=1e-3))
+    lines = page.locator("#uses li").all_text_contents()
+    listed = {
+        int(line.split()[1][:-1]): number(line.split(" = ")[2].split(",")[0]) for line in lines
+    }
+    largest = sorted(parts, key=lambda row: -abs(parts[row]))[: 12 if most_edges > 400 else 2]
+    assert listed == pytest.approx({row: parts[row] for row in largest}, rel=1e-3)
+    assert ("72 paths" in page.text_content("#why")) == (most_edges > 400)
+    page.select_option("#picker", label="b1[2]")
+    assert "b1[2]" in page.text_content("h2")
+
+
+def test_a_folded_card_opens_and_the_way_back_is_kept(visit, either_graphviz):
+    page = visit(viz.explain(attention(5)[0]).html)
+    page.locator("#slider").fill("3")
+    card(page, "attention, steps 1–5").dblclick()
+    card(page, "attention, step 2").click()
+    page.click("#open")
+    assert page.inner_text("#path").split("›")[-1].strip() == "attention, step 2"
+    page.keyboard.press("End")
+    assert "…" not in page.locator(".gradient").all_text_contents()
+    page.keyboard.press("Escape")
+    page.click("#path button >> nth=0")
+    assert (page.inner_text("#path"), page.input_value("#slider")) == ("", "3")
+
+
+VIEWS = """() => Array.from({ length: player.last - 1 }, (_, i) => {
+  player.jump(i + 2);
+  const keys = document.querySelectorAll("#beyond:not([hidden]) .key");
+  const listed = [...keys].map(key => key.dataset.card);
+  const cards = [...document.querySelectorAll(".node.used")].map(card => {
+    const { left, right, top, bottom } = card.getBoundingClientRect();
+    const corners = [[left + 6, top + 6], [right - 6, bottom - 6]];
+    const isSeen = corners.every(([x, y]) => document.elementFromPoint(x, y)?.closest("#stage"));
+    return { isSeen, isLit: card.matches(".lit"), isListed: listed.includes(card.id) };
+  });
+  return { cards, textSize: 12 * document.querySelector("#stage > svg").getScreenCTM().a };
+})"""
+
+
+@pytest.mark.parametrize("screen", [PHONE, {}], ids=["phone", "desk"])
+def test_each_step_shows_its_cards_legibly_even_after_fit_and_beside_the_panel(visit, screen):
+    page = visit(viz.explain((xor_model()([1, 1])) ** 2).html, **screen)
+    page.dispatch_event("#card-0", "click")
+    page.click("#fit")
+    page.locator("#slider").fill("2")
+    views = page.evaluate(VIEWS)
+    cards = [each for view in views for each in view["cards"]]
+    assert min(view["textSize"] for view in views) > 7.4
+    assert all(each["isSeen"] or (each["isListed"] and not each["isLit"]) for each in cards)
+    assert sum(each["isSeen"] for each in cards) > (0.8 if screen else 0.97) * len(cards)
+
+
+def colour(locator):
+    fill = locator.evaluate("each => getComputedStyle(each).fill")
+    return tuple(map(int, re.findall(r"\d+", fill)))
+
+
+def test_a_running_gradient_has_the_colour_of_its_own_sign(visit):
+    x = Value(1, "x")
+    page = visit(viz.explain(x * -3 + x).html)
+    page.locator("#slider").fill("6")
+    gradient = page.locator("#card-0 .gradient")
+    red, _, blue = colour(gradient)
+    assert (gradient.text_content(), blue > red) == ("1", True)
+    page.click("#next")
+    red, _, blue = colour(gradient)
+    assert (gradient.text_content(), blue > red) == ("−2", False)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_a_lit_card_on_a_branch_not_taken_has_enough_contrast(visit, scheme):
+    def luminance(rgb):  # As WCAG 2 defines it.
+        linear = [c / 3294.6 if c <= 10 else ((c / 255 + 0.055) / 1.055) ** 2.4 for c in rgb]
+        return 0.05 + math.fsum(
+            k * c for k, c in zip((0.2126, 0.7152, 0.0722), linear, strict=True)
+        )
+
+    x = Value(1, "x")
+    page = visit(viz.explain(ag.maximum(x.sin(), 5)).html, color_scheme=scheme)
+    page.locator("#slider").fill("2")
+    face = luminance(colour(page.locator(".node.lit .face")))
+    texts = [luminance(colour(text)) for text in page.locator(".node.lit text").all()]
+    assert min(max(text / face, face / text) for text in texts) >= 4.5
+
+
+def test_the_controls_come_first_for_the_keyboard_and_there_is_a_legend(visit):
+    page = visit(viz.explain(xor_model()([1, 1])).html)
+    page.keyboard.press("Tab")
+    page.keyboard.press("Tab")
+    assert page.evaluate("document.activeElement.id") == "next"
+    page.click("#show-legend")
+    assert "how fast a2[1] changes" in page.inner_text("#legend")

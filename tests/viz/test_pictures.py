@@ -1,38 +1,20 @@
+import io
 import math
-import random
-from xml.etree import ElementTree
+import re
+import sys
 
 import graphviz
 import pytest
-from hypothesis import assume, given
-from hypothesis import strategies as st
 
 import autograd_mini as ag
-from autograd_mini import Value, check, viz
+from autograd_mini import Value, viz
 from autograd_mini.engine.gamma import polygamma
 from autograd_mini.engine.op import OPS
 from autograd_mini.nn import MLP, SGD
 from autograd_mini.viz import rendering
-from autograd_mini.viz.folding import LEVELS, diagram_of
 from tests.faults import RULES, domain_of
+from tests.viz.graphs import diagram_of, shown
 from tests.viz.labels import LABELS
-
-
-def shown(picture):
-    """The lines of text on each node, and on each edge, as Graphviz rendered them."""
-    svg = ElementTree.fromstring(picture._repr_mimebundle_()["image/svg+xml"].encode())
-    found = {"node": [], "edge": []}
-    for group in svg.iterfind(".//{*}g"):
-        texts = [(text.text or "").strip() for text in group.iterfind("{*}text")]
-        found.get(group.get("class").split()[0], []).append([text for text in texts if text])
-    return found["node"], found["edge"]
-
-
-@pytest.fixture(params=["system", "bundled"])
-def either_graphviz(request, monkeypatch):
-    if request.param == "bundled":
-        pytest.importorskip("pygraphviz")
-        monkeypatch.setenv("PATH", "")
 
 
 def textbook():
@@ -117,65 +99,6 @@ def test_start_keeps_only_the_paths_from_one_node():
     assert [card[0][0] for card in shown(viz.draw(error, start=z))[0]] == ["z", "y", "v", "E"]
 
 
-def batch_loss(rows, sizes):
-    model, generator = MLP(2, sizes, seed=0), random.Random(0)
-    return (
-        sum((model([generator.random(), generator.random()]) - 1) ** 2 for _ in range(rows)) / rows
-    )
-
-
-def test_a_batch_folds_into_a_few_cards_and_says_so():
-    loss = batch_loss(100, [16, 16, 1])
-    picture = viz.draw(loss)
-    cards, _ = shown(picture)
-    assert len(cards) == 8
-    assert [card[:2] for card in cards].count(["a2: 16 relu neurons", "× 100 rows"]) == 1
-    assert "folded" in picture.source
-    with pytest.raises(ValueError, match=r'limit of 500 cards.*level="auto"'):
-        viz.draw(loss, level="ops")
-
-
-def test_a_long_chain_folds_into_runs_whose_slopes_multiply_out():
-    y = Value(1, "x")
-    for _ in range(100_000):
-        y = y * 1.00001
-    cards = diagram_of(y, "auto", None, 60).cards
-    assert len(cards) == 7
-    assert math.prod(arrow.slope for card in cards for arrow in card.arrows) == pytest.approx(
-        1.00001**100_000
-    )
-
-
-def test_repeated_rows_fold_without_a_network():
-    a, b = Value(1, "a"), Value(2, "b")
-    cards, _ = shown(viz.draw(ag.sum([(a * t + b - 1) ** 2 for t in range(300)])))
-    assert [card[0] for card in cards].count("300 alike, of which the first is") == 4
-
-
-@given(
-    check.strategies.networks(), check.strategies.expressions(), st.sampled_from(LEVELS), st.data()
-)
-def test_at_every_level_the_arithmetic_adds_up(model, f, level, data):
-    x = Value(0.7, "x")
-    first = model([x, 0.3])
-    root = f(first, model([-1, 2])) + first
-    assume(ag.why_nan(root) is None)
-    start = data.draw(st.sampled_from([None, x, model.parameters()[0]]))
-    cards = diagram_of(root, level, start, 20).cards
-    assert "digraph" in viz.draw(root, level=level, start=start).source
-    for card in cards[:-1]:
-        arrows = [(user, arrow) for user in cards for arrow in user.arrows if arrow.source is card]
-        if len(card.gradients) == 1 and all(arrow.slope is not None for _, arrow in arrows):
-            parts = [
-                user.gradients[0] * arrow.slope
-                for user, arrow in arrows
-                if arrow.taken and user.reached
-            ]
-            assert sum(parts) == pytest.approx(
-                card.gradients[0], abs=1e-9 * (1 + sum(map(abs, parts)))
-            )
-
-
 @pytest.mark.parametrize("op", RULES, ids=lambda op: op.name)
 def test_every_slope_formula_reads_back_as_its_number(op):
     from autograd_mini.cli.expression import _FUNCTIONS
@@ -217,14 +140,61 @@ def test_numbers_that_cancel_are_shown_with_enough_digits():
     assert "= −1, which makes 0.0004" in viz.steps(-x + 1.0004 * x)
 
 
-def test_a_folded_graph_keeps_its_order_and_its_penalty():
-    model = MLP(2, [8, 3], seed=0)
-    loss = ag.mean([-ag.softmax(model([i, 1]))[i % 3].log() for i in range(30)])
-    cards = diagram_of(loss + sum(p * p for p in model.parameters()), "rows", None, 60).cards
-    assert all(cards.index(a.source) < i for i, card in enumerate(cards) for a in card.arrows)
-    [weights] = [card for card in cards if card.kind == "parameter"]
-    assert sum(a.source is weights for card in cards for a in card.arrows) == 3
-
-
 def test_two_networks_weights_have_different_names():
     assert "w1[1,1]#2 =" in viz.steps(MLP(1, [1])(MLP(1, [1])([1])))
+
+
+@pytest.mark.parametrize(
+    ("f", "origins"),
+    [
+        (lambda x, y: y.sqrt() + x.log(), ["sqrt(0) has derivative inf", "log(-1) is nan"]),
+        (lambda x, y: (x.log() * 2).exp() + y, ["log(-1) is nan"]),
+        (lambda x, y: (x / y) * y, ["div(-1, 0) is -inf", "mul(-inf, 0) is nan"]),
+        (lambda x, y: x * Value(math.nan, "z"), ["z holds nan"]),
+        (lambda x, y: x * math.nan, ["mul(-1, nan) is nan"]),
+        (
+            lambda x, y: y * 1e200 * 1e200,
+            ["mul(0, 1e+200) makes the gradient overflow on the way back"],
+        ),
+    ],
+)
+def test_every_origin_of_a_nan_or_an_infinity_is_marked_and_nothing_else(f, origins):
+    text = viz.steps(f(Value(-1, "x"), Value(0, "y")))
+    assert text.partition("Not finite\n  ")[2].split("\n  ") == origins
+
+
+def test_a_relu_that_is_off_is_called_that():
+    assert "the ReLU is off, and relu(−2) = 0 has slope 0" in viz.steps(Value(-2).relu())
+    assert shown(viz.draw(Value(-2).relu()))[1] == [["ReLU is off"]]
+
+
+def test_an_arrow_is_as_thick_as_the_gradient_that_it_carries():
+    a, b = Value(1, "a"), Value(1, "b")
+    source = viz.draw((a * 100) * 0.0001 + b).source
+    steep, level = (
+        float(re.search(rf"{edge} .*penwidth=([\d.]+)", source)[1])
+        for edge in ("n0 -> n1", "n3 -> n4")
+    )
+    assert steep < level / 3  # The slopes are 100 and 1, but the gradients 0.01 and 1.
+
+
+def test_a_forgotten_zero_grad_is_pointed_out():
+    x = Value(3, "x")
+    for passes in range(3):
+        text, source = viz.steps(x * x), viz.draw(x * x).source
+        assert ("zero_grad" in text, "zero_grad" in source) == (passes == 2,) * 2
+        (x * x).backward()
+    assert "x.grad holds 12, but this pass gives 6" in text
+
+
+def test_the_legend_has_the_users_note_and_no_space_that_a_browser_would_drop():
+    svg = viz.draw(textbook()[2], note="Row <1>")._repr_mimebundle_()["image/svg+xml"]
+    texts = re.findall(r">([^<]*)</text>", svg)
+    assert {"Row &lt;1&gt;", "blue is positive,", "orange negative."} <= set(texts)
+    assert "grad: how fast E changes with the card&#39;s value." in texts
+
+
+def test_steps_print_on_a_console_that_has_no_symbols(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    print(viz.steps(textbook()[2]))
+    assert b"dE/dw = -0.5" in sys.stdout.buffer.getvalue()

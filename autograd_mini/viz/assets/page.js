@@ -1,191 +1,147 @@
-// Shows numbers that the engine worked out. Nothing is computed here.
-"use strict";
-const { cards, steps, notes } = JSON.parse(document.getElementById("data").textContent);
-const byId = (id) => document.getElementById(id);
-const svg = document.querySelector("#stage > svg");
-const edges = [...svg.querySelectorAll(".edge")];
-let shown = 0; // How many steps have been taken.
-let chosen = null;
-let player = null;
+// The step-through page: which scene is open, which step is shown, and which card is chosen.
+const drawings = [stage.querySelector("svg"), ...[...document.querySelectorAll("template")].map((each) => each.content.firstElementChild)];
+const player = new Player(show, 1100);
+const OVERVIEW = 0.45; // The least scale at which a lit path can be made out.
+let scene = null;
+let chosen = null; // { card, cell }
 
-cards.forEach((card, i) => {
-  card.element = byId(`card-${i}`);
-  const texts = [...card.element.querySelectorAll("text")];
-  [card.valueText, card.gradientText] = [texts.at(-3), texts.at(-1)];
-  card.element.setAttribute("tabindex", 0);
-  card.element.addEventListener("keydown", (event) => event.key === "Enter" && choose(i));
-});
+function open(number) {
+  scene = data.scenes[number];
+  if (!scene.svg) prepare(scene, document.adoptNode(drawings[number]));
+  const path = [];
+  for (let each = number; each !== null; each = data.scenes[each].parent) {
+    path.unshift(each ? "›" : "", button(each === number ? { disabled: "" } : {}, () => open(each), data.scenes[each].title));
+  }
+  byId("path").replaceChildren(...(number ? path : []));
+  byId("path").scrollLeft = byId("path").scrollWidth;
+  byId("notes").textContent = scene.notes.join(" ");
+  byId("explanations").replaceChildren(...[data.grad, ...scene.explanations].map((text) => html("li", {}, text)));
+  camera.attach(scene.svg);
+  choose(null);
+  player.load(scene.steps.length, scene.position);
+}
 
 function show(count) {
-  shown = Math.max(0, Math.min(steps.length, count));
-  const taken = steps.slice(0, shown);
-  const step = taken.at(-1);
-  const computed = new Set(taken.map((each) => each.card));
-  const backward = taken.filter((each) => each.gradient !== null);
-  const latest = new Map(backward.map((each) => [each.card, each]));
-  const passed = new Set(backward.flatMap((each) => each.arrows));
-  cards.forEach((card, i) => {
-    const { gradient = "…", exact = "" } = latest.get(i) ?? {};
-    const sign = /^(0|…|NaN)$| … /.test(gradient) ? "unsigned" : gradient[0] === "−" ? "negative" : "positive";
-    card.valueText.textContent = computed.has(i) ? card.value : "…";
-    card.gradientText.textContent = gradient;
-    card.gradientText.setAttribute("class", `gradient ${sign}`);
-    card.element.dataset.gradient = exact;
-    card.element.classList.toggle("waiting", shown > 0 && !computed.has(i));
-    card.element.classList.toggle("lit", step?.card === i);
-    card.element.classList.toggle("chosen", chosen === i);
+  const step = scene.steps[count - 1];
+  scene.position = count;
+  showCards(scene, count);
+  const canOpen = scene.cards.some((card) => card.opens) ? " Double-click a folded card to open it." : "";
+  byId("phase").textContent = step ? `${step.phase}, step ${count} of ${scene.steps.length}.` : `${scene.steps.length} steps.`;
+  byId("line").textContent = step?.line ?? `Press Next or →. Click a card to see where its gradient comes from.${canOpen}`;
+  byId("line").scrollTop = 0;
+  markLater();
+  frame(step ? cardsOf(scene, step) : []);
+}
+
+function markLater() {
+  for (const item of document.querySelectorAll("#steps li")) item.classList.toggle("later", item.dataset.step > scene.position);
+}
+
+// Brings cards into view. Those that cannot be shown legibly as well are listed under the stage.
+let framed = [];
+function frame(cards, isNew = false) {
+  const beyond = byId("beyond");
+  framed = cards;
+  beyond.hidden = true;
+  if (!cards.length) return camera.chosenScale && !isNew ? camera.pan(0, 0) : camera.fit();
+  const follow = () => {
+    const outside = camera.follow(cards.map((card) => card.element));
+    const keys = cards.filter((card) => outside.includes(card.element)).map((card) => {
+      const gradient = card.gradientText.textContent;
+      return html("span", { class: "key", "data-card": card.element.id }, `${card.name} = ${card.valueText.textContent}${gradient === "…" ? "" : `, grad ${gradient}`}`);
+    });
+    beyond.replaceChildren("Out of view: ", ...keys.flatMap((key) => [key, " "]));
+    beyond.hidden = !keys.length;
+  };
+  follow();
+  if (!beyond.hidden) follow(); // The list took some of the stage's room.
+}
+
+// Lights the given uses and their cards, and dims the rest.
+function trace(uses) {
+  const cards = new Set(uses ? [chosen.card, ...uses.map((use) => use.user)] : []);
+  const arrows = new Set(uses?.map((use) => use.arrow));
+  scene.svg.classList.toggle("tracing", Boolean(uses));
+  scene.cards.forEach((card, i) => card.element.classList.toggle("traced", cards.has(i)));
+  for (const edge of scene.edges) edge.classList.toggle("traced", arrows.has(edge.id));
+}
+
+function choose(choice) {
+  chosen = choice;
+  byId("contributions").hidden = !choice;
+  if (choice) byId("legend").hidden = true;
+  for (const each of scene.svg.querySelectorAll(".chosen")) each.classList.remove("chosen");
+  trace(choice && usesAbove(scene.cards, choice.card));
+  if (!choice) return;
+  const card = scene.cards[choice.card];
+  card.element.classList.add("chosen");
+  for (const cell of card.element.querySelectorAll(`[data-cell="${choice.cell}"]`)) cell.classList.add("chosen");
+  byId("why").replaceChildren(...why(card, choice));
+  byId("contributions").scrollTop = 0;
+  markLater();
+  // A small graph shows all of the paths at once. A heat map stays large, for the next click.
+  frame(!card.map && camera.fitting()[2] >= OVERVIEW ? [] : [card], true);
+}
+
+function why(card, { card: number, cell }) {
+  const last = scene.steps.findLastIndex((step) => step.phase === "Backward pass" && step.cards[0] === number);
+  const jump = (use, path) => {
+    trace(path && use.arrow ? path : usesAbove(scene.cards, number));
+    player.jump(use.step ?? last + 1);
+  };
+  const paths = card.gradient === null ? [] : pathList(scene.cards, number, jump);
+  const index = cell === undefined ? (paths.length ? null : card.node) : card.map.nodes[cell];
+  const node = index === null || index === trail.length - 1 ? null : trail[index];
+  const parts = [html("h2", {}, node ? `The gradient of ${node.name} comes to ${digits(node.gradient)}`
+    : `The gradient${card.gradient === null ? "s" : ""} of ${card.name} ${card.gradient === null ? "range from" : "comes to"} ${scene.steps[last].text}`)];
+  if (card.opens) parts.push(button({ id: "open" }, () => open(card.opens), "Open this card"));
+  else if (card.isFolded) parts.push(html("p", {}, "The page had no room left for the inside of this card. Open an earlier one like it, or explain a smaller graph."));
+  if (card.map) parts.push(picker(card, number, cell));
+  parts.push(...card.remarks.map((remark) => html("p", { class: "remark" }, remark)));
+  if (!node) return [...parts, ...paths, ...stepList(scene, number, jump)];
+  if (data.lr && card.map && card.isTrained) parts.push(updateLine(node, Number(card.map.values[cell])));
+  if (scene.parent !== null) parts.push(html("p", {}, "That is over the whole graph, not this part alone."));
+  return [...parts, ...useList(node, jump), ...(data.trail.isWhole ? pathList(trail, index, jump) : [])];
+}
+
+// Cells are small for a finger and out of a keyboard's reach, so they are in a list too.
+function picker(card, number, cell) {
+  const options = card.map.nodes.flatMap((node, i) => (node === null ? [] : [html("option", { value: i }, trail[node].name)]));
+  const select = html("select", { id: "picker", "aria-label": "One of its numbers" }, html("option", { value: "" }, `All of ${card.name}`), ...options);
+  select.value = cell ?? "";
+  select.addEventListener("change", () => {
+    choose({ card: number, cell: select.value === "" ? undefined : Number(select.value) });
+    byId("picker").focus();
   });
-  for (const edge of edges) {
-    edge.classList.toggle("waiting", !passed.has(edge.id));
-    edge.classList.toggle("lit", step?.arrows.includes(edge.id) ?? false);
-  }
-  const pass = backward.length ? "Backward" : "Forward";
-  byId("phase").textContent = step ? `${pass} pass, step ${shown} of ${steps.length}.` : `${steps.length} steps.`;
-  byId("line").textContent = step?.line ?? "Press Next or →. Click a card to see where its gradient comes from.";
-  byId("slider").value = shown;
-  byId("back").disabled = shown === 0;
-  byId("next").disabled = shown === steps.length;
-  listContributions();
+  return select;
 }
 
-function listContributions() {
-  const panel = byId("contributions");
-  panel.hidden = chosen === null;
-  if (panel.hidden) return;
-  const own = steps.filter((step) => step.card === chosen && step.gradient !== null);
-  panel.querySelector("h2").textContent = `The gradient of ${cards[chosen].name} comes to ${own.at(-1).gradient}`;
-  panel.querySelector("ol").replaceChildren(...own.map((step) => {
-    const item = document.createElement("li");
-    item.textContent = step.line;
-    item.classList.toggle("later", steps.indexOf(step) >= shown);
-    return item;
-  }));
+function cardAt(target) {
+  const card = scene.cards.findIndex((each) => each.element.contains(target));
+  return card < 0 ? null : { card, cell: target.dataset.cell && Number(target.dataset.cell) };
 }
 
-function choose(card) {
-  chosen = card;
-  show(shown);
+function showLegend(isShown) {
+  if (isShown) choose(null);
+  byId("legend").hidden = !isShown;
 }
 
-function go(count) {
-  show(count);
-  if (shown) follow(steps[shown - 1]);
-}
-
-function setPlaying(on) {
-  clearInterval(player);
-  player = on ? setInterval(() => (go(shown + 1), shown === steps.length && setPlaying(false)), 1100) : null;
-  byId("play").textContent = on ? "Pause" : "Play";
-}
-
-function togglePlaying() {
-  if (!player) go(shown === steps.length ? 1 : shown + 1);
-  setPlaying(!player && shown < steps.length);
-}
-
-function stepTo(count) {
-  setPlaying(false);
-  go(count);
-}
-
-// The camera: the point of the drawing at the centre of the stage, and pixels for each unit.
-const { width: fullWidth, height: fullHeight } = svg.viewBox.baseVal;
-const READABLE = 0.85;
-let camera;
-let userHasZoomed = false;
-
-function aim(x, y, scale) {
-  const { width, height } = svg.getBoundingClientRect();
-  camera = { x, y, scale: Math.max(0.02, Math.min(6, scale)) };
-  const [w, h] = [width / camera.scale, height / camera.scale];
-  svg.setAttribute("viewBox", `${x - w / 2} ${y - h / 2} ${w} ${h}`);
-}
-
-function fit() {
-  const { width, height } = svg.getBoundingClientRect();
-  aim(fullWidth / 2, fullHeight / 2, Math.min(1.8, width / fullWidth, height / fullHeight));
-}
-
-function pan(right, down) {
-  aim(camera.x - right / camera.scale, camera.y - down / camera.scale, camera.scale);
-}
-
-function zoom(factor, clientX, clientY) {
-  const box = svg.getBoundingClientRect();
-  const right = clientX === undefined ? 0 : clientX - box.left - box.width / 2;
-  const down = clientY === undefined ? 0 : clientY - box.top - box.height / 2;
-  userHasZoomed = true;
-  pan(-right, -down);
-  aim(camera.x, camera.y, camera.scale * factor);
-  pan(right, down);
-}
-
-// Keep the step in view, at a size that can be read. The card matters most, so it goes last.
-function follow(step) {
-  if (!userHasZoomed && camera.scale < READABLE) aim(camera.x, camera.y, 1);
-  const stage = svg.getBoundingClientRect();
-  const shift = (low, high, from, to) => Math.max(0, from + 12 - low) || Math.min(0, to - 12 - high);
-  const result = step.arrows.length ? step.arrows[0].split("-")[1] : step.card;
-  for (const card of [result, step.card]) {
-    const box = cards[card].element.getBoundingClientRect();
-    pan(shift(box.left, box.right, stage.left, stage.right), shift(box.top, box.bottom, stage.top, stage.bottom));
-  }
-}
-
-const pointers = new Map();
-let travelled = 0;
-svg.addEventListener("pointerdown", (event) => {
-  pointers.set(event.pointerId, event);
-  travelled = 0;
+stage.addEventListener("click", (event) => {
+  if (travelled >= 6) return;
+  // The first click opens the panel, which moves the cards, so the second may land elsewhere.
+  if (event.detail < 2) choose(cardAt(event.target));
+  else if (chosen && scene.cards[chosen.card].opens) open(scene.cards[chosen.card].opens);
 });
-addEventListener("pointermove", (event) => {
-  const before = pointers.get(event.pointerId);
-  if (!before) return;
-  const other = [...pointers.values()].find((each) => each !== before);
-  const apart = (a, b) => Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY);
-  travelled += apart(event, before);
-  if (other) zoom(apart(event, other) / (apart(before, other) || 1), other.clientX, other.clientY);
-  else pan(event.clientX - before.clientX, event.clientY - before.clientY);
-  pointers.set(event.pointerId, event);
-});
-for (const end of ["pointerup", "pointercancel"]) addEventListener(end, (event) => pointers.delete(event.pointerId));
-svg.addEventListener("click", (event) => {
-  const card = cards.findIndex((each) => each.element.contains(event.target));
-  if (travelled < 6) choose(card < 0 ? null : card);
-});
-svg.addEventListener("wheel", (event) => {
-  // In a notebook, a plain wheel belongs to the notebook.
-  if (window.parent !== window && !event.ctrlKey) return;
-  event.preventDefault();
-  zoom(Math.exp(-event.deltaY / 400), event.clientX, event.clientY);
-}, { passive: false });
-
-const clicks = {
-  "back": () => stepTo(shown - 1),
-  "next": () => stepTo(shown + 1),
-  "play": togglePlaying,
-  "close": () => choose(null),
-  "zoom-in": () => zoom(1.3),
-  "zoom-out": () => zoom(1 / 1.3),
-  "fit": () => ((userHasZoomed = true), fit()),
-};
-const keys = {
-  ArrowLeft: clicks.back,
-  ArrowRight: clicks.next,
-  Home: () => stepTo(0),
-  End: () => stepTo(steps.length),
-  Escape: clicks.close,
-};
-for (const [id, action] of Object.entries(clicks)) byId(id).addEventListener("click", action);
-byId("slider").addEventListener("input", (event) => stepTo(Number(event.target.value)));
+stage.addEventListener("keydown", (event) => event.key === "Enter" && choose(cardAt(event.target)));
+stage.addEventListener("focusin", ({ target }) => target.matches(".node:focus-visible") && frame([scene.cards[cardAt(target).card]]));
+byId("close").addEventListener("click", () => choose(null));
+byId("close-legend").addEventListener("click", () => showLegend(false));
+byId("show-legend").addEventListener("click", () => showLegend(byId("legend").hidden));
 addEventListener("keydown", (event) => {
-  if (!(event.key in keys) || event.altKey || event.metaKey) return;
-  event.preventDefault();
-  keys[event.key]();
+  if (event.key !== "Escape") return;
+  if (chosen || !byId("legend").hidden) (choose(null), showLegend(false));
+  else if (scene.parent !== null) open(scene.parent);
 });
 
-byId("slider").max = steps.length;
-byId("notes").textContent = notes.join(" ");
-show(0);
-fit();
-new ResizeObserver(() => (shown || userHasZoomed ? pan(0, 0) : fit())).observe(svg);
+open(0);
+new ResizeObserver(() => frame(framed)).observe(byId("view"));

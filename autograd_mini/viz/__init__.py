@@ -1,5 +1,6 @@
 """Pictures of graphs and networks, the step-through of a backward pass, the film, and plots."""
 
+from autograd_mini.viz.film import Film
 from autograd_mini.viz.neurons import network
 from autograd_mini.viz.page import explain
 from autograd_mini.viz.picture import draw
@@ -13,6 +14,6 @@ from autograd_mini.viz.plots import (
 from autograd_mini.viz.walkthrough import steps
 
 __all__ = [
-    "draw", "explain", "network", "plot_boundary", "plot_descent", "plot_function",
+    "Film", "draw", "explain", "network", "plot_boundary", "plot_descent", "plot_function",
     "plot_gradients", "plot_loss", "steps",
 ]  # fmt: skip

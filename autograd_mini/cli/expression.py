@@ -5,18 +5,28 @@ import math
 import operator
 import unicodedata
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
-from autograd_mini.engine import Value, functions
+from autograd_mini.engine import Value, functions, table
+from autograd_mini.engine.op import Op
 from autograd_mini.engine.value import lift
 
 MAX_LENGTH, MAX_DEPTH = 2000, 200
 
+
+def _swapped(op: Op, sign: str) -> Op:
+    """The table has only < and ≤, but x > 0 should not come out as 0 < x."""
+    return replace(op, value=lambda a, b: op.value(b, a), notation=f"{{}} {sign} {{}}")
+
+
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
+    ast.Mod: operator.mod, ast.FloorDiv: operator.floordiv,
     ast.Pow: operator.pow, ast.USub: operator.neg, ast.UAdd: operator.pos,
-    ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
-    ast.Eq: operator.eq, ast.NotEq: operator.ne,
+    # Value's own comparisons give plain bools, which would leave the condition out of the graph.
+    ast.Lt: table.less, ast.LtE: table.less_equal, ast.Eq: table.equal, ast.NotEq: table.not_equal,
+    ast.Gt: _swapped(table.less, ">"), ast.GtE: _swapped(table.less_equal, "≥"),
 }  # fmt: skip
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     name: f for name, f in vars(functions).items() if isinstance(f, functions.Function)
@@ -107,8 +117,8 @@ def _build(node: ast.expr, leaves: dict[str, Value], depth: int) -> Value:
         case ast.Call(func=ast.Name(id=name), args=xs, keywords=[]):
             return _call(name, built(*xs) if name in _FUNCTIONS else [])
     raise ValueError(
-        f"{ast.unparse(node):.60} is not allowed; use numbers, names, + - * / **, comparisons, "
-        "and functions such as tanh(x)"
+        f"{ast.unparse(node):.60} is not allowed; use numbers, names, + - * / // % **, "
+        "comparisons, and functions such as tanh(x)"
     )
 
 

@@ -8,6 +8,7 @@ import random
 import warnings
 from collections.abc import Callable
 from functools import partial
+from math import ceil
 from pathlib import Path
 
 import autograd_mini as ag
@@ -20,6 +21,7 @@ XS = [(1, 1), (1, 0), (0, 1), (0, 0)]
 TARGETS = [0, 1, 1, 0]
 MAX_HIDDEN, MAX_ITERATIONS = 1000, 10_000_000
 _MIDWAY, _MORE = 3000, 20_000
+_FRAMES = 45
 _LEARNED_WITHIN = 0.1
 
 
@@ -59,7 +61,9 @@ def run(options: argparse.Namespace) -> int:
         f"E = Σ(t − y)², rate {lr:g}, seed {seed}"
     )
     _report(model, 0)
-    for stop in sorted({min(_MIDWAY, iterations), iterations}):
+    first_error, film = _first_error(model), ag.viz.Film(model, XS, TARGETS)
+    reports = {min(_MIDWAY, iterations), iterations}
+    for stop in sorted(reports | _stops_for_film(iterations, hidden)):
         try:
             history.loss += ag.fit(
                 model, XS, TARGETS, "sse", optimizer, stop - history.epochs, compile=True
@@ -68,14 +72,31 @@ def run(options: argparse.Namespace) -> int:
             cause = str(error).partition(": ")[2]
             print(f"\nTraining diverged at iteration {optimizer.steps + 1:,}: {cause}.")
             return 1
-        _report(model, stop)
-    _write_pictures(model, history, out)
+        film(history)
+        if stop in reports:
+            _report(model, stop)
+    _write_pictures(model, history, film, first_error, lr, out)
     worst = _worst_miss(model)
     if worst <= _LEARNED_WITHIN and output != "step":
         print(f"\nLearned: every output is within {worst:.3f} of its target.")
         return 0
     print(f"\nNot learned: {_why_not(model, lr, history.loss)}")
     return 1
+
+
+def _stops_for_film(iterations: int, hidden: int) -> set[int]:
+    """A callback after every iteration would take far longer than the iteration."""
+    count = max(5, min(_FRAMES, 2000 // hidden))  # A stop costs more in a wide network.
+    shares = [i / count for i in range(1, count)]
+    return {ceil(iterations**share) for share in shares} | {ceil(iterations * s**2) for s in shares}
+
+
+def _first_error(model: MLP) -> ag.Value:
+    """Of the row with no zero input, before training: every weight then has a gradient to show."""
+    y = model(XS[0])
+    error: ag.Value = (TARGETS[0] - y) ** 2
+    y.label, error.label = "y", "E"
+    return error
 
 
 def _report(model: MLP, iteration: int) -> None:
@@ -100,6 +121,11 @@ def _why_not(model: MLP, lr: float, losses: list[float]) -> str:
         )
     if activation == "linear":
         return "linear neurons draw one straight line, and XOR needs two. Use another --activation."
+    if len(model.layers[0].neurons) == 1 and activation != "gelu":  # Which falls, then rises.
+        return (
+            "one hidden neuron draws one straight line, and XOR needs two, so no seed can help. "
+            "Use --hidden 2 or more."
+        )
     twin = copy.deepcopy(model)
     with contextlib.suppress(ag.DivergenceError):
         losses = losses + ag.fit(twin, XS, TARGETS, "sse", SGD(twin.parameters(), lr), _MORE).loss
@@ -117,15 +143,16 @@ def _why_not(model: MLP, lr: float, losses: list[float]) -> str:
     )
 
 
-def _write_pictures(model: MLP, history: ag.History, out: Path) -> None:
+def _write_pictures(
+    model: MLP, history: ag.History, film: "ag.viz.Film", error: ag.Value, lr: float, out: Path
+) -> None:
     from matplotlib.figure import Figure
 
     from autograd_mini import viz
     from autograd_mini.viz.rendering import NoGraphvizError, NoGraphvizWarning
 
-    y = model(XS[1])
-    error = (TARGETS[1] - y) ** 2
-    y.label, error.label = "y", "E"
+    row = f"the row x = {XS[0]}, t = {TARGETS[0]} at iteration 0"
+    note = f"This is {row}."
 
     def plot(path: Path, is_loss: bool) -> None:
         figure, image = Figure(figsize=(6, 4), layout="constrained"), io.BytesIO()
@@ -138,11 +165,12 @@ def _write_pictures(model: MLP, history: ag.History, out: Path) -> None:
         files.replace(path, image.getvalue())
 
     pictures: dict[str, tuple[str, Callable[[Path], object]]] = {
+        "learning.html": ("the film of the whole run", film.save),
         "loss.png": ("the loss curve", lambda path: plot(path, is_loss=True)),
         "boundary.png": ("the decision boundary", lambda path: plot(path, is_loss=False)),
         "network.svg": ("the weights", partial(viz.network, model)),
-        "backward.svg": (f"the backward pass for the row {XS[1]}", partial(viz.draw, error)),
-        "backward.html": ("the same, step by step", partial(viz.explain, error)),
+        "backward.svg": (f"the backward pass for {row}", partial(viz.draw, error, note=note)),
+        "backward.html": ("the same, step by step", partial(viz.explain, error, lr=lr, note=note)),
     }
     print()
     for name, (what, write) in pictures.items():

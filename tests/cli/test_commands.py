@@ -30,7 +30,17 @@ def test_xor_prints_the_textbook_tables_and_writes_its_pictures(tmp_path):
     assert ["".join(row[:3]) for row in rows[-4:]] == ["110", "101", "011", "000"]
     assert [float(row[3]) for row in rows[-4:]] == pytest.approx([0, 1, 1, 0], abs=0.025)
     written = {path.name for path in (tmp_path / "xor-out").iterdir()}
-    assert written == {"loss.png", "boundary.png", "network.svg", "backward.svg", "backward.html"}
+    stills = {"loss.png", "boundary.png", "network.svg", "backward.svg"}
+    assert written == {*stills, "backward.html", "learning.html"}
+    page, film = (
+        (tmp_path / "xor-out" / f"{n}.html").read_text("utf-8") for n in ("backward", "learning")
+    )
+    assert all("x = (1, 1), t = 0 at iteration 0" in text for text in (out, page))
+    error = float(re.search(r'"E = v1[^"]* = ([\d.]+)"', page)[1])
+    assert error == pytest.approx(float(rows[0][3]) ** 2, abs=1e-3)
+    assert '"phase":"Update"' in page
+    steps = list(map(int, re.findall(r'"step":(\d+)', film)))
+    assert (steps[0], steps[-1], len(steps) > 50) == (0, 10_000, True)
     assert all(name in out for name in written)
 
 
@@ -40,12 +50,14 @@ def test_xor_prints_the_textbook_tables_and_writes_its_pictures(tmp_path):
         ("--activation step", "no gradient flows"),
         ("--iterations 10", "--iterations 20010"),
         ("--activation linear", "one straight line"),
+        ("--hidden 1", "no seed can help"),
         ("--lr 1000", "Lower --lr"),
         ("--lr 0.0001", "Raise --lr"),
         ("--activation linear --lr 1e308", "Not learned|diverged"),
     ],
 )
-def test_xor_says_plainly_when_it_fails(run, options, words):
+def test_xor_says_plainly_when_it_fails(run, monkeypatch, options, words):
+    monkeypatch.setattr("autograd_mini.cli.xor._FRAMES", 5)
     status, out, _ = run(f"xor --seed 0 {options}")
     assert status == 1
     assert re.search(words, out)
@@ -53,6 +65,7 @@ def test_xor_says_plainly_when_it_fails(run, options, words):
 
 def test_with_two_hidden_neurons_some_seeds_end_in_a_local_minimum(run, monkeypatch):
     monkeypatch.setattr("autograd_mini.cli.xor._write_pictures", lambda *_: None)
+    monkeypatch.setattr("autograd_mini.cli.xor._stops_for_film", lambda *_: set())
     results = [run(f"xor --hidden 2 --seed {seed}") for seed in range(60)]
     failures = [out for status, out, _ in results if status]
     assert 3 <= len(failures) <= 20
@@ -63,6 +76,7 @@ def test_with_two_hidden_neurons_some_seeds_end_in_a_local_minimum(run, monkeypa
     ("line", "last"),
     [
         ('"tanh(w*x + b)" w=0.5 x=2 b=-1', "∂out/∂b = 1"),
+        ('"x % 2 + x // 2" x=5', "∂out/∂x = 1"),
         ('"-x**2" x=3', "∂out/∂x = −6"),
         ('"E = 2·x² − x" x = 3', "∂E/∂x = 11"),
         ('"where(x > 0, log(x), x*y)" x=-1, y=2', "∂out/∂y = −1"),
@@ -75,6 +89,13 @@ def test_explain_prints_the_steps(run, line, last):
     status, out, _ = run(f"explain {line}")
     assert status == 0
     assert re.search(last, out.splitlines()[-1])
+
+
+def test_explain_shows_a_condition_as_it_was_typed(run):
+    _, out, _ = run('explain "where(x > 0, 2*x, x) + (x <= 1) + 4*(x >= 2)" x=1')
+    assert "where(x > 0, v1, x) = where(true, 2, 1) = 2" in out
+    assert {"  x ≤ 1: 1 ≤ 1 is true", "  x ≥ 2: 1 ≥ 2 is false"} <= set(out.splitlines())
+    assert "= 3 + 0 = 3" in out
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,15 @@
 """Regenerates the table of operations and the manual's pictures: `make docs`."""
 
 import contextlib
-import random
+import io
+import re
 import runpy
 import shutil
+import tempfile
 from pathlib import Path
+
+import numpy as np
+from PIL import Image
 
 import autograd_mini as ag
 from autograd_mini import viz
@@ -62,57 +67,56 @@ def operations():
     return text
 
 
-def draw_graphs():
-    w, x = ag.Value(0.5, "w"), ag.Value(2, "x")
-    viz.draw((ag.sigmoid(w * x - 0.7) - 1) ** 2, "example.png")
-    zero = ag.Value(0, "x")
-    viz.draw(ag.maximum(zero.log(), -100) + zero.sqrt(), "branches.png")
-
-    y = ag.nn.MLP(2, [2, 1], "sigmoid", "sigmoid", seed=0)([1, 0.5])
-    error = (1 - y) ** 2
-    y.label, error.label = "y", "E"
-    viz.draw(error, "backward.png")
-    viz.draw(y, "neurons.png", level="neurons")
-
-    model, draw = ag.nn.MLP(2, [16, 16, 1], seed=0), random.Random(0).random
-    viz.draw(ag.mean([(model([draw(), draw()]) - 1) ** 2 for _ in range(100)]), "rows.png")
-    balance, rate = ag.Value(100, "start"), ag.Value(1.00001, "rate")
-    for _ in range(100_000):
-        balance = balance * rate
-    viz.draw(balance, "runs.png")
+def run_examples(page):
+    """So that each picture is drawn by the very code that stands above it."""
+    text = (DOCS / page).read_text("utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
 
 
-def photograph_page():
+def photograph_pages(browser):
+    def visit(name, width, height):
+        page = browser.new_page(viewport={"width": width, "height": height})
+        page.goto(Path(name).resolve().as_uri())
+        return page
+
+    page = visit("steps.html", 1440, 640)
+    page.click('[aria-label="x2"]')
+    page.locator("#steps button").last.click()
+    page.click("#fit")
+    page.screenshot(path="page.png")
+
+    page = visit("rows.html", 1280, 720)
+    page.keyboard.press("End")
+    page.locator('[aria-label="w2"] [data-cell="93"]').last.dispatch_event("click")
+    page.screenshot(path="weight.png")
+
+    page, shots = visit("learning.html", 800, 560), []
+    last = int(page.get_attribute("#slider", "max"))
+    for position in np.linspace(0, last, 45).round():
+        page.evaluate("position => player.jump(position)", position)
+        shots.append(Image.open(io.BytesIO(page.screenshot())).convert("RGB"))
+    palette = shots[-1].quantize(128)
+    first, *others = (shot.quantize(palette=palette, dither=Image.Dither.NONE) for shot in shots)
+    pauses = [700, *[140] * (len(shots) - 2), 2000]
+    first.save("learning.gif", save_all=True, append_images=others, duration=pauses, loop=0)
+
+
+def draw_pictures():
     from playwright.sync_api import sync_playwright
 
     w, x = ag.Value(0.5, "w"), ag.Value(2, "x")
-    z = w * x + w
-    y = z.sigmoid()
-    error = y * y
-    z.label, y.label, error.label = "z", "y", "E"
+    viz.draw((ag.sigmoid(w * x - 0.7) - 1) ** 2, "example.png")
+    for page in "tutorial.md", "pictures.md":
+        run_examples(page)
+    for demo in "descent", "generalisation":
+        runpy.run_path(str(DOCS.parent / "demos" / f"{demo}.py"))
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 960, "height": 560})
-        page.set_content(viz.explain(error).html)
-        page.locator("#slider").fill("13")
-        page.click("#card-0")
-        page.screenshot(path="page.png")
-
-
-def draw_xor():
-    xs, ts = [(1, 1), (1, 0), (0, 1), (0, 0)], [0, 1, 1, 0]
-    model = ag.nn.MLP(2, [4, 1], "sigmoid", "sigmoid", seed=0)
-    history = ag.fit(model, xs, ts, "sse", ag.nn.SGD(model.parameters(), 0.5), 10_000)
-    viz.network(model, "network.png")
-    viz.plot_loss(history).figure.savefig("loss.png")
-    viz.plot_boundary(model, xs, ts).figure.savefig("boundary.png")
+        photograph_pages(playwright.chromium.launch(executable_path=shutil.which("chromium")))
 
 
 if __name__ == "__main__":
     (DOCS / "operations.md").write_text(operations(), "utf-8")
-    with contextlib.chdir(DOCS / "images"):
-        draw_graphs()
-        draw_xor()
-        photograph_page()
-        for demo in "descent", "generalisation":
-            runpy.run_path(str(DOCS.parent / "demos" / f"{demo}.py"))
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        draw_pictures()
+        for picture in *Path().glob("*.png"), *Path().glob("*.gif"):
+            shutil.copy(picture, DOCS / "images")

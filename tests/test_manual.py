@@ -66,7 +66,7 @@ def test_the_notebook_shows_its_pictures(tmp_path, monkeypatch):
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     kinds = [kind for output in outputs for kind in output.get("data", {})]
-    assert [kinds.count(kind) for kind in ("image/svg+xml", "text/html", "image/png")] == [3, 1, 4]
+    assert [kinds.count(kind) for kind in ("image/svg+xml", "text/html", "image/png")] == [3, 3, 4]
 
 
 @pytest.mark.parametrize("page", PAGES)

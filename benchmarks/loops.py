@@ -158,8 +158,9 @@ def compare(case, order):
     if case.in_casadi:
         symbols = casadi.MX.sym("p", len(p))
         value = case.in_casadi(symbols, *case.data)
-        second, slopes = casadi.hessian(value, symbols)
-        function = casadi.Function("f", [symbols], [[value, slopes], [second]][order - 1])
+        slopes = casadi.gradient(value, symbols)
+        results = [value, slopes] if order == 1 else [casadi.jacobian(slopes, symbols)]
+        function = casadi.Function("f", [symbols], results)
         calls["CasADi"] = lambda: function(p)
     found = [np.concatenate([*map(np.ravel, jax.tree.leaves(call()))]) for call in calls.values()]
     for other in found[1:]:

@@ -8,7 +8,7 @@ from autograd_mini.check.judging import compare
 from autograd_mini.check.report import Verdict
 from autograd_mini.check.subject import Subject, is_from_table
 from autograd_mini.engine import Value, table
-from autograd_mini.engine.backward import UNREACHED, topological_order
+from autograd_mini.engine.graph import UNREACHED, moved, operation, recorded, topological_order
 from autograd_mini.engine.value import record
 
 _BYPASS = (
@@ -32,7 +32,7 @@ def blame(subject: Subject, original: Subject, leaf: Value, step: float) -> Caus
     """The cause of a mismatch seen at this step. `subject` is `original` or a derivative of it."""
     suspects = sorted(_downstream(subject, leaf), key=lambda suspect: is_from_table(suspect[0]))
     for node, position in suspects:
-        if node._operation is not table.detach and (cause := _fault(node, position, _alone(node))):
+        if operation(node) is not table.detach and (cause := _fault(node, position, _alone(node))):
             return cause
     inner = [] if subject is original else list(_downstream(original, leaf))
     for node, position in inner:
@@ -42,16 +42,16 @@ def blame(subject: Subject, original: Subject, leaf: Value, step: float) -> Caus
     if not isfinite(subject.adjoint.get(leaf, 0.0)):
         return Cause("undefined")
     for node, _ in (*suspects, *inner):  # Kinks may cancel, as in relu(x) − relu(−x).
-        if (kink := node._operation.kink) and kink(*node._seen[:-1]) == 0:
+        if (kink := operation(node).kink) and kink(*recorded(node)[:-1]) == 0:
             return Cause(
                 "kink", None, f"{node.op!r} sits on its kink, even if the whole is smooth."
             )
     left, here, right, beyond = (
-        _skeleton(subject, leaf, leaf._number + steps * step) for steps in (-1, 0, 1, 2)
+        _skeleton(subject, leaf, leaf.data + steps * step) for steps in (-1, 0, 1, 2)
     )
     if left != here != right:
         return Cause("wrong", None, _LONE_BRANCH if left == right == beyond else _BYPASS)
-    if any(node._operation is table.detach for node, _ in suspects):
+    if any(operation(node) is table.detach for node, _ in suspects):
         return Cause("wrong", "detach", "Part of the function bypassed the graph, through detach.")
     return Cause("inconclusive")
 
@@ -68,8 +68,8 @@ def _downstream(subject: Subject, leaf: Value) -> Iterator[tuple[Value, int]]:
 
 
 def _alone(node: Value) -> Subject:
-    leaves = [Value(x) for x in node._seen[:-1]]
-    return Subject(leaves, lambda: record(node._operation, tuple(leaves)))
+    leaves = [Value(x) for x in recorded(node)[:-1]]
+    return Subject(leaves, lambda: record(operation(node), tuple(leaves)))
 
 
 def _fault(node: Value, position: int, alone: Subject, what: str = "slope") -> Cause | None:
@@ -77,7 +77,7 @@ def _fault(node: Value, position: int, alone: Subject, what: str = "slope") -> C
     verdict, reference = compare(alone, leaf)
     if verdict != "wrong":
         return None
-    name, inputs = node._operation.name, node._seen[:-1]
+    name, inputs = operation(node).name, recorded(node)[:-1]
     at = ", ".join(f"{x:.6g}" for x in inputs)
     claimed = alone.adjoint.get(leaf, 0.0)
     is_slight = abs(claimed - reference.slope) < 1e-6 * abs(claimed)
@@ -94,6 +94,6 @@ def _fault(node: Value, position: int, alone: Subject, what: str = "slope") -> C
 
 def _skeleton(subject: Subject, leaf: Value, x: float) -> list[str]:
     """The operations and the other leaves, none of which should change with x."""
-    with subject.moved(leaf, x):
+    with moved(leaf, x):
         order = topological_order([subject.build()])
-    return [node.op or node._number.hex() for node in order if node is not leaf]
+    return [node.op or node.data.hex() for node in order if node is not leaf]

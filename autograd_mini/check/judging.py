@@ -15,8 +15,8 @@ _COARSE = 1e-6
 
 def compare(subject: Subject, leaf: Value, goal: float = FINEST) -> tuple[Verdict, Estimate]:
     """Backward's slope by this leaf against the reference. A "wrong" still needs a culprit."""
-    x, scale = leaf._number, subject.path_sums.get(leaf, 0.0)
-    if not (isfinite(subject.root._number) and isfinite(x)):
+    x, scale = leaf.data, subject.path_sums.get(leaf, 0.0)
+    if not (isfinite(subject.root.data) and isfinite(x)):
         return "undefined", Estimate()
     probe, bottom = cache(partial(subject.probe, leaf)), smallest_step(x)
     # Most gradients are right, and a few steps of a promising size are enough to show it.

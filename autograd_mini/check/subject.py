@@ -2,16 +2,22 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import isfinite, nan
 
 from autograd_mini.engine import Value, table
-from autograd_mini.engine.backward import UNREACHED, adjoints
+from autograd_mini.engine.graph import (
+    UNREACHED,
+    adjoints,
+    local_derivatives,
+    moved,
+    operation,
+    recorded,
+)
 from autograd_mini.engine.op import OPS
-from autograd_mini.engine.sweeps import derivatives, local_derivatives
+from autograd_mini.engine.sweeps import derivatives
 from autograd_mini.engine.value import lift
 
 EPSILON = sys.float_info.epsilon
@@ -55,47 +61,38 @@ class Subject:
         """
         sums = {self.root: 1.0}
         for node in filter(sums.__contains__, reversed(self.adjoint)):
-            op = node._operation
+            op = operation(node)
             is_exact = op.kink is not None or op in (table.mul, table.dot)
             for source, partial, taken in local_derivatives(node):
                 if taken and (partial or not is_exact):
                     sums[source] = sums.get(source, 0.0) + sums[node] * abs(partial)
         return sums
 
-    @contextmanager
-    def moved(self, leaf: Value, x: float) -> Iterator[None]:
-        original = leaf._number
-        try:
-            leaf._number = x
-            yield
-        finally:
-            leaf._number = original
-
     def probe(self, leaf: Value, x: float) -> tuple[float, float]:
-        if x == leaf._number:
-            return self.root._number, self.noise
-        with self.moved(leaf, x):
+        if x == leaf.data:
+            return self.root.data, self.noise
+        with moved(leaf, x):
             try:
                 root = self.build()
-                return root._number, _rounding_error(root, adjoints(root))
+                return root.data, _rounding_error(root, adjoints(root))
             except (ArithmeticError, ValueError):  # The step left the function's domain.
                 return nan, nan
 
 
 def is_from_table(node: Value) -> bool:
-    return OPS.get(node._operation.name) is node._operation
+    return OPS.get(operation(node).name) is operation(node)
 
 
 def _rounding_error(root: Value, adjoint: dict[Value, float]) -> float:
     """Each operation's own rounding, carried to the root. It sets a tolerance, never a slope."""
-    total = EPSILON * abs(root._number) + math.ulp(0.0)
+    total = EPSILON * abs(root.data) + math.ulp(0.0)
     for node, sensitivity in adjoint.items():
         if not node.inputs or sensitivity is UNREACHED:
             continue
-        size = abs(node._seen[-1])
-        if node._operation.domain is None or node._operation is table.gelu:
+        size = abs(recorded(node)[-1])
+        if operation(node).domain is None or operation(node) is table.gelu:
             # These round on the way, which is like rounding their inputs.
-            terms = zip(node._seen, node._operation.partials(*node._seen), strict=False)
+            terms = zip(recorded(node), operation(node).partials(*recorded(node)), strict=False)
             size += sum(term for x, partial in terms if isfinite(term := abs(x * partial)))
         ulps = 2 if is_from_table(node) else 16
         if isfinite(error := ulps * abs(sensitivity) * (EPSILON * size + math.ulp(0.0))):

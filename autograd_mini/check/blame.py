@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from math import isfinite
 
-from autograd_mini.check.judging import compare
+from autograd_mini.check.judging import judge
 from autograd_mini.check.report import Verdict
-from autograd_mini.check.subject import Subject, is_from_table
+from autograd_mini.check.subject import Subject, is_from_table, is_on_kink
 from autograd_mini.engine import Value, table
 from autograd_mini.engine.graph import UNREACHED, moved, operation, recorded, topological_order
 from autograd_mini.engine.value import record
@@ -42,7 +42,7 @@ def blame(subject: Subject, original: Subject, leaf: Value, step: float) -> Caus
     if not isfinite(subject.adjoint.get(leaf, 0.0)):
         return Cause("undefined")
     for node, _ in (*suspects, *inner):  # Kinks may cancel, as in relu(x) − relu(−x).
-        if (kink := operation(node).kink) and kink(*recorded(node)[:-1]) == 0:
+        if is_on_kink(node):
             return Cause(
                 "kink", None, f"{node.op!r} sits on its kink, even if the whole is smooth."
             )
@@ -74,8 +74,9 @@ def _alone(node: Value) -> Subject:
 
 def _fault(node: Value, position: int, alone: Subject, what: str = "slope") -> Cause | None:
     leaf = alone.leaves[position]
-    verdict, reference = compare(alone, leaf)
-    if verdict != "wrong":
+    verdict, reference = judge(alone.line(position))
+    # No step fits between jumps a few floats apart. The kink of where concerns only its condition.
+    if verdict != "wrong" or (operation(node) is not table.where and is_on_kink(node, ulps=1024)):
         return None
     name, inputs = operation(node).name, recorded(node)[:-1]
     at = ", ".join(f"{x:.6g}" for x in inputs)

@@ -1,52 +1,53 @@
 """`check_grad` and `check_model`."""
 
-import inspect
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from autograd_mini.check.blame import Cause, blame
-from autograd_mini.check.judging import FINEST, compare
+from autograd_mini.check.claims import Claim
+from autograd_mini.check.directions import Survey
+from autograd_mini.check.judging import Line, Outcome, judge
+from autograd_mini.check.patterns import Fault, explain
+from autograd_mini.check.point import Point, indexed, point_for
 from autograd_mini.check.report import Report, Row
 from autograd_mini.check.subject import Subject
-from autograd_mini.engine import Value, structure, table
+from autograd_mini.engine import Value, graph, structure, table
+from autograd_mini.engine.structure import Shape
 from autograd_mini.engine.transforms import keeping_graph
 from autograd_mini.engine.value import lift
 from autograd_mini.nn import Module
 from autograd_mini.nn.arguments import whole
 from autograd_mini.training.objective import objective_for
 
-_MODEL_GOAL = 1e-7  # A model has many slopes, and each further digit costs evaluations of them all.
+# What narrowing down may cost: so many values of a function, or edges of its graphs.
+_CALLS, _EDGES, _LEAST_CALLS = 10_000, 3_000_000, 400
 
 
-def check_grad(f: Callable[..., Any], point: Any, order: int = 1) -> Report:
-    """Compare the derivatives of f(*point), up to this order, with ones from f's values alone."""
+def check_grad(
+    f: Callable[..., Any], point: Any, order: int = 1, *, grad: Callable[..., Any] | None = None
+) -> Report:
+    """Compare the derivatives of f(*point), up to this order, with ones from f's values alone.
+
+    With `grad`, f is any code on floats or arrays, and grad(*point) its gradient or Jacobian.
+    """
     order = whole("order", order)
-    given = list(point) if np.iterable(point) else [point]
-    leaves: list[Value] = []
-    names, parts = [], []
-    for name, argument in zip(_argument_names(f, len(given)), given, strict=True):
-        shape, numbers = structure.flatten(argument)
-        own = [Value(lift(number).data) for number in numbers]
-        names += [f"{name}{list(index) or ''}" for index in np.ndindex(shape)]
-        parts.append((shape, own))
-        leaves += own
-    if not leaves:
-        raise ValueError("the point is empty; give a number for each of f's arguments")
-
-    def build() -> Value:
-        # Some steps leave the domain, as they may.
-        with keeping_graph(), np.errstate(all="ignore"):
-            shape, results = structure.flatten(f(*[structure.assemble(*part) for part in parts]))
-        if shape:
+    with np.errstate(all="ignore"):  # Some steps leave the domain, as they may.
+        if grad is None:
+            at = point_for(f, point)
+            return _check_graph(_subject(f, at), at.names, order)
+        if not callable(grad):
             raise TypeError(
-                f"the function must return one number, not shape {shape}; "
-                "check one element at a time, or their ag.sum"
+                f"grad must be a function of f's arguments, not a {type(grad).__name__}"
             )
-        return lift(results[0])
-
-    return _check(Subject(leaves, build), names, order, FINEST)
+        if order > 1:
+            raise ValueError(
+                "grad= claims first derivatives only; check a Hessian as the Jacobian of the "
+                "gradient, with check_grad(gradient, point, grad=hessian)"
+            )
+        return _check_claim(Claim(f, grad, point_for(f, point)))
 
 
 def check_model(
@@ -60,24 +61,59 @@ def check_model(
         return lift(total / objective.divisor(len(data)))
 
     names = [str(p.label or f"parameter {i}") for i, p in enumerate(objective.parameters)]
-    return _check(Subject(objective.parameters, build), names, 1, _MODEL_GOAL)
+    with np.errstate(all="ignore"):
+        return _check_graph(Subject(objective.parameters, build), names, 1)
 
 
-def _check(original: Subject, names: list[str], order: int, goal: float) -> Report:
-    rows, explanation = [], ""
-    fault: Cause | None = None
+def _subject(f: Callable[..., Any], point: Point) -> Subject:
+    leaves = list(map(Value, point.numbers))
+
+    def block(part: slice, shape: Shape) -> Any:
+        own = [graph.mark(leaf, varies=True, is_numpy=bool(shape)) for leaf in leaves[part]]
+        return structure.assemble(shape, own)
+
+    def build() -> Value:
+        with keeping_graph():
+            shape, results = structure.flatten(f(*point.arguments(block)))
+        if shape:
+            raise TypeError(
+                f"the function must return one number, not shape {shape}; "
+                "check one element at a time, or their ag.sum"
+            )
+        return lift(results[0])
+
+    return Subject(leaves, build)
+
+
+def _check_graph(original: Subject, names: list[str], order: int) -> Report:
+    causes: list[Cause] = []
+
+    def decide(subject: Subject, index: int, line: Line) -> Outcome:
+        """A mismatch is "wrong" only once it has a cause."""
+        # An operation that fails on its own settles it, and spares the search for noise.
+        found = judge(line, thorough=False)
+        if found.verdict == "kink" and line.is_opaque:
+            found = judge(line)
+        if found.verdict != "wrong":
+            return found
+        cause = causes[-1] if causes and causes[-1].verdict == "wrong" else None
+        cause = cause or blame(subject, original, subject.leaves[index], found.reference.step)
+        if line.is_opaque and not cause.op and (found := judge(line)).verdict != "wrong":
+            return found
+        causes.append(cause)
+        return Outcome(cause.verdict, found.reference)
+
+    rows = []
+    edges = sum(len(node.inputs) for node in original.adjoint)
+    survey = Survey(max(_LEAST_CALLS, min(_CALLS, _EDGES / (edges + 1))), enough_faults=1)
     for subject, earlier in _subjects(original, names, order):
-        for leaf, name in zip(subject.leaves, names, strict=True):
-            verdict, reference = compare(subject, leaf, goal)
-            claimed = subject.adjoint.get(leaf, 0.0)
-            if verdict == "wrong":
-                cause = fault or blame(subject, original, leaf, reference.step)
-                verdict, fault = cause.verdict, cause if cause.verdict == "wrong" else None
-                explanation = cause.explanation or explanation
-            power = {0: "", 1: "²", 2: "³"}.get(len(earlier), f"^{len(earlier) + 1}")
+        outcomes = survey.of(subject.partials(), partial(decide, subject))
+        power = {0: "", 1: "²", 2: "³"}.get(len(earlier), f"^{len(earlier) + 1}")
+        for leaf, name, outcome in zip(subject.leaves, names, outcomes, strict=True):
             title = f"∂{power}/∂{'∂'.join([*earlier, name])}"
-            rows.append(Row(title, claimed, reference.slope, reference.error, verdict))
-    return Report(tuple(rows), fault.op if fault else None, explanation)
+            rows.append(_row(title, subject.adjoint.get(leaf, 0.0), outcome))
+    explanations = [cause.explanation for cause in causes if cause.explanation][-1:]
+    return Report(tuple(rows), causes[-1].op if causes else None, _joined(explanations, survey))
 
 
 def _subjects(
@@ -91,18 +127,35 @@ def _subjects(
         yield from level
 
 
-def _argument_names(f: Callable[..., Any], count: int) -> list[str]:
-    if not callable(f):
-        raise TypeError(f"check_grad takes a function, not a {type(f).__name__}")
-    numbered = [f"x{i + 1}" for i in range(count)] if count > 1 else ["x"] * count
-    try:
-        bound = inspect.signature(f).bind(*numbered)
-    except ValueError:  # Some built-in functions have no signature.
-        return numbered
-    except TypeError as error:
-        raise TypeError(
-            f"f is called as f(*point), and the point has {count} argument(s): {error}. "
-            "If f takes one array, pass [array]"
-        ) from None
-    names = {position: name for name, position in bound.arguments.items() if position in numbered}
-    return [names.get(position, position) for position in numbered]
+def _check_claim(claim: Claim) -> Report:
+    survey = Survey(_CALLS, enough_faults=4)  # So many show a pattern.
+    outcomes = [survey.of(partials) for partials in claim.partials()]
+    by_rows = zip(*outcomes, strict=True) if claim.is_by_columns else outcomes
+    outputs = indexed("f", claim.shape) if claim.shape else [""]
+    rows, faults = [], []
+    for i, (output, claims, found) in enumerate(
+        zip(outputs, claim.jacobian.tolist(), by_rows, strict=True)
+    ):
+        for j, (name, claimed, outcome) in enumerate(
+            zip(claim.point.names, claims, found, strict=True)
+        ):
+            rows.append(row := _row(f"∂{output}/∂{name}", claimed, outcome))
+            if row.verdict == "wrong":
+                faults.append(Fault(row.name, i, j, claimed, outcome.reference))
+    explanations = [f"{error}." for error in claim.errors] + (
+        [explain(claim, faults)] if faults else []
+    )
+    return Report(tuple(rows), None, _joined(explanations, survey), "grad")
+
+
+def _row(name: str, claimed: float, outcome: Outcome) -> Row:
+    return Row(name, claimed, outcome.reference.slope, outcome.reference.error, outcome.verdict)
+
+
+def _joined(explanations: list[str], survey: Survey) -> str:
+    if count := survey.left_in_groups:
+        explanations = [
+            *explanations,
+            f"{count:,} partials were checked only in groups, which did not pass.",
+        ]
+    return " ".join(explanations)

@@ -12,12 +12,11 @@ from math import inf, isfinite, nan
 # x -> (f(x), a bound on its rounding error)
 Probe = Callable[[float], tuple[float, float]]
 
-_GROWTH = 4
 _HIGHEST_ORDER = 5
 _PATIENCE = 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Estimate:
     slope: float = nan
     error: float = inf
@@ -93,27 +92,39 @@ def smallest_step(x: float) -> float:
 
 
 def slopes(
-    probe: Probe, x: float, first_step: float, goal: float, *, exhaustive: bool = False
+    probe: Probe,
+    x: float,
+    first_step: float,
+    goal: float | None,
+    *,
+    wary: bool = False,
+    growth: int = 4,
 ) -> Slopes:
-    """Climb until the relative error is `goal` or stops falling; if `exhaustive`, to the top."""
+    """Climb until the relative error is `goal` or stops falling; with no goal, to the top.
+
+    If `wary`, do not step across 0 once the function curves: a solver may not return from there.
+    """
     left, central, right = Ladder(1), Ladder(2), Ladder(1)
     middle, middle_noise = probe(x)
     changes: dict[int, list[float]] = {-1: [], 1: []}
-    steepest, size = 0.0, first_step
+    steepest, size, last_bend = 0.0, first_step, 0.0
     while size <= 256 * max(abs(x), 1) and isfinite(abs(x) + size):
         step = (abs(x) + size) - abs(x)  # One that floats can take exactly, either way.
         sides = {sign: probe(x + sign * step) for sign in (-1, 1)}
+        (low, low_noise), (high, high_noise) = sides.values()
+        rise, bend = abs(high - low), abs(high - 2 * middle + low)
+        if wary and goal and bend < 2 * last_bend and inf > central.best.error * step > rise:
+            break  # The steps have outgrown the function, though noise hid that from the quotients.
         for sign, ladder in (-1, left), (1, right):
             change, noise = sides[sign][0] - middle, sides[sign][1] + middle_noise
             ladder.add(step, sign * change / step, noise / step)
             changes[sign].append(change if abs(change) > 16 * noise else nan)
             if abs(change) > 16 * noise and not central.is_finished:
                 steepest = max(steepest, abs(change) / step)
-        (low, low_noise), (high, high_noise) = sides.values()
         central.add(step, (high - low) / (2 * step), (low_noise + high_noise) / (2 * step))
         leader = [central] if isfinite(central.best.error) else [left, right]
         if (
-            not exhaustive
+            goal
             and len(changes[1]) >= 3
             and all(
                 ladder.is_finished or ladder.best.error <= goal * abs(ladder.best.slope)
@@ -121,7 +132,10 @@ def slopes(
             )
         ):
             break
-        size *= _GROWTH
+        size *= growth
+        last_bend = bend if bend > 4 * (low_noise + high_noise) else 0.0
+        if wary and step < abs(x) <= size and max(4 * middle_noise, bend / 64) < rise < 64 * bend:
+            break
     return Slopes(left, central, right, any(map(_is_jump, changes.values())), steepest)
 
 

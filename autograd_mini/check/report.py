@@ -3,24 +3,27 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from autograd_mini.text import printable
+
 Verdict = Literal["wrong", "undefined", "kink", "inconclusive", "ok"]
 
 _MEANINGS: dict[Verdict, str] = {  # The most serious first.
-    "wrong": "backward and the reference differ by more than the reference's error",
+    "wrong": "{} and the reference differ by more than the reference's error",
     "undefined": "the function or its derivative is not finite here",
     "kink": "the slopes on the two sides differ",
-    "inconclusive": "rounding hides the answer",
-    "ok": "backward agrees with the reference",
+    "inconclusive": "rounding or noise hides the answer",
+    "ok": "{} agrees with the reference",
 }
 _MOST_ROWS = 12
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     """One derivative."""
 
     name: str
     backward: float
+    """What backward gives, or `grad`."""
     reference: float
     error: float
     verdict: Verdict
@@ -32,6 +35,7 @@ class Report:
     op: str | None = None
     """For "wrong", the name of the operation at fault, if one is."""
     explanation: str = ""
+    source: Literal["backward", "grad"] = "backward"
 
     @property
     def verdict(self) -> Verdict:
@@ -45,16 +49,16 @@ class Report:
     def __repr__(self) -> str:
         hidden = len(self.rows) - _MOST_ROWS
         rows = sorted(self.rows, key=_seriousness)[:_MOST_ROWS] if hidden > 0 else self.rows
-        cells = [("", "backward", "reference", "its error", "verdict")] + [
+        cells: list[tuple[str, ...]] = [("", self.source, "reference", "its error", "verdict")] + [
             (r.name, f"{r.backward:.12g}", f"{r.reference:.12g}", f"±{r.error:.0e}", r.verdict)
             for r in rows
         ]
+        cells = [tuple(map(printable, line)) for line in cells]
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in cells]
-        lines += [f"… and {hidden} more"] * (hidden > 0)
-        return "\n".join(
-            [f"{self.verdict}: {_MEANINGS[self.verdict]}", *lines, self.explanation]
-        ).rstrip()
+        lines += [f"… and {hidden:,} more"] * (hidden > 0)
+        heading = f"{self.verdict}: {_MEANINGS[self.verdict].format(self.source)}"
+        return printable("\n".join([heading, *lines, self.explanation]).rstrip())
 
 
 def _seriousness(row: Row) -> int:

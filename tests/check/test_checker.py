@@ -1,12 +1,14 @@
 import math
+import os
 import random
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from hypothesis.errors import FailedHealthCheck, Unsatisfiable
 from scipy import special
 
 import autograd_mini as ag
@@ -45,6 +47,12 @@ CASES = {
     "saturated": (ag.tanh, 20, "inconclusive"),
     "swamped": (lambda x: 1e20 + ag.sin(x), 1, "inconclusive"),
     "a feature below rounding": (lambda x: 1e6 + ag.clip(x, -1e-13, 1e-13), 0, "inconclusive"),
+    "jumps a few floats apart": (
+        lambda x: x % 2.2693290024550275e-09,
+        -441509993.14347184,
+        "inconclusive",
+    ),
+    "a subnormal slope": (lambda x: x**-33.15757860023681, 1485480034.4319494, "ok"),
     "a rule of 0": (primitive("own", math.log, lambda x, out: 0), 1e6, "wrong"),
     "a flipped sign": (primitive("own", math.exp, lambda x, out: -out), -15, "wrong"),
     "0.01% off": (primitive("own", math.sin, lambda x, out: 1.0001 * math.cos(x)), 1, "wrong"),
@@ -147,9 +155,9 @@ def test_assert_grad_passes_over_kinks():
     check.assert_grad(lambda x, y: abs(x) * ag.log(y), (-5, 5), st.integers(1, 10), order=2)
 
 
-def test_assert_grad_shrinks_and_gives_a_line_that_reproduces():
+def test_assert_grad_finds_a_point_and_gives_a_line_that_reproduces():
     own = primitive("own", lambda x: abs(x) ** 3, lambda x, out: 3 * x * x)
-    with pytest.raises(AssertionError, match=r"(?s)wrong at \[-1\.0\].* 3 +-3 .*'own'") as failure:
+    with pytest.raises(AssertionError, match=r"(?s)wrong at \[-.*'own'") as failure:
         check.assert_grad(own, (-5, 5))
     line = str(failure.value).partition("To reproduce: ")[2]
     assert eval(line, {"check": check, "own": own}).verdict == "wrong"
@@ -167,6 +175,48 @@ def test_assert_grad_finds_a_fault_in_a_tenth_of_the_range():
 def test_assert_grad_cannot_pass_by_checking_nothing(f, bounds):
     with pytest.raises(AssertionError, match="too few points"):
         check.assert_grad(f, bounds)
+
+
+@settings(max_examples=10)
+@given(check.strategies.networks(max_width=2))
+@example(ag.nn.MLP(2, [2, 1], "tanh", seed=0))
+def test_assert_grad_works_inside_given(model):
+    check.assert_grad(lambda x, y: model([x, y]), (-2, 2), (-2, 2))
+
+
+@pytest.mark.parametrize("explicit", [False, True])
+def test_assert_grad_inside_given_finds_a_fault(explicit):
+    @given(st.integers(1, 5))
+    def test(n):
+        own = primitive("own", lambda x: n * x, lambda x, out: n if n < 3 or x < 1 else 0)
+        check.assert_grad(own, (0, 5))
+
+    with pytest.raises(AssertionError, match="'own'") as failure:
+        (example(77)(test) if explicit else test)()
+    assert f"n={77 if explicit else 3}," in "".join(failure.value.__notes__)
+
+
+def test_assert_grad_inside_given_cannot_pass_by_checking_nothing():
+    @given(st.integers(1, 5))
+    def test(n):
+        check.assert_grad(lambda x: n * ag.log(x), (-5, -1))
+
+    with pytest.raises((FailedHealthCheck, Unsatisfiable)):
+        test()
+
+
+def test_a_report_prints_on_a_console_that_lacks_its_symbols():
+    script = "import autograd_mini as ag; print(ag.check.check_grad(ag.exp, 1, order=2))"
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    out = subprocess.check_output(
+        [sys.executable, "-c", script], env=environment, encoding="cp1252"
+    )
+    assert "d²/dxdx  2.718" in out
+
+
+def test_a_primitive_in_single_precision_is_not_blamed():
+    own = primitive("own", lambda x: float(np.sin(np.float32(x))), lambda x, out: math.cos(x))
+    assert {check.check_grad(own, x).verdict for x in (0.3, 1, 2.5)} <= {"ok", "inconclusive"}
 
 
 def test_assert_grad_obeys_a_profile_outside_pytest(tmp_path):

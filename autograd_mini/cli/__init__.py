@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from autograd_mini import __version__
-from autograd_mini.cli import explain, xor
+from autograd_mini.cli import explain, grade, xor
 
-_COMMANDS = {"xor": xor, "explain": explain}
+_COMMANDS = {"xor": xor, "explain": explain, "grade": grade}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -1,0 +1,1 @@
+"""The examination of someone else's engine, written in micrograd's style."""

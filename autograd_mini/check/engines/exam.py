@@ -1,0 +1,278 @@
+"""`check_engine`: each operation alone, then in a chain, then graphs.
+
+Each stage builds only on what the earlier ones showed to be right, so the stage that fails says
+where the mistake is.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from hypothesis import strategies as st
+
+from autograd_mini.check import strategies
+from autograd_mini.check.engines import graphs, mistakes
+from autograd_mini.check.engines.forms import samples, take_inventory
+from autograd_mini.check.engines.programs import Form, Mismatch, Program, is_close, number_in
+from autograd_mini.check.engines.remarks import remarks
+from autograd_mini.check.engines.report import Check, EngineReport, Failure
+from autograd_mini.check.engines.running import Finding, Runner
+from autograd_mini.engine import Value
+
+_PLAIN = (2, -2, 0.5, 0, 1, 7, -7)
+_NUMBERS = strategies.numbers(-9, 9).map(lambda x: round(x, 3) + 0.0)
+_REPEATS = 8  # An order that is taken from a set changes from run to run.
+
+
+def check_engine(cls: Callable[[float], Any]) -> EngineReport:
+    """Examine a class in micrograd's style: made from a number, with .data, .grad, backward()."""
+    if not callable(cls):
+        raise TypeError(f"check_engine takes the class itself, not a {type(cls).__name__}")
+    return Exam(Runner(cls)).hold()
+
+
+@dataclass
+class Exam:
+    runner: Runner
+    report: EngineReport = field(default_factory=EngineReport)
+    _calls: dict[Form, set[str]] = field(default_factory=dict)
+    _sound: list[Form] = field(default_factory=list)
+    _faulty: list[Form] = field(default_factory=list)
+
+    def hold(self) -> EngineReport:
+        report, runner, name = self.report, self.runner, self.runner.name
+        if self._makes_nodes():
+            inventory = take_inventory(runner.engine, runner.announce_program)
+            report.skipped = list(map(str, inventory.missing))
+            self._calls = inventory.present
+            self._check_forms()
+            report.checks[:0] = map(self._row, dict.fromkeys(form.op for form in self._calls))
+        if report.failures:
+            ops = ", ".join(dict.fromkeys(f.op for f in report.failures if f.op))
+            report.verdict = "wrong"
+            report.summary = f"{name} has a fault in {ops}" if ops else f"{name} has a fault"
+        elif not self._joins:
+            report.summary = f"{name} has no operation on two nodes, such as a + b"
+        else:
+            report.verdict, report.summary = "ok", f"{name} gives the right values and gradients"
+            for remark in remarks(runner.engine, self._joins[-1], self._sound, runner.announce):
+                report.remarks.append(remark)  # One by one, as the next may never come.
+        return report
+
+    @property
+    def _joins(self) -> list[Form]:
+        """The sound operations on two nodes; mul first, as its slopes tell most, and add last."""
+        joins = [form for form in self._sound if form.kinds == (Value, Value)]
+        return sorted(joins, key=lambda form: {"mul": 0, "add": 2}.get(form.op, 1))
+
+    def _makes_nodes(self) -> bool:
+        line = f"a = {self.runner.name}(2.0)"
+        self.runner.announce(line)
+        try:
+            a = self.runner.engine(2.0)
+            lacking = [name for name in ("data", "grad", "backward") if not hasattr(a, name)]
+            if lacking:
+                failure = Failure(None, f"a node has no .{lacking[0]}", f"{line}\na.{lacking[0]}")
+            elif not is_close(a.data, 2):
+                failure = _failure(
+                    None,
+                    "a node does not hold its number",
+                    [line, ""],
+                    Mismatch("value", "a.data", 2, a.data),
+                )
+            elif not is_close(a.grad or 0, 0):
+                failure = _failure(
+                    None, mistakes.NO_START, [line, ""], Mismatch("slope", "a.grad", 0, a.grad)
+                )
+            else:
+                return True
+        except (Exception, SystemExit) as error:
+            failure = Failure(None, mistakes.of_crash(Mismatch("crash", got=error)), line)
+        self.report.failures.append(failure)
+        return False
+
+    def _check_forms(self) -> None:
+        """First those that stand alone, then the sweep, then those that are built on others."""
+        for depth in sorted({len(called) for called in self._calls.values()}):
+            had_joins = bool(self._joins)
+            if not self._check_operations(depth):
+                return
+            if self._joins and not had_joins and not self._check_shapes():
+                return
+        if self._joins and not self.report.failures:
+            self._stage(self._sound, self._at_drawn_numbers)
+        if self._joins and not self.report.failures:
+            self._check_expressions()
+
+    def _row(self, op: str) -> Check:
+        forms = [form for form in self._calls if form.op == op]
+        if faulty := [form for form in forms if form in self._faulty]:
+            return Check(op, "wrong", ", ".join(map(str, faulty)))
+        if set(forms) <= set(self._sound):
+            return Check(op, "ok", ", ".join(map(str, forms)))
+        return Check(op, "not checked", "it relies on something that is wrong")
+
+    def _check_operations(self, depth: int) -> bool:
+        """The forms that call this many methods. False if a fault is the sweep's."""
+        broken = {form.method for form in self._faulty}
+        forms = [
+            f for f, called in self._calls.items() if len(called) == depth and not called & broken
+        ]
+        is_first = not (self._sound or self._faulty)
+        self._sound += forms
+        return (
+            self._stage(forms, self._alone, self._sweep_mistake if is_first else None)
+            and self._stage(
+                forms, self._above_others, (lambda _: mistakes.ORDER) if is_first else None
+            )
+            and self._stage(forms, self._below_another)
+            and self._stage(forms, self._used_twice)
+        )
+
+    def _stage(
+        self,
+        forms: list[Form],
+        test: Callable[[Form], tuple[Finding, str] | None],
+        shared_mistake: Callable[[Finding], str] | None = None,
+    ) -> bool:
+        """Test each form that is still sound. False if they fail for a reason that they share."""
+        forms = [form for form in forms if form in self._sound]
+        found = {form: result for form in forms if (result := test(form))}
+        findings = [finding for finding, _ in found.values()]
+        is_shared = (
+            len(found) == len(forms)
+            and len({form.op for form in found}) > 1
+            and all(finding.mismatch.kind in ("slope", "crash") for finding in findings)
+        )
+        if shared_mistake and (is_shared or any(finding.varies for finding in findings)):
+            finding = max(findings, key=lambda finding: finding.varies)
+            self._fail(None, finding, shared_mistake(finding))
+            self.report.checks.append(Check("backward()", "wrong", ""))
+            self._sound = []
+            return False
+        for form, (finding, mistake) in found.items():
+            if all(other.op != form.op for other in self._faulty):
+                self._fail(form.op, finding, mistake)
+            self._faulty.append(form)
+            self._sound.remove(form)
+        return True
+
+    def _alone(self, form: Form) -> tuple[Finding, str] | None:
+        """Its value and slopes, at plain numbers."""
+        plain = (form.of(*xs) for xs in itertools.product(_PLAIN, repeat=len(form.kinds)))
+        return self._explained(self.runner.first(map(Program, [*samples(form), *plain])))
+
+    def _at_drawn_numbers(self, form: Form) -> tuple[Finding, str] | None:
+        drawn = st.tuples(*[_NUMBERS] * len(form.kinds)).map(lambda xs: Program(form.of(*xs)))
+        return self._explained(self.runner.search(drawn, 20))
+
+    def _explained(self, finding: Finding | None) -> tuple[Finding, str] | None:
+        if finding is None:
+            return None
+        return finding, mistakes.of_operation(
+            finding.program.root, finding.mismatch, self.runner.run
+        )
+
+    def _above_others(self, form: Form) -> tuple[Finding, str] | None:
+        """Whether the sweep goes on through its operands."""
+        for inner in self._joins[:1]:
+            finding = self.runner.first(graphs.above(form, inner), _REPEATS)
+            if finding and finding.is_lost:
+                return finding, mistakes.UNLINKED
+        return None
+
+    def _below_another(self, form: Form) -> tuple[Finding, str] | None:
+        """Whether it passes on a gradient other than 1."""
+        finding = self.runner.first(
+            graphs.below(step, outer) for outer in self._joins[:1] for step in samples(form)
+        )
+        if finding is None:
+            return None
+        step, mismatch = finding.program.root.children[0], finding.mismatch
+        local = Program(step).slopes.get(mismatch.leaf, 0.0) if mismatch.leaf else 0.0
+        return finding, mistakes.NO_CHAIN if is_close(mismatch.got, local) else mistakes.BAD_CHAIN
+
+    def _used_twice(self, form: Form) -> tuple[Finding, str] | None:
+        """Whether it adds to its operands' gradients."""
+        steps = samples(form)
+        apart = self.runner.first(
+            graphs.twice(step, join) for join in self._joins[-1:] for step in steps
+        )
+        same = self.runner.first(
+            Program(form.of(*step.children[:1] * 2)) for step in steps if len(step.children) == 2
+        )
+        if apart:
+            return same or apart, mistakes.OVERWRITE
+        return (same, mistakes.MERGED) if same else None
+
+    def _sweep_mistake(self, finding: Finding) -> str:
+        """Why no operation's slope is right."""
+        if finding.varies:
+            return mistakes.ORDER
+        scope: dict[str, Any] = {"Value": self.runner.engine}
+        if finding.mismatch.kind == "crash":
+            return mistakes.of_crash(finding.mismatch)
+        exec("\n".join(finding.program.lines("Value")), scope)
+        if not is_close(scope["y"].grad, 1):
+            return mistakes.NO_SEED
+        if finding.is_lost:
+            return mistakes.NO_FLOW
+        is_double = is_close(finding.mismatch.got, 2 * finding.mismatch.expected)
+        return mistakes.REVISIT if is_double else mistakes.ORDER
+
+    def _check_shapes(self) -> bool:
+        for name, programs in graphs.shapes(self._joins[-1], self._joins[0]).items():
+            finding = self.runner.first(programs, _REPEATS)
+            self.report.checks.append(Check(name, "wrong" if finding else "ok", ""))
+            if finding:
+                is_more = abs(number_in(finding.mismatch.got)) > abs(finding.mismatch.expected)
+                mistake = mistakes.REVISIT if is_more else mistakes.ORDER
+                self._fail(None, finding, mistakes.STALE if finding.program.rehearsed else mistake)
+                return False
+        return True
+
+    def _check_expressions(self) -> None:
+        finding = self.runner.search(graphs.expressions(self._sound, _NUMBERS), 150)
+        self.report.checks.append(Check("random expressions", "wrong" if finding else "ok", ""))
+        if finding is None:
+            return
+        alone = self._explained(self.runner.first(graphs.steps_alone(finding.program)))
+        if alone and (form := alone[0].program.root.form):
+            self._fail(form.op, *alone)
+            self._faulty.append(form)
+        else:
+            self._fail(None, finding, mistakes.UNKNOWN)
+
+    def _fail(self, op: str | None, finding: Finding, mistake: str) -> None:
+        mismatch = finding.mismatch
+        if mismatch.kind == "crash":
+            mistake = mistakes.of_crash(mismatch)
+        if (
+            mistake in (mistakes.OVERWRITE, mistakes.ORDER, mistakes.UNLINKED)
+            and self._confuses_equals()
+        ):
+            op, mistake = None, mistakes.EQUALITY
+        if finding.varies:
+            mistake += " (the result changes from run to run, as the order of a set does)"
+        if op or all(failure.mistake != mistake for failure in self.report.failures):
+            self.report.failures.append(
+                _failure(op, mistake, finding.program.lines(self.runner.name), mismatch)
+            )
+
+    def _confuses_equals(self) -> bool:
+        a, b = self.runner.engine(1.0), self.runner.engine(1.0)
+        return isinstance(a, Hashable) and len({a, b}) == 1
+
+
+def _failure(op: str | None, mistake: str, lines: list[str], mismatch: Mismatch) -> Failure:
+    *forward, backward = lines
+    if mismatch.kind == "crash":
+        return Failure(op, mistake, "\n".join(lines), None, type(mismatch.got).__name__)
+    number = number_in(mismatch.got)
+    got = f"{number:.8g}" if not math.isnan(number) else f"{mismatch.got!s:.60}"
+    last = f"print({mismatch.quantity})  # expected {mismatch.expected:.8g}, got {got}"
+    if mismatch.kind == "slope" and backward:
+        last = f"{backward}; {last}"
+    return Failure(op, mistake, "\n".join([*forward, last]), mismatch.expected, got)

@@ -72,7 +72,7 @@ if TYPE_CHECKING:
     from autograd_mini.training.objective import loss
     from autograd_mini.training.predicting import predict
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DivergenceError", "History", "NotCompiledWarning", "TraceError", "Value", "acos", "acosh",
     "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "ceil", "check", "clip", "compile", "cos",

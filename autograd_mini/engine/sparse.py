@@ -42,6 +42,10 @@ class Sparse(LargeArray):
         )
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        if not any(isinstance(x, Value) for x in self.entries):
+            raise TypeError(
+                "a sparse matrix cannot be traced further; return it, and use it outside"
+            )
         self._refuse()
 
     def __getattr__(self, name: str) -> Any:

@@ -17,11 +17,12 @@ from autograd_mini.jit.record.sorts import FLOAT, Sort, sort_in
 FIXED, ARRAY = "fixed", "array"
 _FLOAT64, _ARRAY_TYPE = np.dtype(float), np.ndarray
 _SCALARS, _LIST = frozenset({float, int}), structure.Container(list)
+_KEYS = frozenset({str, int, np.str_, type(None)})
 _BY_VALUE = (bool, np.bool_, str, bytes, range, Enum, type(None), type)
 
 
-class _HoldsValueError(Exception):
-    pass
+class _UntracedError(Exception):
+    """The argument holds what a signature cannot describe, so all of it goes by identity."""
 
 
 def signature(x: Any, numbers: list[Any], fixed: list[Any]) -> Any:
@@ -43,7 +44,7 @@ def signature(x: Any, numbers: list[Any], fixed: list[Any]) -> Any:
     start, start_fixed = len(numbers), len(fixed)
     try:
         return _signature(x, numbers, fixed)
-    except (_HoldsValueError, RecursionError):
+    except (_UntracedError, RecursionError):
         del numbers[start:], fixed[start_fixed:]
         return _fixed(x, fixed)
 
@@ -54,9 +55,11 @@ def _signature(x: Any, numbers: list[Any], fixed: list[Any]) -> Any:
         numbers.append(x)
         return kind
     if (found := structure.opened(x)) is not None:
+        if found[0].keys and not _are_plain(found[0].keys):
+            raise _UntracedError
         return found[0], *[_signature(item, numbers, fixed) for item in found[1]]
     if isinstance(x, Value):
-        raise _HoldsValueError
+        raise _UntracedError
     if isinstance(x, _BY_VALUE) or kind is int:
         return FIXED, kind, x
     if (kind in (np.ndarray, np.memmap) or isinstance(x, np.generic)) and (sort := sort_in(x)):
@@ -65,6 +68,14 @@ def _signature(x: Any, numbers: list[Any], fixed: list[Any]) -> Any:
     if not hasattr(x, "__array__") and not isinstance(x, int) and (number := real(x)) is not None:
         return _signature(number, numbers, fixed)
     return _fixed(x, fixed)
+
+
+def _are_plain(keys: tuple[Any, ...]) -> bool:
+    """Whether equal keys are alike. 1.0 equals 1, and an object may have changed inside."""
+    return _KEYS.issuperset(map(type, keys)) or all(
+        _are_plain(key) if type(key) is tuple else type(key) in _KEYS or isinstance(key, Enum)
+        for key in keys
+    )
 
 
 def _fixed(x: Any, fixed: list[Any]) -> Any:

@@ -3,12 +3,14 @@
 import dis
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from traceback import walk_tb
 from types import CodeType, FrameType
 
 import numpy as np
+
+from autograd_mini.jit.watch.libraries import is_trusted
 
 _OURS = (str(Path(__file__).parent.parent), str(Path(np.__file__).parent), functools.__file__)
 _PRINTING = frozenset({"print", "debug", "info", "warning", "warn", "error", "stdout", "stderr"})
@@ -26,7 +28,21 @@ def _users() -> Iterator[FrameType]:
 
 def where() -> str | None:
     """file:line of the innermost code that is the user's."""
-    return next((f"{f.f_code.co_filename}:{f.f_lineno}" for f in _users()), None)
+    return _first_own((frame, frame.f_lineno) for frame in _users())
+
+
+def _first_own(places: Iterable[tuple[FrameType, int]]) -> str | None:
+    for frame, line in places:
+        if not is_trusted(frame.f_globals.get("__name__", "__main__")):
+            return f"{frame.f_code.co_filename}:{line}"
+    return None
+
+
+def is_reading(name: str) -> bool:
+    """Whether our caller's caller has spelled out `.name`, and is not just probing for it."""
+    frame = sys._getframe(2)
+    operation = dis.opname[frame.f_code.co_code[frame.f_lasti]]
+    return operation in ("LOAD_ATTR", "LOAD_METHOD") and name in frame.f_code.co_names
 
 
 def may_catch() -> bool:
@@ -45,10 +61,7 @@ def _is_protected(code: CodeType, offset: int) -> bool:
 
 def origin(error: BaseException) -> str | None:
     """file:line of the innermost code of the user's that the error passed through."""
-    places = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
-    return next(
-        (f"{file}:{line}" for file, line in places[::-1] if not file.startswith(_OURS)), None
-    )
+    return _first_own(reversed(list(walk_tb(error.__traceback__))))
 
 
 def was_raised_on_purpose(error: BaseException) -> bool:

@@ -49,7 +49,7 @@ class Trace:
 
 
 def _ancestors(roots: list[Value], since: int, stop: int, walked: dict[Value, Any]) -> list[Value]:
-    """In order, back to serial `since`. What a sweep has walked, after `stop`, is not walked again."""
+    """In order, back to serial `since`. What a sweep has walked after `stop` is reused."""
     known = list(walked)
     cut = bisect(known, max(since, stop), key=graph.serial)
     if any(not graph.is_leaf(x) for x in known[: bisect(known, since, key=graph.serial)]):
@@ -192,7 +192,7 @@ class Paths:
             return False
         self.seen[digest] = kept
         if len(self.seen) > _MOST_SEEN:
-            del self.seen[next(iter(self.seen))]
+            self.seen.pop(list(self.seen)[0], None)  # noqa: RUF015  (other threads write here too)
         return True
 
     def add(self, digest: bytes, path: Path, misses: list[Any]) -> None:
@@ -205,4 +205,4 @@ class Paths:
 
     @property
     def size(self) -> int:
-        return sum(path.size for path in self.known.values())
+        return sum(path.size for path in list(self.known.values()))

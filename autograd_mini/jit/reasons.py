@@ -1,18 +1,19 @@
 """Every reason for which a compiled function runs in Python, each with the way out."""
 
 import re
+from collections.abc import Sequence
 
 from autograd_mini.jit import frames
 
 
 class Reason:
-    NEW_PATH = "it took a path for the first time, or after a change to what it reads"
+    NEW_PATH = "it took a path for the first time"
     SECOND_TIME = "it took a path for the second time, which is now compiled"
     NESTED = "it was called inside a transformation or another compiled function"
     GRAPH = "it was given Values and returns their graph; return .data to have it compiled"
     NEVER_REPEATS = (
         "its paths do not repeat; choose with ag.where, index with ag.take, loop with ag.map, "
-        "ag.scan or ag.while_loop, and pass what changes between calls as an argument"
+        "ag.scan or ag.while_loop"
     )
     NEEDS_FLOAT = (
         "it needs a traced number as a plain float, as math's functions and arrays of floats do, "
@@ -36,12 +37,33 @@ class Reason:
         return f"it changes {what}; do that outside the function, and pass the numbers in"
 
     @staticmethod
+    def changed(what: str) -> str:
+        return f"{what} changed between calls; pass it as an argument, or keep it in a Value"
+
+    @staticmethod
+    def new_arguments(objects: Sequence[type]) -> str:
+        if objects:
+            return (
+                f"it was given a new {objects[0].__name__}, and each such object is recorded "
+                "anew; pass the same one again, or pass numbers and arrays"
+            )
+        return (
+            "it was given a new shape, type or text, and each is recorded anew; pad arrays to a "
+            "few shapes, and turn text into numbers outside the function"
+        )
+
+    @staticmethod
     def returns(kind: type) -> str:
         return f"it returns a {kind.__name__}; return numbers, arrays, or containers of them"
 
     @staticmethod
     def raised(error: BaseException) -> str:
-        return f"it raised {type(error).__name__} on traced numbers ({error})"
+        return Reason.located(f"it raised {type(error).__name__} ({error})", frames.origin(error))
+
+    @staticmethod
+    def failed(error: BaseException) -> str:
+        reason = f"it raised {type(error).__name__} on traced numbers ({error})"
+        return Reason.located(reason, frames.origin(error))
 
     @staticmethod
     def too_large(limit: int) -> str:

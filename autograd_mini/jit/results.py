@@ -1,5 +1,6 @@
 """A call's result: as plain numbers, and as a plan for reading the same from a tape's slots."""
 
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
@@ -20,11 +21,70 @@ from autograd_mini.jit.record.sources import are_exact
 
 # From the memory's (values, the same as cells) to a part of the result.
 Reader = Callable[[Any, Any], Any]
+_PLAIN = frozenset({float, int, bool, str, type(None)})
 _CONSTANTS = (type(None), str, bytes, Enum, type, range)
+
+
+def all_plain(x: Any) -> Any:
+    """A result with numbers for its Values and stand-ins. What holds none is the same object."""
+    if type(x) in _PLAIN:
+        return x
+    if (found := structure.opened(x)) is None:
+        return plain(x)
+    (kind, keys), items = found
+    old = [*items, *keys] if keys else items
+    if _PLAIN.issuperset(map(type, old)):
+        return x
+    new = [*map(all_plain, items), *map(_plain_key, keys or ())]
+    if all(map(operator.is_, new, old)):
+        return x
+    return structure.Container(kind, keys and tuple(new[len(items) :])).holding(new[: len(items)])
+
+
+def _plain_key(key: Any) -> Any:
+    """To hash a stand-in has settled it."""
+    return key if structure.holds_value(key) or isinstance(key, np.generic) else all_plain(key)
+
+
+def untraced(x: Any) -> Any:
+    """What the plain call would have stored in place of x. Values stay."""
+    if type(x) is Number:
+        return x.plain
+    is_array = issubclass(type(x), np.ndarray | Rows) or _is_table(x) or _is_column(x)
+    return plain(x) if is_array and not structure.holds_value(x) else x
+
+
+def _is_table(x: Any) -> bool:
+    return type(x).__module__.startswith("pandas") and hasattr(x, "iloc")
+
+
+def _is_column(x: Any) -> bool:
+    """What `series.values` gives in place of an array, once the series holds our numbers."""
+    return type(x).__module__ == "autograd_mini.arrays.frames"
+
+
+def _plain_table(table: Any) -> Any:
+    dtypes = [table.dtype] if table.ndim == 1 else table.dtypes
+    result = table
+    for j in [j for j, dtype in enumerate(dtypes) if dtype.name in ("value", "object")]:
+        held = (table if table.ndim == 1 else table.iloc[:, j]).to_numpy()
+        if (numbers := plain(held)) is held:
+            continue
+        if table.ndim == 1:
+            return type(table)(numbers, table.index, name=table.name)
+        result = result.copy(deep=False)
+        result.isetitem(j, numbers)
+    return result
 
 
 def plain(x: Any) -> Any:
     """One part of a result, with numbers for its Values and stand-ins."""
+    if type(x) is np.float64:
+        return float(x)
+    if _is_table(x):
+        return _plain_table(x)
+    if _is_column(x):
+        return plain(x.to_numpy())
     if isinstance(x, RECORDED):
         number = x.plain if type(x) is Number else graph.number(lift(x))
         return float(number) if type(number) is np.float64 else number
@@ -61,7 +121,8 @@ class Plan:
     def add(self, x: Any) -> Callable[[Iterator[int]], Reader]:
         """Returns what makes x's reader, from the slots of the roots."""
         if (found := structure.opened(x)) is not None:
-            container, parts = found[0], list(map(self.add, found[1]))
+            (kind, keys), parts = found[0], list(map(self.add, found[1]))
+            container = structure.Container(kind, keys and tuple(map(_plain_key, keys)))
             self.shape.append((container, len(parts)))
             return lambda slots: _container(container, [part(slots) for part in parts])
         if isinstance(x, RECORDED) or type(x) in (float, np.float64):
@@ -77,6 +138,10 @@ class Plan:
             pattern = Sparse(None, np.array(x.pattern[0]), np.array(x.pattern[1]), x.shape)
             self.shape.append(x.pattern)
             return lambda slots: _sparse(pattern, entries(slots))
+        if _is_column(x):
+            return self.add(x.to_numpy())
+        if _is_table(x) and x.ndim == 1:
+            return self._series(x)
         if isinstance(x, np.ndarray) and not np.ma.isMaskedArray(x):
             return self._elements(
                 plain(x) if type(x) is ValueArray and not x.size else np.asarray(x)
@@ -90,6 +155,21 @@ class Plan:
     def _root(self, node: Value, *shape: Any) -> None:
         self.roots.append(node)
         self.shape.append(shape)
+
+    def _series(self, x: Any) -> Callable[[Iterator[int]], Reader]:
+        make, index, name = type(x), x.index.copy(), x.name
+        labels = index.tolist(), name
+        is_numbers = x.dtype.name in ("value", "float64", "int64", "bool")
+        if not is_numbers or x.attrs or all_plain(labels) is not labels:
+            raise UnreadableError(make)
+        numbers = self.add(x.to_numpy())
+        self.shape.append((labels, index.names))
+
+        def reader(slots: Iterator[int]) -> Reader:
+            read = numbers(slots)
+            return lambda values, cells: make(read(values, cells), index.copy(), name=name)
+
+        return reader
 
     def _elements(self, array: Any) -> Callable[[Iterator[int]], Reader]:
         if not array.size and array.dtype == object:

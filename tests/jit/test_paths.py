@@ -1,8 +1,10 @@
 """Compiling does not change the function: branches, whole numbers, state, errors and limits."""
 
+import inspect
 import json
 import math
 import os
+import pickle
 import random
 import subprocess
 import sys
@@ -21,7 +23,7 @@ from hypothesis import strategies as st
 
 import autograd_mini as ag
 from autograd_mini import Value
-from autograd_mini.jit import compiled, paths
+from autograd_mini.jit import compiled, paths, tracer
 from autograd_mini.jit.record import trace
 from tests.jit.calls import assert_same, native
 
@@ -299,8 +301,8 @@ def test_a_worker_thread_inside_a_transformation_keeps_the_graph():
 
 
 def test_paths_that_never_repeat_get_one_warning_and_few_traces(monkeypatch):
-    traces, record = [], compiled.Compiled._record
-    monkeypatch.setattr(compiled.Compiled, "_record", lambda *a: traces.append(1) or record(*a))
+    traces, record = [], tracer.Tracer.record
+    monkeypatch.setattr(tracer.Tracer, "record", lambda *a: traces.append(1) or record(*a))
     fast, rows = ag.compile(lambda xs: sorted(xs)[7]), np.random.default_rng(0).random((3000, 20))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -375,3 +377,149 @@ for _ in range(5):
     print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
 os._exit(0)""")
     assert output.split() == ["1"] * 5
+
+
+FRAME = pd.DataFrame({"x": [1.0, 2.0, 3.0], "y": [2.0, 4.0, 7.0]}, index=list("cab"))
+
+
+@pytest.mark.parametrize(
+    ("f", "assert_equal"),
+    [
+        (lambda p: ((FRAME.x * p[0] + p[1] - FRAME.y) ** 2).mean(), assert_same),
+        (lambda p: (p[0] * FRAME.x - FRAME.y).values, assert_same),
+        (lambda p: (p[0] * FRAME.x).rename("fit"), pd.testing.assert_series_equal),
+        (lambda p: FRAME.y, pd.testing.assert_series_equal),
+    ],
+)
+def test_one_path_serves_arithmetic_on_a_frames_columns(f, assert_equal):
+    fast = ag.compile(f)
+    for p in np.linspace([0.1, 0.2], [2.3, 1.7], 5):
+        assert_equal(fast(p), f(p))
+    assert fast.stats.native == 3
+
+
+@quiet
+def test_arrays_and_tables_that_a_function_stores_are_those_of_the_plain_call():
+    log = []
+
+    def f(x):
+        arrays = x.copy(), np.array([x[0], 1.0]), x > 0, pd.Series(x).values
+        log.append((arrays, pd.DataFrame({"a": x, "b": "text"}), pd.Series(x, name="s")))
+
+    f(np.array([1.5, -2.0]))
+    ag.compile(f)(np.array([1.5, -2.0]))
+    for plain, stored in zip(log[0][0], log[1][0], strict=True):
+        assert type(stored) is np.ndarray
+        np.testing.assert_array_equal(stored, plain, strict=True)
+    pd.testing.assert_frame_equal(log[1][1], log[0][1])
+    pd.testing.assert_series_equal(log[1][2], log[0][2])
+
+
+def test_no_stand_in_leaves_in_a_key_or_an_exception():
+    fast = ag.compile(lambda n: {n: 1.0, (n, 0): 2.0})
+    for _ in range(3):
+        first, second = fast(4)
+        assert (type(first), type(second[0])) == (int, int)
+    assert fast.stats.native == 1
+
+    def stops(x):
+        error = StopIteration(x[0])
+        error.best = x * 2
+        raise error
+
+    with pytest.raises(StopIteration) as caught:
+        ag.compile(stops)(np.ones(2))
+    assert (type(caught.value.args[0]), caught.value.best.dtype) == (np.float64, float)
+
+
+def test_a_dicts_keys_are_told_apart_and_watched():
+    fast = ag.compile(lambda d: repr(next(iter(d))))
+    assert [fast({k: 0.5}) for k in (1, 1, 1, 1.0, True)] == ["1", "1", "1", "1.0", "True"]
+
+    class Part:
+        mass = 1.0
+
+    part = Part()
+    amounts, total = {part: 2.0}, native(lambda d: sum(k.mass * n for k, n in d.items()))
+    assert total(amounts) == 2
+    part.mass = 5.0
+    assert total(amounts) == 10
+
+
+def test_whole_numbers_raise_and_turn_to_floats_where_pythons_do():
+    power = native(pow)
+    assert (power(2, 3), power(2, -1)) == (8, 0.5)
+    for f in native(lambda a, b: a % b), native(lambda a, b: a // b):
+        for a, b in (7, 2), (7.5, 2.0):
+            f(a, b)
+            with pytest.raises(ZeroDivisionError):
+                f(a, b * 0)
+
+
+@quiet
+def test_numpy_looking_for_a_method_does_not_turn_floats_into_values():
+    fast = ag.compile(lambda a: np.exp(np.array([a, 0.0])).tolist())
+    assert [fast(0.0) for _ in range(5)] == [[1, 1]] * 5
+
+
+@quiet
+def test_a_call_in_python_returns_the_functions_own_object():
+    kept = []
+    fast = ag.compile(lambda x: kept.append(1.0) or kept)
+    assert all(fast(1.0) is kept for _ in range(8))
+
+
+def test_an_error_of_the_functions_own_does_not_spoil_later_traces():
+    fast, rows = ag.compile(lambda xs, i: ag.sum(ag.map(ag.sin, xs)) * [1, 2][i]), np.ones(50_000)
+    with pytest.raises(IndexError):
+        fast(rows, 2)
+    assert fast.stats.reason.endswith("it raised IndexError (list index out of range)")
+    assert [fast(rows, 0) for _ in range(3)] == pytest.approx([50_000 * math.sin(1)] * 3)
+    assert fast.stats.native == 1
+
+
+def test_a_function_that_is_nearly_always_native_gets_no_warning():
+    fast = ag.compile(lambda x: math.exp(x) if x > 1 else x * x)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for i in range(2000):
+            fast(0.5 if i % 100 else 1.5 + i / 2001)
+    assert fast.stats.eager == 22
+
+
+def test_the_warning_names_the_cause_and_a_line_of_the_users():
+    def warning_of(f, arguments):
+        def call_often():
+            for box.epoch in range(120):
+                fast(*arguments())
+
+        fast = ag.compile(f)
+        with pytest.warns(ag.NotCompiledWarning, match=os.path.basename(__file__)) as caught:
+            call_often()
+        [warning] = caught
+        return str(warning.message)
+
+    box = SimpleNamespace(epoch=0)
+    assert "`epoch`" in warning_of(lambda x: x * box.epoch, lambda: [1.0])
+    assert "a new function" in warning_of(lambda g: g(1.0), lambda: [lambda x: x])
+    assert "text" in warning_of(lambda s: len(s), lambda: [str(box.epoch)])
+    assert "TypeError" in warning_of(lambda x: json.dumps(x), lambda: [1.0])
+    assert "return .data" in warning_of(lambda x: x * 2, lambda: [Value(1)])
+
+
+class Spring:
+    k = 2.0
+
+    @ag.compile
+    def force(self, x, *, power=1):
+        """Hooke's law."""
+        return self.k * x**power
+
+
+def test_a_compiled_method_is_a_method():
+    spring = Spring()
+    assert (spring.force, spring.force.__doc__) == (spring.force, "Hooke's law.")
+    assert str(inspect.signature(spring.force)) == "(x, *, power=1)"
+    assert pickle.loads(pickle.dumps(Spring.force)) is Spring.force
+    force = pickle.loads(pickle.dumps(spring.force))
+    assert ([force(3.0, power=2) for _ in range(3)], force.stats.native) == ([18] * 3, 1)

@@ -696,7 +696,7 @@ def test_stand_ins_are_replaced_wherever_the_call_left_them(setup, store, fetch)
     scope = program(f"{setup}\ndef f(x):\n {store}")
     watch = Watch(scope["f"])
     scope["f"](StandIn(2.0))
-    watch.replace(StandIn, float)
+    watch.replace(lambda x: float(x) if type(x) is StandIn else x)
     found = eval(fetch, scope)
     assert (type(found), found) == (float, 2.0)
 
@@ -712,5 +712,5 @@ def test_replacing_keeps_containers_and_cells_in_place():
 
     watch = Watch(f)
     f(StandIn(1.0))
-    watch.replace(StandIn, str)
+    watch.replace(lambda x: str(x) if type(x) is StandIn else x)
     assert (last, inner, log["a"] is inner) == ("1.0", ["1.0"], True)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,7 @@ KINDS = frozenset(FLOATS + INTS + BOOLS)
 EXACT = 2**53  # A float holds every whole number below this.
 
 _MAY_RAISE = frozenset({"div", "pow", "mod", "floordiv"})
-_CONNECTIVES = (table.both, table.either, table.not_equal)
+_AS_IEEE = frozenset({"div", "pow"})  # So that ag.where(x != 0, 1 / x, 0) has an answer.
 _FACTS = frozenset({"dtype", "ndim", "shape", "size", "imag"})
 
 
@@ -89,7 +90,9 @@ class Number(StandIn):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # So that isinstance(x, float) is as it would be.
-        return type(self.plain)
+        # But this function of pandas' would go on to call float(), and so settle the number.
+        is_converting = sys._getframe(1).f_code.co_name == "maybe_prepare_scalar_for_op"
+        return Number if is_converting else type(self.plain)
 
     def settle(self) -> Any:
         self.recording.guard(self.node, is_exact=type(self.plain) in FLOATS)
@@ -121,7 +124,7 @@ class Number(StandIn):
         if not recording.is_on:
             return python(*plains)
         is_risky = op.name in _MAY_RAISE and not any(isinstance(x, np.generic) for x in plains)
-        is_caught = is_risky and frames.may_catch()
+        is_caught = is_risky and (op.name not in _AS_IEEE or frames.may_catch())
         try:
             result = python(*plains)
         except ArithmeticError:
@@ -147,6 +150,8 @@ class Number(StandIn):
         if type(new.plain) in INTS or is_caught:
             bound = EXACT if type(new.plain) in INTS else math.inf
             bool(abs(new.as_type(float)) < float(bound))
+        if op is table.power and type(xs[1]) is Number and all(map(_is_whole, xs)):
+            bool(xs[1] < 0)  # 2 ** -1 is a float.
         is_real_power = op is table.power and is_risky and not isinstance(xs[1], int)
         if is_real_power and (type(xs[1]) is Number or not xs[1].is_integer()):
             bool(xs[0] < 0)
@@ -234,9 +239,13 @@ class Number(StandIn):
         if name != "data" and hasattr(self.plain, name):
             return getattr(self.plain if name in _FACTS else self.settle(), name)
         if name not in ("data", "backward") and callable(getattr(Value, name, None)):
-            self.recording.uses_methods = True
+            self.recording.uses_methods |= frames.is_reading(name)
             return lambda *others: self.recording.plain(getattr(self.node, name)(*others), others)
         return getattr(self.plain, name)
+
+
+def _is_whole(x: Any) -> bool:
+    return isinstance(x, int | np.integer)
 
 
 def settled(x: Any) -> Any:

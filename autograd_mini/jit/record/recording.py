@@ -19,10 +19,13 @@ MAX_DIRECTIONS = 64
 
 
 class Recording(Effects):
-    def __init__(self, function: object, *, unrolls: str = "") -> None:
-        """Given a reason to `unroll`, loops are the plain ones, and every number of an array has a node."""
+    def __init__(self, function: object, *, unrolls: str = "", settles: bool = False) -> None:
+        """Given a reason to `unroll`, loops are the plain ones, and each number has a node.
+
+        If it `settles`, NumPy's arrays of conditions and whole numbers are plain, behind guards.
+        """
         super().__init__()
-        self.function, self.unrolls, self.settles = function, unrolls, False
+        self.function, self.unrolls, self.settles = function, unrolls, settles
         self._depth = 0
 
     def loop(self, plain_loop: Callable[..., Any], *arguments: Any) -> Any:

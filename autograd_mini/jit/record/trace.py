@@ -22,8 +22,9 @@ _LOCATED_GUARDS = 8
 class Abandoned(BaseException):  # So that no `except Exception` in the traced function hides it.
     """The traced call cannot go on. What it did is undone, and the function runs in Python."""
 
-    def __init__(self, reason: str, *, may_unroll: bool = False) -> None:
-        self.reason, self.may_unroll = reason, may_unroll
+    def __init__(self, reason: str, *, may_unroll: bool = False, may_settle: bool = False) -> None:
+        """The flags say which options of a `Recording` might help the next trace."""
+        self.reason, self.may_unroll, self.may_settle = reason, may_unroll, may_settle
 
 
 @contextmanager

@@ -48,7 +48,7 @@ class Watch:
         watched = (*self._walk.probes, *self._walk.traces_of_use)
         return next((str(probe) for probe in watched if probe.differs()), None)
 
-    def replace(self, kind: type, convert: Callable[[Any], Any]) -> None:
-        """Put `convert(x)` for each x of type `kind` in what has changed, or is newly held."""
+    def replace(self, convert: Callable[[Any], Any], *also: object) -> None:
+        """Put `convert(x)` for each new x in what has changed, and inside the objects `also`."""
         changed = [probe for probe in self._walk.probes if probe.differs()]
-        scrubbing.replace(changed, self._walk.reached, kind, convert)
+        scrubbing.replace(changed, self._walk.reached, convert, also)

@@ -16,10 +16,14 @@ from autograd_mini.jit.watch.probes import ABSENT, Probe
 
 
 def replace(
-    changed: Iterable[Probe], old: Container[int], kind: type, convert: Callable[[Any], Any]
+    changed: Iterable[Probe],
+    old: Container[int],
+    convert: Callable[[Any], Any],
+    also: Iterable[Any],
 ) -> None:
     """`old` has the ids of the watched objects. Those that changed have probes of their own."""
-    scrubber = _Scrubber(old, kind, convert)
+    scrubber = _Scrubber(old, convert)
+    scrubber.pending += also
     for probe in changed:
         scrubber.scrub_probe(probe)
     while scrubber.pending:
@@ -27,8 +31,8 @@ def replace(
 
 
 class _Scrubber:
-    def __init__(self, old: Container[int], kind: type, convert: Callable[[Any], Any]) -> None:
-        self._old, self._kind, self._convert = old, kind, convert
+    def __init__(self, old: Container[int], convert: Callable[[Any], Any]) -> None:
+        self._old, self._convert = old, convert
         self._done: dict[int, tuple[Any, Any]] = {}  # By id: an object, and what takes its place.
         self.pending: list[Any] = []
 
@@ -63,6 +67,8 @@ class _Scrubber:
         elif (fields := anatomy.pandas_fields(x)) is not None:
             self._clean(tuple(getattr(x, name) for name in fields))
         else:
+            if issubclass(type(x), BaseException):
+                self._slot(x, vars(BaseException)["args"])
             self._contents(x)
             for _, kind, holder, key in anatomy.attributes(x):
                 (self._entry if kind is probes.ENTRY else self._slot)(holder, key)
@@ -108,11 +114,8 @@ class _Scrubber:
             kind: Any = type(x)
             if id(x) in done:
                 continue
-            if kind is self._kind:
-                new = self._convert(x)
-            elif id(x) in self._old or issubclass(
-                kind, (*libraries.INERT, Value, type, ModuleType)
-            ):
+            is_inert = issubclass(kind, (*libraries.INERT, Value, type, ModuleType))
+            if id(x) in self._old or (new := self._convert(x)) is not x or is_inert:
                 pass
             elif issubclass(kind, tuple | frozenset):
                 if waiting := [item for item in x if id(item) not in done]:

@@ -1,9 +1,10 @@
 """`Listing`: a graph as arrays, with a row for each node in the order of computation."""
 
 import hashlib
+import sys
 from bisect import bisect
-from collections.abc import Callable, Mapping, Sequence
-from itertools import chain, repeat
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, compress, islice
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ from autograd_mini.jit import nodes
 from autograd_mini.jit.llvm.symbols import text_of
 
 NONE = -1
+_PIECE = 1 << 16
 _OURS = frozenset(op for op in vars(nodes).values() if isinstance(op, Op))
 
 
@@ -43,19 +45,24 @@ class Listing:
     ) -> None:
         """The first rows of `order` are given, up to `given`, and then held, up to `held`."""
         self.nodes, self.given, self.held, count = order, given, max(given, held), len(order)
-        self._index = dict(zip(map(id, order), range(count), strict=True))
+        # Rows are found by the nodes' ids. The last entry is for what is not here.
+        ids = _ints(map(id, order))
+        by_id = np.argsort(ids, kind="stable")
+        self._ids, self._rows = np.append(ids[by_id], sys.maxsize), np.append(by_id, NONE)
         self.roots = self.rows(roots)
         lefts, rights = graph.columns(order)
         self.first, self.second = (
-            np.where(is_computed, _ints(map(self._index.get, map(id, xs), repeat(NONE))), NONE)
-            for xs in (lefts, rights)
+            np.where(is_computed, self._find(xs), NONE) for xs in (lefts, rights)
         )
         self.many: dict[int, list[int]] = {}
-        for row in np.flatnonzero(is_computed & (self.first == NONE)).tolist():
+        packed = np.flatnonzero(is_computed & (self.first == NONE)).tolist()
+        operands = iter(self.rows(chain.from_iterable(map(lefts.__getitem__, packed))).tolist())
+        for row in packed:
             if inputs := lefts[row]:
-                self._set(row, list(map(self._index.__getitem__, map(id, inputs))))
+                self._set(row, list(islice(operands, len(inputs))))
         self.is_computed = self.first != NONE
-        written = [x for x in history.versions if id(x) in self._index] if history else []
+        written = list(history.versions) if history else []
+        written = list(compress(written, self._find(written) != NONE))
         if history and written:
             self._read_versions(written, history.versions)
         reads = [self.first, self.second, self.roots, self.roots]
@@ -64,7 +71,7 @@ class Listing:
 
         ops = list(map(graph.operation, order))
         self.ops = list(dict.fromkeys(ops))
-        self.codes = _ints(map({op: i for i, op in enumerate(self.ops)}.get, ops), len(ops))
+        self.codes = _ints(map({op: i for i, op in enumerate(self.ops)}.get, ops))
         self.is_constant = ~self.is_computed & ~self.where(nodes.GRADIENT, nodes.MEMORY)
         self.is_constant[: self.held] = False
         self.numbers = np.zeros(len(order))
@@ -87,8 +94,18 @@ class Listing:
         if len(operands) > 2:
             self.many[row] = operands
 
-    def rows(self, values: Any) -> Any:
-        return _ints(map(self._index.__getitem__, map(id, values)))
+    def _find(self, values: Iterable[object]) -> Any:
+        """The row of each, or NONE."""
+        found = []
+        for ids in _pieces(map(id, values)):
+            at = self._ids.searchsorted(ids)
+            found.append(np.where(self._ids[at] == ids, self._rows[at], NONE))
+        return np.concatenate(found)
+
+    def rows(self, values: Iterable[Value]) -> Any:
+        rows = self._find(values)
+        assert NONE not in rows
+        return rows
 
     def where(self, *ops: Op) -> Any:
         """Which rows have one of these ops."""
@@ -160,6 +177,8 @@ class Listing:
         start = first_write.min()
         is_late = np.arange(count) > np.minimum(first_write[self.first], first_write[self.second])
         late = {*np.flatnonzero(is_late).tolist(), *[row for row in self.many if row > start]}
+        every = [version for x in written for version in versions[x]]
+        row_of = dict(zip(every, self.rows(every).tolist(), strict=True))
         for row in late:
             reader, operands = self.nodes[row], self.operands(row)
             if graph.operation(reader) is nodes.ADJOINT:  # It names a leaf's own slot on purpose.
@@ -168,7 +187,7 @@ class Listing:
                 if row > first_write[source]:
                     held = versions[self.nodes[source]]
                     at = bisect(held, graph.serial(reader) - 1, key=graph.serial)
-                    operands[i] = self._index[id(held[at - 1])]
+                    operands[i] = row_of[held[at - 1]]
             self._set(row, operands)
 
 
@@ -203,5 +222,13 @@ def digest_of(loop: nodes.Loop) -> bytes:
     return loop.cache["digest"]  # type: ignore[no-any-return]
 
 
-def _ints(items: Any, count: int = -1) -> Any:
-    return np.fromiter(items, np.int64, count)
+def _ints(items: Iterable[Any]) -> Any:
+    return np.concatenate(list(_pieces(items)))
+
+
+def _pieces(items: Iterable[Any]) -> Iterator[Any]:
+    """One array after another, since Ctrl-C is heard only between two calls of C code."""
+    rest, size = iter(items), _PIECE
+    while size == _PIECE:
+        yield (piece := np.fromiter(islice(rest, _PIECE), np.int64))
+        size = len(piece)

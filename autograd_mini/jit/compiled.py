@@ -31,7 +31,12 @@ from autograd_mini.jit.pace import (
 )
 from autograd_mini.jit.paths import MISSED, Path, Paths, Trace
 from autograd_mini.jit.reasons import Reason
-from autograd_mini.jit.record.trace import MAX_OPERATIONS, Abandoned, collector_paused
+from autograd_mini.jit.record.trace import (
+    MAX_OPERATIONS,
+    Abandoned,
+    collector_paused,
+    freed_in_pieces,
+)
 from autograd_mini.jit.tracer import Call, Recorded, Tracer
 from autograd_mini.jit.watch import Watch
 
@@ -169,16 +174,19 @@ class Compiled:
         """The call's result, why it was not native, and the strain that this adds."""
         try:
             machine.host()
-            with collector_paused():
-                return self._record(call, paths, misses)
+            with collector_paused(), freed_in_pieces() as nodes:
+                return self._record(call, paths, misses, nodes)
         except Abandoned as error:
             setback = error.with_traceback(None)
             setback.__context__ = None  # Both would keep the recording in memory.
         except TraceError as error:
             setback = Abandoned(str(error))
-        return self._tracer.run_after(setback, call), setback.reason, DROPPED
+        result = self._tracer.run_after(setback, call)
+        return result, setback.reason, NEW_PATH if setback.reason == Reason.NEW_PATH else DROPPED
 
-    def _record(self, call: Call, paths: Paths | None, misses: list[Any]) -> tuple[Any, str, int]:
+    def _record(
+        self, call: Call, paths: Paths | None, misses: list[Any], nodes: list[Value]
+    ) -> tuple[Any, str, int]:
         novelty = None if paths else self._novelty(call)
         paths = paths or Paths(Watch(self._function, call.fixed), call.fixed)
         if paths.watch.unrepeatable:
@@ -187,7 +195,9 @@ class Compiled:
         if recorded.recording.reason:
             return recorded.result, recorded.recording.reason, DROPPED
         try:
-            return recorded.result, *self._learn(call, paths, misses, recorded, novelty)
+            trace = Trace(recorded.recording, recorded.stand_ins, recorded.plan.roots)
+            nodes += trace.listing.nodes
+            return recorded.result, *self._learn(call, paths, misses, recorded, trace, novelty)
         except TraceError as error:
             return recorded.result, str(error), DROPPED
 
@@ -200,10 +210,15 @@ class Compiled:
         return Reason.new_arguments(unseen) if self._cache else None
 
     def _learn(
-        self, call: Call, paths: Paths, misses: list[Any], recorded: Recorded, novelty: str | None
+        self,
+        call: Call,
+        paths: Paths,
+        misses: list[Any],
+        recorded: Recorded,
+        trace: Trace,
+        novelty: str | None,
     ) -> tuple[str, int]:
         recording, plan = recorded.recording, recorded.plan
-        trace = Trace(recording, recorded.stand_ins, plan.roots)
         listing, states = trace.listing, self._cache.pop(call.key, [])
         others = [each for each in states if each is not paths]
         self._cache[call.key] = [paths, *others][:_MOST_STATES]
@@ -214,8 +229,8 @@ class Compiled:
         first_time = novelty or Reason.located(Reason.NEW_PATH, recording.guarded_at)
         # A second run would show what no check can see, such as a clock behind a C function. But a
         # function that has been steady on other shapes need not prove it again on each new one.
-        is_trusted = self._confirmed >= _STEADY and not states and not recording.settled_at
-        if is_new and not is_trusted:
+        is_trusted = recorded.is_repeat or (self._confirmed >= _STEADY and not states)
+        if is_new and (recording.settled_at or not is_trusted):
             self._make_room()
             if recording.settled_at:
                 return Reason.located(Reason.NEEDS_FLOAT, recording.settled_at), NEW_FLOAT

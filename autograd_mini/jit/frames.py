@@ -31,9 +31,13 @@ def where() -> str | None:
     return _first_own((frame, frame.f_lineno) for frame in _users())
 
 
+def is_users(frame: FrameType) -> bool:
+    return not is_trusted(frame.f_globals.get("__name__", "__main__"))
+
+
 def _first_own(places: Iterable[tuple[FrameType, int]]) -> str | None:
     for frame, line in places:
-        if not is_trusted(frame.f_globals.get("__name__", "__main__")):
+        if is_users(frame):
             return f"{frame.f_code.co_filename}:{line}"
     return None
 
@@ -65,21 +69,40 @@ def origin(error: BaseException) -> str | None:
 
 
 def was_raised_on_purpose(error: BaseException) -> bool:
-    """Whether a `raise` gave it. A TypeError may still be one that a stand-in provoked."""
+    """Whether a `raise` of the user's or ours gave it. A stand-in may still provoke a TypeError."""
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next
     if last is None or isinstance(error, TypeError) or error.__context__:
         return False
     code = last.tb_frame.f_code
-    return code.co_code[last.tb_lasti] == dis.opmap[
-        "RAISE_VARARGS"
-    ] and not code.co_filename.startswith(_OURS[1])
+    is_raise = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return is_raise and (is_users(last.tb_frame) or code.co_filename.startswith(_OURS[0]))
 
 
 def is_printing() -> bool:
-    """Whether a number is being turned into text by code that prints or logs."""
+    """Whether a number is being turned into text inside a call that prints or logs."""
     frame = next(_users(), None)
     if frame is None or frame.f_globals.get("__name__") == "logging":
         return True
-    return not _PRINTING.isdisjoint(frame.f_code.co_names)
+    return frame.f_lasti in _printing_offsets(frame.f_code)
+
+
+@functools.lru_cache(4096)
+def _printing_offsets(code: CodeType) -> frozenset[int]:
+    spans = [
+        ((line or 0, column or 0), (last_line or 0, last_column or 0))
+        for line, last_line, column, last_column in code.co_positions()
+    ]
+    printers, calls = set(), []
+    for instruction in dis.get_instructions(code):
+        start, end = spans[instruction.offset // 2]
+        if instruction.opcode in dis.hasname and instruction.argval in _PRINTING:
+            printers.add(start)
+        elif instruction.opname.startswith("CALL") and start in printers:
+            calls.append((start, end))
+    return frozenset(
+        2 * i
+        for i, (start, end) in enumerate(spans)
+        if any(a <= start and end <= b for a, b in calls)
+    )

@@ -33,7 +33,7 @@ class Trace:
             x: held[-1] for x, held in recording.versions.items() if graph.serial(x) < since
         }
         self.grads = {x: node for x, node in recording.grads.items() if graph.serial(x) < since}
-        self.remembered = list(recording.remembered.values())
+        self.remembered = [each for each in recording.remembered.values() if each.lasts]
         effects = [*self.data.values(), *self.grads.values(), *[r.block for r in self.remembered]]
         roots = [*results, *effects, *recording.guards.values()]
         order = _ancestors([*roots, *chain(*recording.versions.values())], since, *recording.walked)

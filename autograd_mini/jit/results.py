@@ -94,12 +94,11 @@ def plain(x: Any) -> Any:
         return x.plain()
     if type(x) is Sparse:
         return x.to_scipy(list(map(plain, x.entries)))
-    if (
-        isinstance(x, np.ndarray)
-        and x.dtype == object
-        and any(isinstance(i, RECORDED) for i in x.flat)
-    ):
-        return np.array(list(map(plain, np.asarray(x).flat))).reshape(x.shape)
+    if isinstance(x, np.ndarray) and x.dtype == object:
+        items = list(np.asarray(x).flat)
+        kinds = set(map(type, items))  # np.ones(n, x.dtype) is of objects only because x is.
+        if any(issubclass(k, RECORDED) for k in kinds) or {float} <= kinds <= {float, int}:
+            return np.array(list(map(plain, items))).reshape(x.shape)
     return x
 
 

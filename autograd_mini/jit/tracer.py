@@ -9,7 +9,7 @@ import numpy as np
 
 from autograd_mini.engine import Value, calls, structure, table
 from autograd_mini.engine.value import leaf
-from autograd_mini.jit import arguments, frames, results
+from autograd_mini.jit import arguments, caught, frames, results
 from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.record.recording import Recording
 from autograd_mini.jit.record.trace import Abandoned, under
@@ -34,6 +34,8 @@ class Recorded:
     stand_ins: list[Value]
     plan: results.Plan
     make_reader: Callable[..., results.Reader]
+    is_repeat: bool = False
+    """Whether an earlier trace was put aside, only for its errors to prove the function's own."""
 
 
 class Tracer:
@@ -44,6 +46,8 @@ class Tracer:
         self._unrolls = ""
         """If not empty, why loops and large arrays are recorded number by number."""
         self._settles = self._uses_methods = self._returns_graph = False
+        self._own_errors: set[caught.Site] = set()  # Those that it catches on plain numbers too.
+        self._was_cleared = False
 
     def returns_graph(self, call: Call) -> bool:
         return self._returns_graph and structure.holds_value((call.args, call.kwargs))
@@ -59,7 +63,14 @@ class Tracer:
 
     def run_after(self, setback: Abandoned, call: Call) -> Any:
         """The plain call. Only if that succeeds was the trace at fault, and is to be adapted."""
-        result = self.run(call.args, call.kwargs)
+        errors: dict[caught.Site, BaseException] = {}
+        with caught.noting(errors, is_needed=bool(setback.caught)):
+            result = self.run(call.args, call.kwargs)
+        self._own_errors.update(errors)
+        self._was_cleared = bool(setback.caught) and setback.caught <= self._own_errors
+        if self._was_cleared:
+            setback.reason = Reason.NEW_PATH
+            return result
         self._settles |= setback.may_settle
         if setback.may_unroll:
             self._unrolls = setback.reason
@@ -68,30 +79,33 @@ class Tracer:
     def record(self, call: Call, watch: Watch) -> Recorded:
         """One traced call. If it is Abandoned, all is as it was before."""
         recording = Recording(self.function, unrolls=self._unrolls, settles=self._settles)
+        errors: dict[caught.Site, BaseException] = {}
         watch.begin()
         try:
-            recorded = self._call(recording, call)
+            with caught.noting(errors, is_needed=watch.may_catch):
+                recorded = self._call(recording, call)
+            if doubts := errors.keys() - self._own_errors:
+                setback = _setback(next(errors[x] for x in errors if x in doubts), recording)
+                setback.caught = frozenset(doubts)
+                raise setback
         except BaseException as error:
             recording.is_on = False
             # Only a second run, on plain numbers, can tell whether the error is the trace's.
-            is_suspect = isinstance(error, Exception) and not frames.was_raised_on_purpose(error)
+            is_meant = frames.was_raised_on_purpose(error) and errors.keys() <= self._own_errors
+            is_suspect = isinstance(error, Exception) and not is_meant
             if is_suspect or isinstance(error, Abandoned):
                 recording.undo()
                 watch.restore()
             watch.replace(results.untraced, error)
             if not is_suspect:
                 raise
-            # A plain array refuses an index of stand-ins, and no hook tells of it sooner.
-            raise Abandoned(
-                Reason.failed(error),
-                may_unroll=recording.has_rows,
-                may_settle=isinstance(error, IndexError),
-            ) from None
+            raise _setback(error, recording) from None
         finally:
             self._uses_methods |= recording.uses_methods
         if change := watch.change():
             watch.replace(results.untraced)
             recording.reason = Reason.changes(change)
+        recorded.is_repeat, self._was_cleared = self._was_cleared, False
         return recorded
 
     def _call(self, recording: Recording, call: Call) -> Recorded:
@@ -119,6 +133,14 @@ class Tracer:
             recording.check_size()
         recording.is_on = False
         return Recorded(results.all_plain(result), recording, stand_ins.nodes, plan, make_reader)
+
+
+def _setback(error: BaseException, recording: Recording) -> Abandoned:
+    if isinstance(error, Abandoned):
+        return error
+    # A plain array refuses an index of stand-ins, and no hook tells of it sooner.
+    may_settle = isinstance(error, IndexError)
+    return Abandoned(Reason.failed(error), may_unroll=recording.has_rows, may_settle=may_settle)
 
 
 def _enter(f: Callable[..., Any], args: Any, kwargs: Any) -> Any:

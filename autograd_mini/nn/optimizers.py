@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from autograd_mini.engine import Value, state, table
+from autograd_mini.engine import Value, state, table, tracing
 from autograd_mini.engine.ieee import real
 from autograd_mini.engine.state import Memory
 from autograd_mini.engine.tracing import StandIn
@@ -18,7 +18,7 @@ class DivergenceError(FloatingPointError):
     """From `fit`, the History of the epochs that finished."""
 
 
-_SETTINGS: set[str] = set()
+_HIDDEN = {"_memory"}  # The fields that are saved under their public names.
 
 
 class _Setting:
@@ -29,7 +29,7 @@ class _Setting:
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name, self.field = name, f"_{name}"
-        _SETTINGS.add(self.field)
+        _HIDDEN.add(self.field)
 
     def __get__(self, optimizer: Any, owner: type | None = None) -> Any:
         if optimizer is None:
@@ -74,8 +74,20 @@ class Optimizer:
         self.parameters = list(dict.fromkeys(given))
         self.lr = lr
         self.steps = 0
-        self.memory = [Memory.of([0.0] * len(self.parameters)) for _ in range(remembers)]
+        self.memory = [[0.0] * len(self.parameters)] * remembers
         self.settings()
+
+    @property
+    def memory(self) -> list[Memory]:
+        if trace := tracing.current.get():
+            trace.drop(
+                "it uses an optimiser's memory; do that outside, or keep such state in Values"
+            )
+        return self._memory
+
+    @memory.setter
+    def memory(self, lists: Iterable[Iterable[float]]) -> None:
+        self._memory = list(map(Memory.of, lists))
 
     def settings(self) -> tuple[float, ...]:
         """The hyperparameters, checked each time, since a schedule may change them."""
@@ -98,7 +110,7 @@ class Optimizer:
     def step(self) -> None:
         """Update every parameter, or none if one would not be finite."""
         rates = self.rates(self._steps.data + 1.0, *self.settings())
-        failed = state.update(self.update, rates, self.parameters, self.memory, self._steps)
+        failed = state.update(self.update, rates, self.parameters, self._memory, self._steps)
         if failed is not None:
             raise DivergenceError(
                 f"the {type(self).__name__} step overflows for {self.parameters[failed]!r}, so no "
@@ -110,12 +122,12 @@ class Optimizer:
         state.assign([*self.parameters, self._steps], [*weights, float(steps)], refills)
 
     def __getstate__(self) -> dict[str, Any]:
-        names = [name.removeprefix("_") if name in _SETTINGS else name for name in vars(self)]
+        names = [name.removeprefix("_") if name in _HIDDEN else name for name in vars(self)]
         return {name: getattr(self, name) for name in names}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         for name, held in saved.items():
-            setattr(self, name, list(map(Memory.of, held)) if name == "memory" else held)
+            setattr(self, name, held)
 
 
 class SGD(Optimizer):

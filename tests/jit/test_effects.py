@@ -158,3 +158,36 @@ def test_a_function_of_values_compiles_unless_it_returns_their_graph():
     assert ([fast(weights, 2.0) for _ in range(4)], fast.stats.native) == ([2, 4, 6, 8], 2)
     square = ag.compile(lambda v: v * v)
     assert [square(weights["w"]).op for _ in range(3)] == ["mul"] * 3
+
+
+def test_an_optimiser_made_inside_the_function_starts_afresh_at_each_call():
+    def descend(start):
+        w = ag.Value(start)
+        optimizer = ag.nn.Adam([w], lr=0.1)
+        for _ in range(3):
+            optimizer.zero_grad()
+            (w * w).backward()
+            optimizer.step()
+        return w.data
+
+    fast, starts = ag.compile(descend), [1.0, 2.0, 3.0, -1.0, 0.5]
+    np.testing.assert_allclose(list(map(fast, starts)), list(map(descend, starts)))
+    assert fast.stats.native == 3
+
+
+@pytest.mark.filterwarnings("ignore::autograd_mini.NotCompiledWarning")
+def test_a_step_may_read_and_write_its_optimisers_memory():
+    found = []
+    for wrap in ag.compile, lambda f: f:
+        w = ag.Value(1.0)
+        optimizer = ag.nn.SGD([w], lr=0.1, momentum=0.5)
+
+        def step(w=w, optimizer=optimizer):
+            optimizer.memory[0][0] *= 0.5
+            w.grad = 1.0
+            optimizer.step()
+            return optimizer.memory[0][0]
+
+        step = wrap(step)
+        found.append([step() for _ in range(6)] + [w.data])
+    assert found[0] == found[1]

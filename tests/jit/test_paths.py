@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import logging
 import math
 import os
 import pickle
@@ -20,6 +21,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import linalg, stats
 
 import autograd_mini as ag
 from autograd_mini import Value
@@ -523,3 +525,55 @@ def test_a_compiled_method_is_a_method():
     assert pickle.loads(pickle.dumps(Spring.force)) is Spring.force
     force = pickle.loads(pickle.dumps(spring.force))
     assert ([force(3.0, power=2) for _ in range(3)], force.stats.native) == ([18] * 3, 1)
+
+
+def residual(x):
+    return linalg.lstsq(np.eye(2), x)[0].sum()
+
+
+def penalised(x):
+    try:
+        return stats.norm.logpdf(x).sum()
+    except Exception:
+        return 1e10
+
+
+def hides_all(x):
+    try:
+        (y := np.concatenate([x, x]))[0] = 1
+        x[1] += y[0]
+    except:  # noqa: E722
+        return -1.0
+    return x[1]
+
+
+@quiet
+@pytest.mark.parametrize("f", [residual, penalised, hides_all])
+def test_an_error_that_a_stand_in_provokes_is_neither_raised_nor_caught(f):
+    fast, size = ag.compile(f), 600 if f is hides_all else 2
+    assert [fast(np.ones(size)) for _ in range(4)] == [f(np.ones(size))] * 4
+
+
+def test_an_error_that_is_caught_on_plain_numbers_too_is_part_of_the_path():
+    def total(x):
+        try:
+            return sum(x)
+        except TypeError:
+            return x * 2
+
+    before, fast = sys.gettrace(), native(total)
+    assert (fast(1.5), fast(2.5), fast([1.0, 3.0])) == (3, 5, 4)
+    assert sys.gettrace() is before
+
+
+def test_text_that_is_not_printed_is_guarded_beside_text_that_is():
+    def f(x, y):
+        print(f"{y:.1f}", y, file=sys.stderr)
+        logging.getLogger("quiet").debug(f"{y}")
+        sys.stderr.write(str(y))
+        return {str(x): len(f"{x}") * y}
+
+    fast = ag.compile(f)
+    calls = [(1.5, 1.1), (1.5, 2.2), (1.5, 3.3), (22.25, 1.0)]
+    assert [fast(*args) for args in calls] == [f(*args) for args in calls]
+    assert fast.stats.native == 1

@@ -33,6 +33,8 @@ class Remembered:
     memory: Memory
     original: Memory
     block: Value
+    lasts: bool
+    """False for that of an optimiser which the call itself has made."""
 
 
 class Effects(Guarded):
@@ -196,7 +198,7 @@ class Effects(Guarded):
         rates = list(map(lift, shared))
         with under(None):
             columns, failed = state.updated(rule, [*map(graph.number, rates)], leaves, memory)
-        held = list(map(self._remembered, memory))
+        held = [self._remembered(each, graph.serial(counter) < self.since) for each in memory]
         # Only what is computed can be laid out side by side at no cost.
         grads = [self._grad(x) for x in leaves]
         grads = [
@@ -217,11 +219,11 @@ class Effects(Guarded):
         counter.data += 1
         return None
 
-    def _remembered(self, memory: Memory) -> Remembered:
+    def _remembered(self, memory: Memory, lasts: bool) -> Remembered:
         if id(memory) not in self.remembered:
             held = nodes.Held(len(memory), np.array(memory), memory)
-            block = graph.made(nodes.MEMORY, (), 0.0, held)
-            self.remembered[id(memory)] = Remembered(memory, Memory.of(memory), block)
+            block = graph.made(nodes.MEMORY, (), 0.0, held) if lasts else nodes.data(memory)
+            self.remembered[id(memory)] = Remembered(memory, Memory.of(memory), block, lasts)
         return self.remembered[id(memory)]
 
 

@@ -25,6 +25,8 @@ class Abandoned(BaseException):  # So that no `except Exception` in the traced f
     def __init__(self, reason: str, *, may_unroll: bool = False, may_settle: bool = False) -> None:
         """The flags say which options of a `Recording` might help the next trace."""
         self.reason, self.may_unroll, self.may_settle = reason, may_unroll, may_settle
+        self.caught: frozenset[Any] = frozenset()
+        """Where the function caught errors that may be the trace's."""
 
 
 @contextmanager
@@ -46,6 +48,15 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+@contextmanager
+def freed_in_pieces() -> Iterator[list[Value]]:
+    """A list for a graph's nodes, oldest first. To free them all at once would hold up Ctrl-C."""
+    nodes: list[Value] = []
+    yield nodes
+    while nodes:
+        del nodes[-10_000:]
 
 
 class Guarded:

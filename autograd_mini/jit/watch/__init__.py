@@ -7,7 +7,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from autograd_mini.jit.watch import objects, probes, restoring, scrubbing
+from autograd_mini.jit.watch import mentions, objects, probes, restoring, scrubbing
 
 
 class Watch:
@@ -19,6 +19,7 @@ class Watch:
         self._rewinders: list[Callable[[], None] | None] = []
         self.unrepeatable = self._walk.unrepeatable
         """Why no trace of f may be reused. The snapshot then stops short: do not trace f."""
+        self.may_catch = self._walk.has_met(mentions.HANDLER)
 
     def holds(self) -> bool:
         """Whether all is as it was. Others may have drawn from the random generators."""

@@ -8,6 +8,7 @@ from types import CodeType
 from typing import Any
 
 _SILENT = {"EXTENDED_ARG", "NOP", "PUSH_NULL", "PRECALL", "KW_NAMES", "MAKE_CELL", "LOAD_CLOSURE"}
+HANDLER = "except"  # Stands among the attributes for an `except`, a `finally` or a `with`.
 _LOADS_ATTRIBUTE = {"LOAD_ATTR", "LOAD_METHOD"}
 
 
@@ -101,6 +102,8 @@ def _implied(term: Term, before: Term, code: CodeType) -> list[str]:
             return ["__eq__"]
         case "FORMAT_VALUE" | "FORMAT_SIMPLE" | "FORMAT_WITH_SPEC" | "CONVERT_VALUE":
             return ["__repr__"]
+        case "PUSH_EXC_INFO":
+            return [HANDLER]
         case "MATCH_CLASS":
             return ["__dict__"]
         case "constant" if type(term.root) is str and "{" in term.root:

@@ -97,6 +97,9 @@ class Walk:
                 for kind, holder, key in self._unnamed.pop(each, ()):
                     self._attribute(kind, holder, key, Label(each, place))
 
+    def has_met(self, name: str) -> bool:
+        return name in self._names
+
     def _attribute(self, kind: Kind, holder: Any, key: Any, label: Label) -> None:
         if kind is OUTSIDE:
             self.refuse(key, label)

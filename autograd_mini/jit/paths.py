@@ -57,7 +57,14 @@ def _ancestors(roots: list[Value], since: int, stop: int, walked: dict[Value, An
     rest = graph.topological_order(
         [*roots, *known[:cut]], lambda x: x not in walked or graph.serial(x) <= stop, since=since
     )
-    return sorted([*known, *[x for x in rest if x not in walked]], key=graph.serial)
+    order: list[Value] = []
+    start = 0
+    for x in rest:  # A merge, since one sort of millions would hold up Ctrl-C.
+        if x not in walked:
+            end = bisect(known, graph.serial(x), start, key=graph.serial)
+            order += [*known[start:end], x]
+            start = end
+    return order + known[start:]
 
 
 class Path:

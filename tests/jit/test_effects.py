@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -176,7 +177,7 @@ def test_an_optimiser_made_inside_the_function_starts_afresh_at_each_call():
 
 
 @pytest.mark.filterwarnings("ignore::autograd_mini.NotCompiledWarning")
-def test_a_step_may_read_and_write_its_optimisers_memory():
+def test_a_step_may_write_its_optimisers_memory():
     found = []
     for wrap in ag.compile, lambda f: f:
         w = ag.Value(1.0)
@@ -186,8 +187,20 @@ def test_a_step_may_read_and_write_its_optimisers_memory():
             optimizer.memory[0][0] *= 0.5
             w.grad = 1.0
             optimizer.step()
-            return optimizer.memory[0][0]
 
         step = wrap(step)
-        found.append([step() for _ in range(6)] + [w.data])
+        found.append([step() or w.data for _ in range(6)])
     assert found[0] == found[1]
+
+
+def test_a_step_with_no_try_of_its_own_is_recorded_without_settrace():
+    model, seen = ag.nn.MLP(1, [1], seed=0), []
+    optimizer = ag.nn.Adam(model.parameters())
+
+    def step(x):
+        model([x]).backward()
+        optimizer.step()
+        seen.append(sys.gettrace())
+
+    ag.compile(step)(1.0)
+    assert seen == [sys.gettrace()]

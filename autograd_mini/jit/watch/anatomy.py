@@ -12,7 +12,7 @@ import numpy as np
 from autograd_mini.engine import Value
 from autograd_mini.jit.watch import libraries, probes
 from autograd_mini.jit.watch.libraries import IMMUTABLE_TYPE, OWN, is_trusted, is_trusted_class
-from autograd_mini.jit.watch.mentions import mentions
+from autograd_mini.jit.watch.mentions import HANDLER, mentions
 
 # Written in C, yet with nothing but attributes, or nothing that changes.
 PLAIN = (SimpleNamespace, threading.local, BaseException)
@@ -70,7 +70,7 @@ def of(kind: type) -> Anatomy:
         kind.__basicsize__ > size or kind.__itemsize__ > 0,
         all(base in bases or not base.__flags__ & IMMUTABLE_TYPE for base in kind.__mro__),
         bool(foreign) or kind in own,
-        tuple(name for name in names if not name.startswith("__")),
+        tuple(name for name in names if not name.startswith("__") and name != HANDLER),
     )
 
 

@@ -1,68 +1,33 @@
-"""From a listing to a tape: a slot for each node, and an instruction for each that is computed."""
+"""From a listing to a tape: an instruction for each row that is computed."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from autograd_mini.engine import graph, table
+from autograd_mini.engine import table
 from autograd_mini.engine.op import Op
-from autograd_mini.engine.tracing import TraceError
 from autograd_mini.jit import nodes
-from autograd_mini.jit.llvm.symbols import POWERS, QUICK
+from autograd_mini.jit.llvm.symbols import POWERS
 from autograd_mini.jit.tape import instructions as kinds
 from autograd_mini.jit.tape import passes
-from autograd_mini.jit.tape.clearing import overwriting
+from autograd_mini.jit.tape.bodies import body_from
 from autograd_mini.jit.tape.instructions import Apply, Body, Kind, Product, Repeat, Tape
 from autograd_mini.jit.tape.listing import NONE, Listing, digest_of, listing_of
-from autograd_mini.jit.tape.unrolling import MOST_INLINED, unrolled
+from autograd_mini.jit.tape.slots import Slots
 
-MAX_BODY_SLOTS = 4_000_000
 _WIDEST = 16  # Longer sums are sums of parts, so that few kinds serve every length.
 _JOINED_BY = {table.total: table.total, table.dot: table.total, table.logsumexp: table.logsumexp}
 _JOINED_BY |= {table.norm: table.norm}
-_SPECIAL = (
-    nodes.GUARD, nodes.SWEEP, nodes.ADJOINT, nodes.PACK, nodes.LOAD, nodes.CHOOSE, nodes.UPDATE,
-    nodes.LOOP,
-)  # fmt: skip
 _COPY = Apply(table.identity, 1)
 
 
-class Assembly:
-    """Lays out one listing, which it uses up.
-
-    `shared` counts the first rows that are the same in all lanes of a parallel body. A `nested`
-    listing is a body's, and a `wide` one has lanes.
-    """
-
+class Assembly(Slots):
     def __init__(
         self, listing: Listing, *, shared: int = 0, nested: bool = False, wide: bool = False
     ) -> None:
-        self.listing, self.shared, self.nested, self.wide = listing, shared, nested, wide
-        self.varies = np.frombuffer(graph.each_varies(listing.nodes), bool)
-        self.blocks = listing.blocks()
-        self.is_part = listing.where(nodes.PART) & listing.is_computed
-        self.is_left = listing.is_computed & ~passes.fuse_sums(listing) & ~self.is_part
-        self.sizes = self._sizes()
-        self.is_early = self._early()
-        self.address = self._addresses()
-        has_matrices = shared or not wide
-        self.matrices = {
-            min(matrix.dots): matrix
-            for matrix in (
-                passes.find_products(listing, self.address, any_order=wide) if has_matrices else ()
-            )
-        }
-        for matrix in self.matrices.values():
-            self.is_left[matrix.dots] = False
-        is_special = listing.where(*_SPECIAL)
-        is_special[list(listing.many)] = True
-        self.is_plain = self.is_left & ~is_special
-        self.special = sorted([*np.flatnonzero(self.is_left & is_special).tolist(), *self.matrices])
-        self.spread = self._spread()
-        self.slots = self._slots()
-        self.size = self.own_end = int(self.sizes.sum())
+        super().__init__(listing, shared=shared, nested=nested, wide=wide)
+        self.size = int(self.sizes.sum())
         self.exposed: set[int] = set()
         self._added: list[tuple[int, Kind, Sequence[int], bool]] = []
         self._copies: dict[tuple[int, ...], int] = {}
@@ -74,96 +39,6 @@ class Assembly:
         for row in self.special:
             self._sizes_at.append((row, self.size))
             self._add_special(row)
-
-    def constant_blocks(self) -> list[tuple[int, Any]]:
-        is_constant = self.listing.is_constant
-        return [(int(self.slots[i]), x.numbers) for i, x in self.blocks.items() if is_constant[i]]
-
-    # Slots
-
-    def _sizes(self) -> Any:
-        listing = self.listing
-        sizes = (~listing.is_computed | self.is_left).astype(np.int64)
-        stacked = {listing.first[i] for i in self.blocks if self.is_part[i]}
-        stacked.update(listing.roots.tolist())
-        for row, block in self.blocks.items():
-            is_summed = isinstance(block, nodes.LoopCall) and row not in stacked
-            is_alias = listing.is_computed[row] and listing.op(row) in (nodes.PACK, nodes.PART)
-            sizes[row] = 0 if is_alias else block.columns if is_summed else block.size  # type: ignore[attr-defined]
-        return sizes
-
-    def _early(self) -> Any:
-        """The rows whose slots come first, in order: inputs, and what `grad` makes of them."""
-        listing = self.listing
-        is_early = ~listing.is_computed
-        if not self.nested:
-            is_input = ~listing.is_computed | self.is_part
-            is_early |= listing.where(table.identity) & is_input[listing.first] & self.varies
-        return is_early
-
-    def _addresses(self) -> Any:
-        """Where each row lies that a matrix or a table can be made of."""
-        is_fixed = self.is_early.copy()
-        if self.shared:
-            is_fixed[self.shared :] = False
-        sizes = self.sizes * is_fixed
-        return np.where(is_fixed, np.cumsum(sizes) - sizes, NONE)
-
-    def _table(self, row: int) -> tuple[int, int, int] | None:
-        """The address, step and count of the table that a row takes from, if it lies evenly."""
-        operands = self.listing.operands(row)
-        if self.listing.op(row) is nodes.LOAD:
-            start = int(self.address[operands[0]])
-            return None if start == NONE else (start, 1, self.blocks[operands[0]].size)
-        addresses = self.address[operands[1:]].tolist()
-        step = passes.even_step(addresses)
-        return None if step is None else (addresses[0], step, len(addresses))
-
-    def _spread(self) -> Any:
-        """Give slots only to the shared numbers that something reads lane by lane."""
-        if not self.shared:
-            return np.zeros(0, np.int64)
-        listing = self.listing
-        is_read = np.zeros(len(self.sizes) + 1, bool)
-        for rows in listing.first[self.is_plain | self.is_part], listing.second[self.is_plain]:
-            is_read[rows] = True
-        is_read[listing.roots] = True
-        for row in self.special:
-            operands = listing.operands(row)
-            if row in self.matrices:
-                operands = list(self.matrices[row].vector)
-            elif listing.op(row) in (nodes.LOAD, nodes.CHOOSE) and self._table(row):
-                operands = [operands[listing.op(row) is nodes.LOAD]]
-            is_read[operands] = True
-        is_read = is_read[: self.shared]
-        spread = np.flatnonzero(np.repeat(is_read, self.sizes[: self.shared]))
-        self.sizes[: self.shared] *= is_read
-        return spread
-
-    def _slots(self) -> Any:
-        """In the order of computation, but with the numbers of each vector side by side."""
-        listing, count = self.listing, len(self.sizes)
-        anchors, places = np.arange(count), np.zeros(count, np.int64)
-        is_free = ~self.is_early & ~self.is_part
-        for row in self.special:
-            if matrix := self.matrices.get(row):
-                vectors = [matrix.vector, matrix.dots]
-            else:
-                op = listing.op(row)
-                skipped = {nodes.PACK: 0, nodes.CHOOSE: 1}.get(op)
-                vectors = [] if skipped is None else [listing.operands(row)[skipped:]]
-            for vector in map(list, vectors):
-                if is_free[vector].all() and len(set(vector)) == len(vector):
-                    is_free[vector], anchors[vector] = False, min(vector)
-                    places[vector] = range(len(vector))
-        order = np.argsort((anchors + count * ~self.is_early) * count + places, kind="stable")
-        slots = np.empty(count, np.int64)
-        slots[order] = np.cumsum(self.sizes[order]) - self.sizes[order]
-        parts = np.flatnonzero(self.is_part)
-        offsets = np.array([listing.detail(i).offset for i in parts.tolist()], np.int64)
-        for _ in range(2):  # A part of a part is as deep as it goes.
-            slots[parts] = slots[listing.first[parts]] + offsets
-        return slots
 
     def _new(self, count: int = 1) -> int:
         self.size += count
@@ -181,8 +56,6 @@ class Assembly:
             start = self._copies[slots]
         self.exposed.update(range(start, start + len(slots)))
         return start
-
-    # Instructions
 
     def _add_special(self, row: int) -> None:
         listing, op = self.listing, self.listing.op(row)
@@ -360,60 +233,10 @@ class Assembly:
 
 
 def body_of(loop: nodes.Loop, *, is_parallel: bool, wide: bool) -> Body:
-    if (is_parallel, wide) not in loop.cache:
-        loop.cache[is_parallel, wide] = _body(loop, is_parallel, wide)
-    return loop.cache[is_parallel, wide]  # type: ignore[no-any-return]
-
-
-def _body(loop: nodes.Loop, is_parallel: bool, wide: bool) -> Body:
-    digest_of(loop)
-    listing = loop.cache.pop("listing", None) or listing_of(loop)
-    free = len(loop.free)
-    assembly = Assembly(listing, shared=free * is_parallel, nested=True, wide=wide)
-    outputs = assembly.in_a_row(listing.roots.tolist(), len(listing.nodes), anew=True)
-    tape = assembly.tape()
-    if tape.size > MAX_BODY_SLOTS:
-        raise TraceError(f"a loop's body holds more than {MAX_BODY_SLOTS:,} numbers")
-    cost = sum(_cost(kind, words) for kind, words, _ in tape)
-    blocks = [block.size for x in loop.free if (block := nodes.block_of(x))]
-    is_simple = not blocks and all(isinstance(kind, Apply) for kind in tape.kinds)
-    is_inline = (
-        is_simple
-        and max(len(tape.words) // 3, assembly.slots[free] + len(loop.bound)) <= MOST_INLINED
-    )
-    has_product = wide and any(isinstance(kind, Product) for kind in tape.kinds)
-    bound, cleared = int(assembly.slots[free]), None
-    if has_product:  # It takes most of the time, so little else is worth LLVM's.
-        tape = unrolled(tape, most=150, longest_run=20)
-    elif not is_inline:
-        tape = unrolled(tape)
-    if is_parallel and not is_inline and not any(isinstance(kind, Repeat) for kind in tape.kinds):
-        ready = [*range(bound), *range(outputs, tape.size)]
-        needed = [bound + i for i, x in enumerate(loop.bound) if graph.varies(x)]
-        tape, cleared = overwriting(tape, ready, needed)
-    row_starts = accumulate(loop.widths, initial=1 + loop.states)
-    return Body(
-        tape,
-        (*blocks, *[1] * (free - len(blocks))),
-        len(blocks),
-        assembly.spread,
-        cleared,
-        bound,
-        outputs,
-        loop.states,
-        loop.widths,
-        tuple(graph.varies(loop.bound[i]) for i, _ in zip(row_starts, loop.widths, strict=False)),
-        sum(loop.groups),
-        loop.is_while,
-        is_inline,
-        cost,
-    )
-
-
-def _cost(kind: Kind, words: Sequence[int]) -> int:
-    if isinstance(kind, Product):
-        return kind.height * kind.length // 2
-    if isinstance(kind, Repeat):
-        return kind.body.cost * (10 if kind.body.is_while else words[1])
-    is_slow = isinstance(kind, Apply) and kind.exponent is None and kind.op.name not in QUICK
-    return max(1, len(words) - 2) * (8 if is_slow else 1)
+    if (key := (is_parallel, wide)) not in loop.cache:
+        digest_of(loop)  # Before its listing is used up.
+        listing = loop.cache.pop("listing", None) or listing_of(loop)
+        assembly = Assembly(listing, shared=len(loop.free) * is_parallel, nested=True, wide=wide)
+        outputs = assembly.in_a_row(listing.roots.tolist(), len(listing.nodes), anew=True)
+        loop.cache[key] = body_from(loop, assembly.tape(), assembly, outputs, is_parallel)
+    return loop.cache[key]  # type: ignore[no-any-return]

@@ -1,0 +1,60 @@
+"""From the tape of a loop's body to a `Body`: how it is to run, and what a step costs."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from autograd_mini.engine import graph
+from autograd_mini.engine.tracing import TraceError
+from autograd_mini.jit import nodes
+from autograd_mini.jit.llvm.symbols import QUICK
+from autograd_mini.jit.tape.clearing import overwriting
+from autograd_mini.jit.tape.instructions import Apply, Body, Kind, Product, Repeat, Tape
+from autograd_mini.jit.tape.slots import Slots
+from autograd_mini.jit.tape.unrolling import MOST_INLINED, unrolled
+
+MAX_BODY_SLOTS = 4_000_000
+
+
+def body_from(loop: nodes.Loop, tape: Tape, slots: Slots, outputs: int, is_parallel: bool) -> Body:
+    """`outputs` is the first slot of its results."""
+    if tape.size > MAX_BODY_SLOTS:
+        raise TraceError(f"a loop's body holds more than {MAX_BODY_SLOTS:,} numbers")
+    cost = sum(_cost(kind, words) for kind, words, _ in tape)
+    blocks = [block.size for x in loop.free if (block := nodes.block_of(x))]
+    bound, cleared = int(slots.slots[len(loop.free)]), None
+    is_simple = not blocks and all(isinstance(kind, Apply) for kind in tape.kinds)
+    is_inline = is_simple and max(len(tape.words) // 3, bound + len(loop.bound)) <= MOST_INLINED
+    if slots.wide and any(isinstance(kind, Product) for kind in tape.kinds):
+        tape = unrolled(tape, most=150, longest_run=20)  # Beside a product, little is worth LLVM.
+    elif not is_inline:
+        tape = unrolled(tape)
+    if is_parallel and not is_inline and not any(isinstance(kind, Repeat) for kind in tape.kinds):
+        ready = [*range(bound), *range(outputs, tape.size)]
+        needed = [bound + i for i, x in enumerate(loop.bound) if graph.varies(x)]
+        tape, cleared = overwriting(tape, ready, needed)
+    row_starts = [*accumulate(loop.widths, initial=1 + loop.states)][:-1]
+    return Body(
+        tape=tape,
+        free_sizes=(*blocks, *[1] * (len(loop.free) - len(blocks))),
+        free_blocks=len(blocks),
+        spread=slots.spread,
+        cleared=cleared,
+        bound=bound,
+        outputs=outputs,
+        states=loop.states,
+        widths=loop.widths,
+        runs_vary=tuple(graph.varies(loop.bound[i]) for i in row_starts),
+        ys=sum(loop.groups),
+        is_while=loop.is_while,
+        is_inline=is_inline,
+        cost=cost,
+    )
+
+
+def _cost(kind: Kind, words: Sequence[int]) -> int:
+    if isinstance(kind, Product):
+        return kind.height * kind.length // 2
+    if isinstance(kind, Repeat):
+        return kind.body.cost * (10 if kind.body.is_while else words[1])
+    is_slow = isinstance(kind, Apply) and kind.exponent is None and kind.op.name not in QUICK
+    return max(1, len(words) - 2) * (8 if is_slow else 1)

@@ -101,6 +101,32 @@ class Loop:
     is_while: bool = False
     cache: dict[Any, Any] = field(default_factory=dict)
 
+    def order(self) -> list[Value]:
+        """The nodes that a step makes, in order."""
+        given = {*self.bound, *self.free}
+        order = graph.topological_order(self.outputs, lambda x: x not in given)
+        return [x for x in order if x not in given]
+
+
+def tables_of(loop: Loop) -> set[Value]:
+    """The free blocks that the body only takes entries from, and so need not copy."""
+    if "tables" not in loop.cache:
+        tables = {x for x in loop.free if block_of(x)}
+        for node in loop.order() if tables else ():
+            taken = taken_from(node)
+            tables.difference_update(x for i, x in enumerate(node.inputs) if i not in taken)
+        loop.cache["tables"] = tables
+    return loop.cache["tables"]  # type: ignore[no-any-return]
+
+
+def taken_from(node: Value) -> list[int]:
+    """The positions of the inputs that are such tables to this node."""
+    if graph.operation(node) is not LOOP:
+        return [0] if graph.operation(node) is LOAD else []
+    loop = graph.detail(node).loop
+    tables, first = tables_of(loop), len(node.inputs) - len(loop.free)
+    return [i for i, x in enumerate(loop.free, first) if x in tables]
+
 
 class Run(NamedTuple):
     """Number k of row i lies in its block at offset + i·down + k·across."""

@@ -40,6 +40,7 @@ def _apply(kind: kinds.Apply, site: Site) -> None:
 @emit.register
 def _unrolled(kind: kinds.Unrolled, site: Site) -> None:
     constants = {slot: float.fromhex(text) for slot, text in kind.constants}
+    site.function.keeps_stores = True
     for frame, _ in site.each(kind):
         registers = Registers(
             frame, constants, kind.exposed, inert=kind.inert, stores_all=kind.stores_all
@@ -61,18 +62,33 @@ def _take(kind: kinds.Take, site: Site) -> None:
         wanted, last = frame.get(index), (count - 1).convert("sitofp", FLOAT)
         # A NaN fails the first test too.
         safe = (wanted > 0.0).select(wanted, 0.0).at_most(last).convert("fptosi", INT)
-        home = frame
-        if kind.is_shared:
-            home = Frame(site.context["shared"], site.context["shared_adjoints"], 1)
-        places = [
-            (table + safe.lane(i) * step) * home.lanes + i % home.lanes for i in range(frame.lanes)
-        ]
+        if kind.is_referenced:
+            *ends, lanes = (frame.value(table + i).word(0) for i in range(kinds.Refer.size))
+            values, adjoints = (end.convert("inttoptr", POINTER) for end in ends)
+        else:
+            values, adjoints, lanes = _place(table, kind.is_shared, frame, site)
+        places = [safe.lane(i) * step * lanes + ((lanes - 1) & i) for i in range(frame.lanes)]
         if site.is_reverse:
             adjoint = frame.get_adjoint(out)
             for i, place in enumerate(places):
-                home.adjoints.at(place).accumulate(adjoint.lane(i))
+                adjoints.at(place).accumulate(adjoint.lane(i))
         else:
-            frame.set(out, site.function.vector([home.values.at(at).load() for at in places]))
+            frame.set(out, site.function.vector([values.at(at).load() for at in places]))
+
+
+@emit.register
+def _refer(kind: kinds.Refer, site: Site) -> None:
+    for frame, words in site.each(kind):
+        *ends, lanes = _place(words.word(1), kind.is_shared, frame, site)
+        for i, x in enumerate([*[end.convert("ptrtoint", INT) for end in ends], lanes]):
+            frame.value(words.word(0) + i).store(x)
+
+
+def _place(table: Reg, is_shared: bool, frame: Frame, site: Site) -> tuple[Reg, Reg, Reg]:
+    """Of a table: the address of its numbers, that of their adjoints, and their lanes."""
+    if is_shared:
+        frame = Frame(site.context["shared"], site.context["shared_adjoints"], 1)
+    return frame.value(table), frame.adjoint(table), site.function.constant(frame.lanes)
 
 
 @emit.register

@@ -2,7 +2,7 @@
 
 from autograd_mini.engine import table
 from autograd_mini.jit.emit import matmul
-from autograd_mini.jit.emit.frame import is_reached
+from autograd_mini.jit.emit.frame import UNREACHED, is_reached
 from autograd_mini.jit.emit.matmul import Matrix, Panels
 from autograd_mini.jit.emit.site import Site
 from autograd_mini.jit.llvm.ir import BOOL, Reg, Variable
@@ -18,7 +18,7 @@ def _matrix(kind: Product, memory: Reg, words: Reg) -> Matrix:
 
 
 def on_panels(kind: Product, site: Site, words: Reg) -> None:
-    """Many rows at once. A row that no branch reached is multiplied by 0, not skipped."""
+    """Many rows at once. An output that no branch reached is multiplied by 0, not skipped."""
     function, context, lanes = site.function, site.context, site.target.lanes
     values, adjoints = function.arguments[1:3]
     shared, gradient, stride = context["shared"], context["shared_adjoints"], context["stride"]
@@ -46,6 +46,8 @@ def on_panels(kind: Product, site: Site, words: Reg) -> None:
 
     if kind.vector_varies:
         matmul.multiply(by_vector.transposed(), upstream, lanes, earlier, downstream)
+    if kind.is_on_a_branch:
+        _leave_out_unreached(kind, site, upstream, inputs, downstream)
     if kind.matrix_varies:
         matmul.add_outer_products(_matrix(kind, gradient, words), upstream, by_matrix, lanes)
     if kind.matrix_varies and kind.bias_step:
@@ -54,6 +56,21 @@ def on_panels(kind: Product, site: Site, words: Reg) -> None:
             with function.loop(site.panels) as panel:
                 total.set(total.get() + upstream.at(panel, i).load(site.lanes))
             bias_at(gradient, i).accumulate(total.get().folded())
+
+
+def _leave_out_unreached(
+    kind: Product, site: Site, upstream: Panels, inputs: Panels, downstream: Panels
+) -> None:
+    """A row that took another branch gives and gets no gradient, even if its vector holds NaN."""
+    function, lanes = site.function, site.lanes
+    with function.loop(site.panels) as panel:
+        reached = Variable(function.as_reg(False, BOOL, lanes))
+        with function.loop(kind.height) as i:
+            reached.set(reached.get() | is_reached(upstream.at(panel, i).load(lanes)))
+        with function.when((~reached.get()).any()), function.loop(kind.length) as k:
+            for vector, nothing in (inputs, 0.0), (downstream, UNREACHED):
+                address = vector.at(panel, k)
+                address.store(reached.get().select(address.load(lanes), nothing))
 
 
 def on_one_row(kind: Product, site: Site, words: Reg) -> None:

@@ -124,7 +124,8 @@ class Reg:
         return self.at(offset).load(kind=kind)
 
     def store(self, value: Reg) -> None:
-        self.function.lines.append(f"store {value}, {self}, align 8")
+        store = "store volatile" if self.function.keeps_stores else "store"
+        self.function.lines.append(f"{store} {value}, {self}, align 8")
 
     def accumulate(self, value: Reg) -> None:
         self.store(self.load(value.lanes, value.kind) + value)
@@ -153,6 +154,8 @@ class Function:
         self.lines: list[str] = []
         self.result: Reg | None = None
         self.is_pure = False
+        self.keeps_stores = False
+        """Whether LLVM is to leave them as written. Sorting hundreds takes half of its time."""
         self._labels = 0
         self._known: dict[str, Reg] = {}
         module.functions[name] = self

@@ -1,6 +1,6 @@
 """From a listing to a tape: an instruction for each row that is computed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,15 @@ _COPY = Apply(table.identity, 1)
 
 class Assembly(Slots):
     def __init__(
-        self, listing: Listing, *, shared: int = 0, nested: bool = False, wide: bool = False
+        self,
+        listing: Listing,
+        *,
+        shared: int = 0,
+        nested: bool = False,
+        wide: bool = False,
+        referenced: Collection[int] = (),
     ) -> None:
-        super().__init__(listing, shared=shared, nested=nested, wide=wide)
+        super().__init__(listing, shared, nested, wide, referenced)
         self.size = int(self.sizes.sum())
         self.exposed: set[int] = set()
         self._added: list[tuple[int, Kind, Sequence[int], bool]] = []
@@ -48,14 +54,20 @@ class Assembly(Slots):
         """The first of consecutive slots that hold these rows, or copies of them."""
         slots = tuple(self._slot[x] for x in rows)
         start = slots[0] if slots else 0
-        if anew or slots != tuple(range(start, start + len(slots))):
-            if anew or slots not in self._copies:
-                self._copies[slots] = first = self._new(len(slots))
-                for i, (row, slot) in enumerate(zip(rows, slots, strict=True)):
-                    self._added.append((at, _COPY, (first + i, slot), self.varies[row]))
+        if anew:
+            start = self._copied(rows, at)
+        elif slots != tuple(range(start, start + len(slots))):
+            if slots not in self._copies:
+                self._copies[slots] = self._copied(rows, at)
             start = self._copies[slots]
         self.exposed.update(range(start, start + len(slots)))
         return start
+
+    def _copied(self, rows: Sequence[int], at: int) -> int:
+        first = self._new(len(rows))
+        for out, row in enumerate(rows, first):
+            self._added.append((at, _COPY, (out, self._slot[row]), self.varies[row]))
+        return first
 
     def _add_special(self, row: int) -> None:
         listing, op = self.listing, self.listing.op(row)
@@ -126,10 +138,11 @@ class Assembly(Slots):
             bias_step=biases[1] - biases[0] if biases else None,
             vector_varies=bool(self.varies[list(matrix.vector)].any()),
             matrix_varies=bool(self.varies[weights].any()),
+            is_on_a_branch=self.wide and table.where in self.listing.ops,
         )
         if not self.nested:  # What `grad` makes of an input is computed, so it may be unrolled.
             self.exposed.update(address[weights].tolist())
-        vector = self.in_a_row(matrix.vector, row)
+        vector = self.in_a_row(matrix.vector, row, anew=kind.is_on_a_branch)
         return kind, [
             self._slot[matrix.dots[0]],
             vector,
@@ -147,7 +160,7 @@ class Assembly(Slots):
         else:
             place = self.in_a_row(operands[1:], row), 1, len(operands) - 1
         words = [self._slot[row], self._slot[operands[is_load]], *place]
-        return kinds.Take(bool(found and self.shared)), words
+        return kinds.Take(bool(found and self.shared), operands[0] in self.referenced), words
 
     def _sweep(self, row: int, root: int) -> list[int]:
         """The row to start from stands where `tape` will put the instruction to start from."""
@@ -171,6 +184,10 @@ class Assembly(Slots):
         loop = call.loop
         is_parallel = not (self.nested or loop.states or loop.is_while)
         body = body_of(loop, is_parallel=is_parallel, wide=self.wide or is_parallel)
+        if not is_parallel:
+            slots, operands = [*slots], self.listing.operands(row)
+            for i in nodes.taken_from(self.listing.nodes[row]):
+                slots[i] = self._reference(operands[i], row)
         first_run = 1 + loop.states
         blocks = slots[first_run : first_run + len(call.runs)]
         runs = [
@@ -182,6 +199,14 @@ class Assembly(Slots):
         is_stacked = int(self.sizes[row] > call.columns)
         words = [self._slot[row], call.count, is_stacked, scratch, *slots[:first_run], *runs]
         return Repeat(digest_of(loop), is_parallel, body), words + slots[first_run + len(blocks) :]
+
+    def _reference(self, block: int, at: int) -> int:
+        if block in self.referenced:
+            return self._slot[block]
+        is_shared, out = block < self.shared, self._new(kinds.Refer.size)
+        place = int(self.address[block]) if is_shared else self._slot[block]
+        self._added.append((at, kinds.Refer(is_shared), (out, place), False))
+        return out
 
     def _plain(self, known: dict[Kind, int]) -> tuple[Any, Any, Any]:
         """The rows, kinds and words of the ops of one or two operands, all at once."""
@@ -236,7 +261,9 @@ def body_of(loop: nodes.Loop, *, is_parallel: bool, wide: bool) -> Body:
     if (key := (is_parallel, wide)) not in loop.cache:
         digest_of(loop)  # Before its listing is used up.
         listing = loop.cache.pop("listing", None) or listing_of(loop)
-        assembly = Assembly(listing, shared=len(loop.free) * is_parallel, nested=True, wide=wide)
+        shared = len(loop.free) * is_parallel
+        tables = [] if is_parallel else listing.rows(nodes.tables_of(loop)).tolist()
+        assembly = Assembly(listing, shared=shared, nested=True, wide=wide, referenced=tables)
         outputs = assembly.in_a_row(listing.roots.tolist(), len(listing.nodes), anew=True)
         loop.cache[key] = body_from(loop, assembly.tape(), assembly, outputs, is_parallel)
     return loop.cache[key]  # type: ignore[no-any-return]

@@ -8,11 +8,12 @@ from autograd_mini.engine.tracing import TraceError
 from autograd_mini.jit import nodes
 from autograd_mini.jit.llvm.symbols import QUICK
 from autograd_mini.jit.tape.clearing import overwriting
-from autograd_mini.jit.tape.instructions import Apply, Body, Kind, Product, Repeat, Tape
+from autograd_mini.jit.tape.instructions import Apply, Body, Kind, Product, Refer, Repeat, Tape
 from autograd_mini.jit.tape.slots import Slots
 from autograd_mini.jit.tape.unrolling import MOST_INLINED, unrolled
 
 MAX_BODY_SLOTS = 4_000_000
+_LONGEST_RUN = 32  # Arithmetic on longer arrays is a loop already, and would keep LLVM for seconds.
 
 
 def body_from(loop: nodes.Loop, tape: Tape, slots: Slots, outputs: int, is_parallel: bool) -> Body:
@@ -20,14 +21,18 @@ def body_from(loop: nodes.Loop, tape: Tape, slots: Slots, outputs: int, is_paral
     if tape.size > MAX_BODY_SLOTS:
         raise TraceError(f"a loop's body holds more than {MAX_BODY_SLOTS:,} numbers")
     cost = sum(_cost(kind, words) for kind, words, _ in tape)
-    blocks = [block.size for x in loop.free if (block := nodes.block_of(x))]
+    blocks = [
+        Refer.size if row in slots.referenced else block.size
+        for row, x in enumerate(loop.free)
+        if (block := nodes.block_of(x))
+    ]
     bound, cleared = int(slots.slots[len(loop.free)]), None
     is_simple = not blocks and all(isinstance(kind, Apply) for kind in tape.kinds)
     is_inline = is_simple and max(len(tape.words) // 3, bound + len(loop.bound)) <= MOST_INLINED
     if slots.wide and any(isinstance(kind, Product) for kind in tape.kinds):
         tape = unrolled(tape, most=150, longest_run=20)  # Beside a product, little is worth LLVM.
     elif not is_inline:
-        tape = unrolled(tape)
+        tape = unrolled(tape, longest_run=_LONGEST_RUN)
     if is_parallel and not is_inline and not any(isinstance(kind, Repeat) for kind in tape.kinds):
         ready = [*range(bound), *range(outputs, tape.size)]
         needed = [bound + i for i, x in enumerate(loop.bound) if graph.varies(x)]
@@ -55,6 +60,7 @@ def _cost(kind: Kind, words: Sequence[int]) -> int:
     if isinstance(kind, Product):
         return kind.height * kind.length // 2
     if isinstance(kind, Repeat):
-        return kind.body.cost * (10 if kind.body.is_while else words[1])
+        steps = 10 if kind.body.is_while else words[1]
+        return kind.body.cost * steps + sum(kind.body.free_sizes)
     is_slow = isinstance(kind, Apply) and kind.exponent is None and kind.op.name not in QUICK
     return max(1, len(words) - 2) * (8 if is_slow else 1)

@@ -76,6 +76,8 @@ class Product(Kind):
     bias_step: int | None
     vector_varies: bool
     matrix_varies: bool
+    is_on_a_branch: bool = False
+    """Whether some lanes may not use it. Then its vector is a copy of its own, to scribble on."""
     overwrites: bool = False
     has_reverse, width = True, 4
 
@@ -88,7 +90,21 @@ class Take(Kind):
     """(out, index, table, step, count): an entry of a table. The index is clamped to it."""
 
     is_shared: bool
+    is_referenced: bool = False
+    """Whether `table` is the slot of a reference to it."""
     has_reverse, width = True, 5
+
+
+@dataclass(frozen=True)
+class Refer(Kind):
+    """(out, table): a *reference*, which a loop is given so that it need not copy the table.
+
+    Its slots hold the address of the table's numbers, that of their adjoints, and their lanes.
+    """
+
+    is_shared: bool
+    size: ClassVar[int] = 3
+    width = 2
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Where each row of a listing lies among a tape's slots."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from autograd_mini.engine import graph, table
 from autograd_mini.jit import nodes
 from autograd_mini.jit.tape import passes
+from autograd_mini.jit.tape.instructions import Refer
 from autograd_mini.jit.tape.listing import NONE, Listing
 
 _SPECIAL = (
@@ -19,13 +21,15 @@ class Slots:
     """Lays out one listing, which it uses up.
 
     `shared` counts the first rows that are the same in all lanes of a parallel body. A `nested`
-    listing is a body's, and a `wide` one has lanes.
+    listing is a body's, and a `wide` one has lanes. The `referenced` rows are tables that lie
+    elsewhere.
     """
 
     def __init__(
-        self, listing: Listing, *, shared: int = 0, nested: bool = False, wide: bool = False
+        self, listing: Listing, shared: int, nested: bool, wide: bool, referenced: Collection[int]
     ) -> None:
         self.listing, self.shared, self.nested, self.wide = listing, shared, nested, wide
+        self.referenced = referenced
         self.varies = np.frombuffer(graph.each_varies(listing.nodes), bool)
         self.blocks = listing.blocks()
         self.is_part = listing.where(nodes.PART) & listing.is_computed
@@ -62,6 +66,7 @@ class Slots:
             is_summed = isinstance(block, nodes.LoopCall) and row not in stacked
             is_alias = listing.is_computed[row] and listing.op(row) in (nodes.PACK, nodes.PART)
             sizes[row] = 0 if is_alias else block.columns if is_summed else block.size  # type: ignore[attr-defined]
+        sizes[list(self.referenced)] = Refer.size
         return sizes
 
     def _early(self) -> Any:
@@ -106,6 +111,9 @@ class Slots:
                 operands = list(self.matrices[row].vector)
             elif listing.op(row) in (nodes.LOAD, nodes.CHOOSE) and self._table(row):
                 operands = [operands[listing.op(row) is nodes.LOAD]]
+            elif listing.op(row) is nodes.LOOP:
+                tables = nodes.taken_from(listing.nodes[row])
+                operands = [x for i, x in enumerate(operands) if i not in tables]
             is_read[operands] = True
         is_read = is_read[: self.shared]
         spread = np.flatnonzero(np.repeat(is_read, self.sizes[: self.shared]))

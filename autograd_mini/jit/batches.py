@@ -33,7 +33,6 @@ from autograd_mini.jit.watch import Watch
 
 __all__ = ["NOT_FINITE", "OFF_PATH", "Batches", "RowFunction", "Rule"]
 
-_SAMPLES = 12
 _MOST_PASSES = 65_536
 
 
@@ -56,10 +55,7 @@ class RowFunction:
         sorts = [Sort(FLOAT, True)] * sum(self._widths)
         self._paths = Paths(self._recording, lambda row: [True, f(row)], sorts, states=0)
         with self._recorded():
-            for i in np.unique(np.linspace(0, len(tables[0]) - 1, _SAMPLES).astype(int)):
-                path = self._paths.sample(_row(tables, i))
-                if not path.guards or len(path.order) > 5000:
-                    break
+            self._paths.sample([], partial(_row, tables), len(tables[0]))
 
     def discover(self, tables: Sequence[Any], row: int) -> None:
         self._recording.is_on = True
@@ -79,7 +75,7 @@ class RowFunction:
                 yield
                 if change := watch.change():
                     raise Abandoned(Reason.changes(change))
-                loop = self._paths.merged(hoists=False, widths=self._widths, groups=(1,))
+                loop = self._paths.merged(widths=self._widths, groups=(1,))
                 blocks = [x for x in loop.free if nodes.block_of(x)]
                 self.reads = sorted({*loop.free[len(blocks) :], *self._also}, key=graph.serial)
                 if any(not graph.is_leaf(x) and graph.varies(x) for x in self.reads):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import groupby
 from typing import Any
 
@@ -17,6 +18,9 @@ from autograd_mini.jit.record.trace import Abandoned
 from autograd_mini.jit.tape.listing import digest_of
 
 MAX_PATHS = 64
+_SAMPLES = 12  # Recording a row in Python costs far less than compiling again for its path.
+_LARGE_PATH = 5000
+_GOLDEN = 0.6180339887
 # From the numbers of (*state, *row) to those of (goes on, *state, *y).
 Step = Callable[[list[Any]], list[Any]]
 _CUTS = frozenset({table.detach, *table.CONDITIONS})
@@ -44,10 +48,20 @@ class Path:
 def _size_of_loop(node: Value) -> int:
     if graph.operation(node) is not nodes.LOOP:
         return 0
-    loop = graph.detail(node).loop
-    given = {*loop.bound, *loop.free}
-    order = graph.topological_order(loop.outputs, lambda x: x not in given)
-    return len(order) + sum(_size_of_loop(x) for x in order if x not in given)
+    order = graph.detail(node).loop.order()
+    return len(order) + sum(map(_size_of_loop, order))
+
+
+def _spread_over(count: int) -> list[int]:
+    """Rows from all over, however few of them are taken."""
+    others = [int(k * _GOLDEN % 1 * count) for k in range(4 * MAX_PATHS)]
+    return list(dict.fromkeys([0, count - 1, *others]))
+
+
+def enabling(active: Value, conditions: Sequence[Value]) -> Value:
+    """Whether a loop is to run: if its row is a real one, and the conditions hold."""
+    rest = reduce(lambda a, b: graph.made(table.both, (a, b), 1.0), conditions, lift(1.0))
+    return graph.mark(graph.made(table.both, (active, rest), 1.0), varies=False, is_numpy=False)
 
 
 def placeholder(number: float, *, varies: bool, block: nodes.Block | None = None) -> Value:
@@ -64,15 +78,23 @@ class Paths:
         self.y_sorts: list[Sort] = []
         self._tries = 0
 
-    def sample(self, numbers: Sequence[float]) -> Path:
-        """Record the step on these numbers, and keep its path if that is new."""
-        path = self._record(numbers)
-        if all(known.outcomes != path.outcomes for known in self.paths):
-            self.paths.append(path)
-        return path
+    def sample(self, state: list[float], row: Callable[[int], list[float]], count: int) -> None:
+        """Record a few of `count` steps, and more for as long as most of them take new paths."""
+        for taken, i in enumerate(range(count) if state else _spread_over(count), 1):
+            path = self._record([*state, *row(i)])
+            if all(known.outcomes != path.outcomes for known in self.paths):
+                self.paths.append(path)
+            if len(self.paths) > MAX_PATHS:
+                raise Abandoned(Reason.at(Reason.LOOP_PATHS), may_unroll=True)
+            goes_on, *state = map(graph.number, path.outputs[: 1 + len(state)])
+            has_loop = any(graph.operation(x) is nodes.LOOP for x in path.order)
+            is_enough = taken >= (2 if len(path.order) > _LARGE_PATH else _SAMPLES)
+            is_quiet = is_enough and 2 * len(self.paths) <= taken
+            if is_quiet or has_loop or not goes_on or not path.guards:
+                return
 
     def discover(self, numbers: Sequence[float]) -> None:
-        """The same, for numbers that native code has found to be on no known path."""
+        """Record a step that native code has found to be on no known path."""
         self._tries += 1
         if self._tries > MAX_PATHS:
             raise Abandoned(Reason.at(Reason.LOOP_PATHS), may_unroll=True)
@@ -116,13 +138,16 @@ class Paths:
         order = graph.topological_order(roots, lambda x: graph.serial(x) > since)
         return Path(bound, guards, outputs, order, made_from)
 
-    def merged(self, *, hoists: bool = True, **shape: Any) -> nodes.Loop:
-        """The loop whose body runs every path, and keeps the results of the one that holds."""
+    def merged(self, enabled: Value | None = None, **shape: Any) -> nodes.Loop:
+        """The loop whose body runs every path, and keeps the results of the one that holds.
+
+        Given the loop's `enabling`, what is the same at every step is hoisted out of it.
+        """
         paths = sorted(self.paths, key=lambda path: path.outcomes)
         varies = [False, *[sort.level == VALUE for sort in self.sorts]]
         numbers = map(graph.number, paths[0].bound)
         bound = [placeholder(x, varies=v) for x, v in zip(numbers, varies, strict=True)]
-        merger = _Merger(bound, self.trace.since, hoists)
+        merger = _Merger(bound, self.trace.since, enabled)
         outputs = merger.chosen([merger.copy(path) for path in paths], 0)
         order = graph.topological_order(outputs, merger.inside.__contains__)
         own = {*merger.inside, *merger.constants.values()}
@@ -141,8 +166,8 @@ class _Merger:
     What depends on no bound number is left outside, and so is hoisted out of the loop.
     """
 
-    def __init__(self, bound: list[Value], since: int, hoists: bool) -> None:
-        self.bound, self.since, self.hoists = bound, since, hoists
+    def __init__(self, bound: list[Value], since: int, enabled: Value | None) -> None:
+        self.bound, self.since, self.enabled = bound, since, enabled
         self.inside = set(bound)
         self.constants: dict[str, Value] = {}
         self._known: dict[Any, Value] = {}
@@ -156,14 +181,23 @@ class _Merger:
         detail = graph.detail(like) if like is not None and op in _DETAILED else None
         key = op, _key(op, detail), *map(id, inputs)
         if key not in self._known:
+            if op is nodes.LOOP and self.enabled is not None:
+                inputs = self._hoisted(self.enabled, *inputs) or inputs
             number = 0.0 if like is None else graph.number(like)
             new = self._known[key] = graph.made(op, inputs, number, detail)
             is_plain = op is nodes.PART and not graph.varies(like)  # type: ignore[arg-type]
             if op in _CUTS or is_plain:
                 graph.mark(new, varies=False, is_numpy=False)
-            if like is None or not self.hoists or not self.inside.isdisjoint(inputs):
+            if like is None or self.enabled is None or not self.inside.isdisjoint(inputs):
                 self.inside.add(new)
         return self._known[key]
+
+    def _hoisted(self, outer: Value, inner: Value, *others: Value) -> list[Value] | None:
+        """The inputs of an inner loop that can run once, before the outer one."""
+        (active, before), (_, conditions) = outer.inputs, inner.inputs
+        if self.inside.isdisjoint([conditions, *others]):
+            return [enabling(active, [before, conditions]), *others]
+        return None
 
     def copy(self, path: Path) -> Copy:
         new = dict(zip(path.bound, self.bound, strict=True))

@@ -7,7 +7,6 @@ plain loop simply goes on from there, and the trace unrolls it.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import reduce
 from itertools import islice
 from typing import Any
 
@@ -18,7 +17,7 @@ from autograd_mini.engine.structure import Container, Layout, Shape, split
 from autograd_mini.engine.value import lift
 from autograd_mini.jit import nodes
 from autograd_mini.jit.reasons import Reason
-from autograd_mini.jit.record.bodies import Paths
+from autograd_mini.jit.record.bodies import Paths, enabling
 from autograd_mini.jit.record.effects import Effects
 from autograd_mini.jit.record.rows import LARGE, Rows, array_of
 from autograd_mini.jit.record.sorts import VALUE, Sort, sort_of
@@ -28,7 +27,6 @@ from autograd_mini.jit.run import threads
 from autograd_mini.jit.run.evaluating import evaluate
 from autograd_mini.jit.watch import Watch
 
-_SAMPLES = 12  # Recording a row in Python costs far less than compiling again for its path.
 _UNROLLED_INSIDE = 32
 LONG = 5000
 
@@ -160,7 +158,7 @@ class _Recorder:
         initial = list(map(lift, self.initial))
         sorts = [*map(sort_of, self.initial), *[s for source in self.sources for s in source.sorts]]
         paths = Paths(trace, self._step, sorts, states)
-        self._sample(paths, list(map(graph.number, initial)))
+        paths.sample(list(map(graph.number, initial)), self._row, request.count or threads.ENDLESS)
 
         shapes: list[Shape] = []
         self.y_layout.build(shapes.append)  # type: ignore[union-attr]
@@ -169,6 +167,7 @@ class _Recorder:
         trace.has_loops = True
         while True:
             loop = paths.merged(
+                enabled,
                 widths=tuple(width for _, width, _ in runs),
                 groups=tuple(map(math.prod, shapes)),
                 is_while=request.count is None,
@@ -186,25 +185,13 @@ class _Recorder:
         state = self.state_layout.fill(map(trace.held_as, paths.sorts[:states], final))
         return state, self._stacked(node, paths.y_sorts)
 
-    def _sample(self, paths: Paths, state: list[float]) -> None:
-        """A few steps in Python: the first ones, or for a map, rows from all over."""
-        count = self.request.count or _SAMPLES
-        picks = np.unique(np.linspace(0, count - 1, _SAMPLES).astype(int)).tolist()
-        for i in range(min(count, _SAMPLES)) if state else picks:
-            path = paths.sample([*state, *self._row(i)])
-            goes_on, *state = map(graph.number, path.outputs[: 1 + len(state)])
-            has_loop = any(graph.operation(x) is nodes.LOOP for x in path.order)
-            if not goes_on or not path.guards or has_loop or len(path.order) > 5000:
-                return
-
     def _enabled(self) -> Value:
         """In a body, all paths run; but a loop on one that a row did not take might never end."""
         conditions = [] if type(self.goes_on) is bool else [lift(_truth(self.goes_on))]
-        if (active := self.trace.active) is not None:
-            guards = self.trace.guards.values()
-            conditions += [active, *[graph.made(table.equal, g.inputs, 1.0) for g in guards]]
-        both = reduce(lambda a, b: graph.made(table.both, (a, b), 1.0), conditions, lift(1.0))
-        return graph.mark(both, varies=False, is_numpy=False)
+        if (active := self.trace.active) is None:
+            return enabling(lift(1.0), conditions)
+        guards = [graph.made(table.equal, g.inputs, 1.0) for g in self.trace.guards.values()]
+        return enabling(active, conditions + guards)
 
     def _stacked(self, node: Value, sorts: list[Sort]) -> Any:
         trace, found, start = self.trace, graph.detail(node), 0

@@ -106,6 +106,8 @@ class ParallelLoop:
 
     def __call__(self) -> bool:
         """Whether it got to the end."""
+        if not self.values[self.enabled]:  # It was hoisted from a branch that no row takes.
+            return True
         self.values.take(self.free, out=self.shared, mode="clip")
         partials = self.chunks.sweep(self.count, alone=self.is_alone)
         if partials is None:

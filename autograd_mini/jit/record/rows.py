@@ -12,7 +12,7 @@ from autograd_mini.engine import Value, functions, graph, loops, structure, tabl
 from autograd_mini.engine.tracing import LargeArray
 from autograd_mini.jit import nodes
 from autograd_mini.jit.reasons import Reason
-from autograd_mini.jit.record.sorts import FLOAT, VALUE, Sort
+from autograd_mini.jit.record.sorts import FLOAT, INT, VALUE, Sort
 from autograd_mini.jit.record.trace import Abandoned, Guarded
 
 LARGE = 512
@@ -74,21 +74,43 @@ class Rows(LargeArray, NDArrayOperatorsMixin):
         return self._dense
 
     def total(self) -> Any:
-        if not self.trace.is_on or self.sort.level < FLOAT:
+        if not self.trace.is_on:
             return functions.sum(self.dense)
         if not self.totals:
             copy = loops.map(lambda row: functions.sum([row]), self)
             return copy.total() if type(copy) is Rows and copy.totals else functions.sum(copy)
-        total = table.total(*self.totals)
+        return self._held(table.total(*self.totals))
+
+    def _held(self, total: Value) -> Any:
         return total if self.sort.level == VALUE else self.trace.held_as(Sort(FLOAT, False), total)
 
-    def sum(self, *args: Any, **kwargs: Any) -> Any:
-        if args or kwargs or self.sort.level < FLOAT:
-            return self.dense.sum(*args, **kwargs)
-        return np.float64(1) * self.total()
+    def sum(self, axis: Any = None, *args: Any, **kwargs: Any) -> Any:
+        # A float could lose digits of a sum of ints.
+        if args or kwargs or self.sort.level == INT or not self._can_add_along(axis):
+            return self.dense.sum(axis, *args, **kwargs)
+        if self.sort.level >= FLOAT:
+            return self._added(axis)
+        return self.dense.sum(axis) if axis is not None else self._added(None).as_type(np.int64)
 
-    def mean(self, *args: Any, **kwargs: Any) -> Any:
-        return self.dense.mean(*args, **kwargs) if args or kwargs else self.sum() / self.size
+    def mean(self, axis: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if args or kwargs or not self._can_add_along(axis):
+            return self.dense.mean(axis, *args, **kwargs)
+        return self._added(axis) / (self.size if axis is None else self.shape[axis])
+
+    def _can_add_along(self, axis: Any) -> bool:
+        is_an_axis = type(axis) is int and -self.ndim <= axis < self.ndim
+        return self.trace.is_on and (axis is None or (is_an_axis and len(self) > _WORTH_A_LOOP))
+
+    def _added(self, axis: int | None) -> Any:
+        if axis is None or self.ndim == 1:
+            return np.float64(1) * self.total()
+        if axis := axis % self.ndim:
+            return loops.map(lambda row: row.sum(axis - 1), self)
+        whole = self if self.totals else loops.map(lambda row: row, self)
+        if type(whole) is not Rows:
+            return whole.sum(0)
+        totals = [np.float64(1) * self._held(table.total(x)) for x in whole.totals]
+        return structure.assemble(self.shape[1:], totals)
 
     def _viewing(self, view: Any) -> Any:
         # A write to the copy would not reach the array that it is a view of.
@@ -138,8 +160,8 @@ class Rows(LargeArray, NDArrayOperatorsMixin):
         return loops.map(of_row, *columns)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function in (np.sum, np.mean) and len(args) == 1 and not kwargs:
-            return getattr(self, function.__name__)()
+        if function in (np.sum, np.mean) and args and args[0] is self and kwargs.keys() <= {"axis"}:
+            return getattr(self, function.__name__)(*args[1:], **kwargs)
         if function in (np.shape, np.ndim, np.size):
             return function(self.view, *args[1:], **kwargs)
         return function(*_dense(args), **_dense(kwargs))

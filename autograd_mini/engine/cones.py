@@ -19,7 +19,7 @@ Sweep = Callable[[Sequence[Value], Sequence[Value]], list[Row]]
 # The nodes that compute one and the same r.
 Tip = list[Value]
 
-_CONES = (table.absolute, table.hypot, table.norm)
+CONES = (table.absolute, table.hypot, table.norm)
 
 
 def through_tips(sweep: Sweep, outputs: Sequence[Value], inputs: Sequence[Value]) -> list[Row]:
@@ -39,7 +39,7 @@ def through_tips(sweep: Sweep, outputs: Sequence[Value], inputs: Sequence[Value]
 def _tips(outputs: Sequence[Value], inputs: Sequence[Value]) -> list[Tip]:
     since = max((x._serial for x in inputs), default=inf)
     order = topological_order(outputs, lambda x: x._serial > since)
-    cones = [x for x in order if x._operation in _CONES and x._serial > since and x._flags & VARIES]
+    cones = [x for x in order if x._operation in CONES and x._serial > since and x._flags & VARIES]
     found = [r for r in cones if r == 0]
     # norm(x - a) * norm(x - a) has two nodes for one r. Equal formulas get equal numbers.
     numbers: dict[Value, int] = {}

@@ -29,6 +29,7 @@ class Reason:
     LOOP_PATHS = "a loop's body has too many paths; choose with ag.where, and index with ag.take"
     UNLIKE_ROWS = "a loop's rows differ in shape, or hold more than numbers; pad them to an array"
     LOOP_INPUTS = "it takes higher derivatives of a loop by too many inputs"
+    LOOP_TIP = "it takes higher derivatives of a loop in which abs, hypot or norm is exactly 0"
     WRITES_ROWS = "it writes into a large array; build the result with ag.map"
     NAN = "a derivative through a loop is NaN, which may be on a branch that was not taken"
 

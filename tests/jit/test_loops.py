@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import autograd_mini as ag
+from autograd_mini.jit.record import loops as recorded_loops
 from autograd_mini.jit.run import threads
 from tests.jit.calls import assert_same, native
 from tests.jit.targets import TARGETS, compiling_for
@@ -146,6 +147,110 @@ def test_stacked_results_and_higher_orders_by_any_route(f):
     fast = native(f)
     assert_same(fast(P), f(P))
     assert "scan" in str(fast.compiled.tape)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a, xs: ag.sum(ag.map(lambda x: abs(a - x) ** 2, xs)),
+        lambda a, xs: ag.sum(ag.map(lambda x: ag.hypot(a - x, 0.0), xs) ** 2),
+        lambda a, xs: ag.sum(
+            ag.map(
+                lambda r: ag.scan(lambda s, x: (s + abs(a - x) ** 2 * r, None), 0, xs)[0], [0, 1]
+            )
+        ),
+    ],
+)
+def test_a_hessian_keeps_its_curvature_where_a_step_meets_the_tip_of_a_cone(f):
+    fast, xs = native(ag.hessian(f)), np.arange(40.0)
+    assert fast(3.5, xs) == pytest.approx(80)
+    assert fast.compiled(3.0, xs) == pytest.approx(80)
+
+
+def test_a_start_from_rest_is_no_such_tip():
+    def fall(drag):
+        return ag.scan(lambda v, _: (v + 0.1 - drag * v * abs(v), None), 0.0, length=40)[0]
+
+    assert_same(native(ag.hessian(fall))(0.1), ag.hessian(fall)(0.1))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_nan_in_a_product_on_a_branch_not_taken_contributes_nothing(target):
+    def loss(w, xs):
+        return ag.sum(ag.map(lambda x: ag.sum(ag.tanh(w @ np.sqrt(x))) if x[2] > 0 else 0.0, xs))
+
+    random = np.random.default_rng(0)
+    w, xs = random.normal(size=(6, 6)), random.uniform(size=(21, 6))
+    xs[[3, 20], 2] = np.nan, -1
+    with compiling_for(target):
+        fast = native(ag.grad(loss, (0, 1)))
+        assert_same(fast(w, xs), ag.grad(loss, (0, 1))(w, xs))
+    assert "product" in str(fast.compiled.tape)
+
+
+@pytest.mark.parametrize(
+    "outer", [ag.map, lambda f, xs: ag.scan(lambda s, x: (f(s + x) / 9, s), 0.5, xs)[1]]
+)
+@pytest.mark.parametrize("is_made_in_the_body", [False, True])
+def test_inner_loops_take_from_a_table_where_it_lies(outer, is_made_in_the_body):
+    def f(p):
+        def table_for(x):
+            return ag.map(lambda t: ag.sin(t * x), np.arange(600.0))
+
+        def of_row(x):
+            table = table_for(x) if is_made_in_the_body else shared
+
+            def middle(s):
+                return ag.while_loop(
+                    lambda t: t[1] < s[1] + 2,
+                    lambda t: (t[0] * p[1] + x * ag.take(table, 99 * t[1]), t[1] + 1),
+                    s,
+                )
+
+            return ag.while_loop(lambda s: s[1] < 3 + x, middle, (x, 0))[0]
+
+        shared = table_for(p[0])
+        return ag.sum(outer(of_row, np.linspace(-2, 1, 5) * p[0]))
+
+    fast = native(ag.value_and_grad(f))
+    assert_same(fast(P), ag.value_and_grad(f)(P))
+    assert str(fast.compiled.tape).count("refer") == 1
+
+
+def test_a_loop_that_is_the_same_for_all_rows_runs_once():
+    def f(p, xs):
+        def of_row(x):
+            return x * ag.sum(ag.map(lambda y: countdown(y * y, p[0]), xs)) if p[0] > 0 else x
+
+        return ag.sum(ag.map(of_row, xs))
+
+    fast, xs = native(ag.value_and_grad(f)), np.linspace(1, 2, 35)
+    for p in P, -P:
+        assert_same(fast(p, xs), ag.value_and_grad(f)(p, xs))
+        assert not any(" map" in x for x in str(fast.compiled.tape).splitlines() if x[0] == " ")
+
+
+def test_many_paths_are_recorded_before_the_loop_is_compiled(monkeypatch):
+    runs, evaluate = [], recorded_loops.evaluate
+    monkeypatch.setattr(recorded_loops, "evaluate", lambda *xs: runs.append(1) or evaluate(*xs))
+    fast = ag.compile(lambda xs: ag.map(lambda i: 2 * xs[i], range(50)))
+    assert fast(np.arange(50.0)).tolist() == [*range(0, 100, 2)]
+    assert len(runs) == 1
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda m: (ag.mean(m[:, 0] > 0), np.sum(m > 0), (m[:, 1] > 0).mean()),
+        lambda m: (m.sum(axis=0), np.mean(m * m, 0), m.T.T.mean(-1)[:3], np.sum(m, axis=1)[:3]),
+    ],
+)
+def test_counts_and_sums_along_an_axis_cost_no_object_for_each_row(f):
+    m, fast = np.random.default_rng(0).normal(size=(20_000, 2)), native(f)
+    before = ag.engine.value.next_serial()
+    found = fast(m)
+    assert ag.engine.value.next_serial() - before < 5000
+    assert_same(found, f(m))
 
 
 @pytest.mark.parametrize("transform", [ag.grad, ag.hessian])

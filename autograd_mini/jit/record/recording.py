@@ -61,9 +61,11 @@ class Recording(Effects):
         if len(inputs) > MAX_DIRECTIONS:
             raise Abandoned(Reason.at(Reason.LOOP_INPUTS), may_unroll=True)
         self.is_inexact, guards = True, len(self.guards)
-        rows = tangents.derivatives(order, outputs, inputs, now=True)
+        rows, checks = tangents.derivatives(order, outputs, inputs, is_last=plain)
         if len(self.guards) > guards:  # A primitive's rule has branched on a body's numbers.
             raise Abandoned(Reason.at(Reason.LOOP_PATHS), may_unroll=True)
+        if not all(self.compare(table.equal, check, lift(1.0)) for check in checks):
+            raise Abandoned(Reason.at(Reason.LOOP_TIP))
         return rows
 
     def take(self, rows: Any, index: Any) -> Any:

@@ -1,13 +1,19 @@
 """The forward rule of a loop: its derivative is the same loop, carrying tangents too.
 
 That is a loop like any other, so this rule, and the reverse one in `emit`, apply to it in turn.
+
+It lacks the term that `engine.cones` adds at a cone's tip, since that depends on all that follows,
+in later steps too. So if its derivatives will be taken, a step at a tip is on no known path.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from itertools import accumulate, pairwise
 from typing import Any
 
-from autograd_mini.engine import Value, graph
+from autograd_mini.engine import Value, calls, graph, table
+from autograd_mini.engine.cones import CONES
+from autograd_mini.engine.op import Op
 from autograd_mini.engine.sweeps import Arrivals, carry
 from autograd_mini.engine.value import lift
 from autograd_mini.jit import nodes
@@ -18,15 +24,20 @@ Arrived = dict[Value, Arrivals]
 
 
 def derivatives(
-    order: Sequence[Value], outputs: Sequence[Value], inputs: Sequence[Value], *, now: bool
-) -> list[dict[int, Any]]:
-    """As `sweeps.derivatives` going forward, through the nodes of `order`."""
+    order: Sequence[Value], outputs: Sequence[Value], inputs: Sequence[Value], *, is_last: bool
+) -> tuple[list[dict[int, Any]], list[Value]]:
+    """As `sweeps.derivatives` going forward, through the nodes of `order`.
+
+    Unless these derivatives are the last, they hold only if each of the second list is 1.
+    """
     arrived: Arrived = {x: {j: (1.0, True)} for j, x in enumerate(inputs)}
-    _push(order, arrived, now)
-    return [{j: d for j, (d, _) in arrived.get(output, {}).items()} for output in outputs]
+    checks = _push(order, arrived, now=True, is_last=is_last)
+    return [dict(_of(arrived, output)) for output in outputs], checks
 
 
-def _push(order: Sequence[Value], arrived: Arrived, now: bool) -> None:
+def _push(order: Sequence[Value], arrived: Arrived, *, now: bool, is_last: bool) -> list[Value]:
+    """Carry the tangents on. Returns for each loop that might meet a tip whether it met none."""
+    checks: list[Value] = []
     used: dict[Value, set[int]] = {}
     for node in order:
         if graph.operation(node) is nodes.PART and not graph.is_leaf(node):
@@ -38,7 +49,9 @@ def _push(order: Sequence[Value], arrived: Arrived, now: bool) -> None:
             continue
         own: Arrivals = {}
         if op is nodes.LOOP:
-            results[node] = _Tangents(node, arrived, used.get(node, set()), now).results()
+            tangents = _Tangents(node, arrived, used.get(node, set()), now, is_last)
+            results[node] = tangents.results()
+            checks += tangents.checks
         elif op is nodes.PART and sources[0] in results:
             own = results[sources[0]].get(graph.detail(node).offset, {})
         elif op is nodes.PART:
@@ -59,6 +72,24 @@ def _push(order: Sequence[Value], arrived: Arrived, now: bool) -> None:
                     carry(arrived[source], partial, taken, own)
         if own or op is nodes.LOOP:
             arrived[node] = own
+    return checks
+
+
+def _condition(op: Op, a: Any, b: Any) -> Value:
+    return graph.mark(graph.made(op, (lift(a), lift(b)), 1.0), varies=False, is_numpy=False)
+
+
+def _is_off_tip(cone: Value, arrived: Arrived) -> Value:
+    is_off = _condition(table.not_equal, cone, 0.0)
+    if calls.highest_order() > 2:
+        return is_off
+    # Second derivatives miss nothing where the inputs stand still, as in a start from rest.
+    still = [_condition(table.equal, t, 0.0) for x in cone.inputs for _, t in _of(arrived, x)]
+    return _condition(table.either, is_off, _all(still))
+
+
+def _all(conditions: Sequence[Value]) -> Value:
+    return reduce(lambda a, b: _condition(table.both, a, b), conditions)
 
 
 def _of(arrived: Arrived, node: Value) -> list[tuple[int, Any]]:
@@ -76,19 +107,20 @@ def _tangent(arrived: Arrived, node: Value, direction: int) -> Value:
 class _Tangents:
     """The loop of one node's tangents. A *direction* is an input that is differentiated by."""
 
-    def __init__(self, node: Value, outside: Arrived, used: set[int], now: bool) -> None:
+    def __init__(
+        self, node: Value, outside: Arrived, used: set[int], now: bool, is_last: bool
+    ) -> None:
         self.found: nodes.LoopCall = graph.detail(node)
         self.loop = loop = self.found.loop
-        self.outside, self.used, self.now = outside, used, now
+        self.outside, self.used, self.now, self.is_last = outside, used, now, is_last
+        self.checks: list[Value] = []
         self.enabled, *rest = node.inputs
         runs = len(loop.widths)
         self.initial, self.blocks = rest[: loop.states], rest[loop.states : loop.states + runs]
         self.shared = rest[loop.states + runs :]
         self.state, self.row = loop.bound[1 : 1 + loop.states], loop.bound[1 + loop.states :]
         self.next_state, self.y = loop.outputs[2 : 2 + loop.states], loop.outputs[2 + loop.states :]
-        given = {*loop.bound, *loop.free}
-        order = graph.topological_order(loop.outputs, lambda x: x not in given)
-        self.order = [x for x in order if x not in given]
+        self.order = loop.order()
         self.inside: Arrived = {}
 
     def _seed(self, inner: Value, direction: int) -> Value:
@@ -127,7 +159,10 @@ class _Tangents:
                 blocks.append(tangent), runs.append(run), widths.append(b - a)  # type: ignore[func-returns-value]
         carried = self._carried()
         state = [*self.state, *[self._seed(self.state[k], d) for k, d in carried]]
-        _push(self.order, inside, now=False)
+        checks = _push(self.order, inside, now=False, is_last=self.is_last)
+        if not self.is_last:
+            cones = [x for x in self.order if graph.operation(x) in CONES and x in inside]
+            checks += [_is_off_tip(cone, inside) for cone in cones]
 
         pitch = nodes.pitch(found.count)
         groups = [
@@ -137,7 +172,8 @@ class _Tangents:
             for d in sorted({d for y in self.y[a:b] for d in inside.get(y, ())})
         ]
         outputs = [
-            *loop.outputs[: 2 + loop.states],
+            _all([loop.outputs[0], *checks]),
+            *loop.outputs[1 : 2 + loop.states],
             *[_tangent(inside, self.next_state[k], d) for k, d in carried],
         ]
         outputs += [_tangent(inside, y, d) for a, b, d in groups for y in self.y[a:b]]
@@ -148,6 +184,8 @@ class _Tangents:
         initial = [*self.initial, *[_tangent(outside, self.initial[k], d) for k, d in carried]]
         inputs = [self.enabled, *initial, *blocks, *[outer for _, outer in free]]
         node = call(new, found.count, runs, inputs, now=self.now)
+        if checks:
+            self.checks.append(nodes.item(node, 0))
         made, results, start = graph.detail(node), {}, 0  # type: ignore[var-annotated]
 
         def note(offset: int, direction: int, tangent: Value) -> None:

@@ -92,7 +92,7 @@ class Steps(BodyCode):
         for slot, width, varies, (start, down, across) in self.runs(self.run_words):
             for k in self.each(width * varies):
                 outer.add_adjoint(start + i * down + across * k, own.get_adjoint(slot + k))
-        spend(self.site.context, body.cost)
+        spend(self.site.context, body.cost * self.lanes)
 
     def _start(self) -> None:
         own, outer = self.own, self.outer
@@ -128,7 +128,7 @@ class Steps(BodyCode):
             with function.when(advances.any()):  # A step off the known paths leaves its state.
                 self._advance(i, advances, keeps_y=not stack)
                 steps.set(i + 1)
-            spend(context, body.cost)
+            spend(context, body.cost * self.lanes)
         if body.is_while:
             with function.when(is_active().any() & context["status"].equals(DONE)):
                 context["status"] = TOO_MANY_STEPS

@@ -2,9 +2,11 @@
 
 import ctypes
 import os
+import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from functools import cache
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -25,10 +27,28 @@ def available() -> int:
     return min(int(wanted) if wanted.isdecimal() and int(wanted) else cores or 1, _MOST_THREADS)
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_MOST_THREADS, "autograd-mini")
+class _Pool:
+    """ThreadPoolExecutor would refuse all work once the main thread has ended."""
 
+    def __init__(self) -> None:
+        self._jobs: SimpleQueue[tuple[Future[int], Any, int]] = SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def submit(self, function: Any, address: int) -> Future[int]:
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, name="autograd-mini", daemon=True).start()
+        self._jobs.put((future := Future(), function, address))
+        return future
+
+    def _serve(self) -> None:
+        while True:
+            future, function, address = self._jobs.get()
+            status = function(address)
+            self._idle.release()
+            future.set_result(status)
+
+
+_pool = cache(_Pool)
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # A child has none of its threads.

@@ -47,7 +47,9 @@ class NativeRunner(EagerRunner):
         is_detailed = bool(job.l2) or job.is_watched or len(self._trained) < len(position)
         kind: Any = type(optimizer)
         rule = _rule(kind, len(optimizer.settings()), len(optimizer.memory), is_detailed)
-        self._batches = batches = Batches(function, self._tables, job.batch_size, rule)
+        batches = Batches(function, self._tables, job.batch_size, rule)
+        batches.progress.steps = self._published  # Ctrl-C before `_load` must publish nothing.
+        self._batches = batches
         if is_detailed:
             decays = [job.l2 * is_penalised(p) for p in optimizer.parameters]
             batches.fixed[:, self._trained] = decays, [1.0] * len(decays)

@@ -319,3 +319,22 @@ def test_a_value_derived_before_training_is_refused():
     model.a = model.b * 2
     with pytest.raises(ValueError, match="compute it in __call__"):
         ag.fit(model, *dataset(3, 2, 2), compile=True)
+
+
+def test_ctrl_c_while_a_new_path_is_compiled_leaves_the_weights_whole():
+    class Late(Module):
+        def __init__(self):
+            self.w = Value(1.0)
+
+        def __call__(self, x):
+            return self.w * x[0] if self.w < 1.5 else 2 * self.w
+
+    def load_once(runner):
+        if loads:
+            raise KeyboardInterrupt
+        loads.append(load(runner))
+
+    model, loads, load = Late(), [], NativeRunner._load
+    with mock.patch.object(NativeRunner, "_load", load_once), pytest.raises(KeyboardInterrupt):
+        ag.fit(model, [1.0] * 5, [9.0] * 5, epochs=500, compile=True)
+    assert 1.5 <= model.w.data < 1.52

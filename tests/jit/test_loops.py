@@ -344,6 +344,24 @@ print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))""")
     assert output == "2\n"
 
 
+def test_a_thread_that_outlives_the_main_one_still_has_its_cores():
+    output = run("""
+import numpy as np
+os.environ["OMP_NUM_THREADS"] = "2"
+def work():
+    threading.main_thread().join()
+    print(ag.compile(lambda xs: ag.sum(ag.map(ag.exp, xs)))(np.zeros(10**6)))
+threading.Thread(target=work).start()""")
+    assert output == "1000000.0\n"
+
+
+def test_a_large_table_is_stored_once_however_often_it_is_read():
+    knots, xs = np.linspace(0, 1, 100_001), np.linspace(0, 1, 9)
+    fast = native(lambda xs: ag.map(lambda x: ag.interp(x, knots, knots), xs))
+    assert fast(xs) == pytest.approx(xs)
+    assert fast.compiled.tape.size < 2 * len(knots)
+
+
 def countdown(x, by):
     return ag.while_loop(lambda s: s > 0, lambda s: s - by, x)
 

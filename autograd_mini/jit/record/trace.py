@@ -1,6 +1,7 @@
 """`Guarded`: the part of a trace that hands out stand-ins, and notes what was decided on them."""
 
 import gc
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -130,8 +131,7 @@ class Guarded:
     def data(self, array: Any) -> Value:
         """A block of constants. A table that is read many times is stored once."""
         block = nodes.data(array)
-        numbers = graph.detail(block).numbers
-        return self._data.setdefault(numbers.tobytes(), block) if len(numbers) < 1e5 else block
+        return self._data.setdefault(hashlib.sha256(graph.detail(block).numbers).digest(), block)
 
     def has_no_nan(self, numbers: Sequence[Value]) -> bool:
         total = table.total(lift(0.0), *numbers)

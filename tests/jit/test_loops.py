@@ -134,6 +134,9 @@ def decay(p, count=700):
         ag.jacobian(lambda p: decay(p)[[3, 650], 0]),
         ag.grad(lambda p: np.sum(np.exp(decay(p)[1:]) * decay(p)[:-1])),
         ag.hessian(lambda p: ag.take(decay(p), (p[0] > 0) * 9)[0] ** 2),
+        ag.hessian(
+            lambda p: ag.where(decay(p, 9)[8, 0] > 0, p[0] ** 3, p[1]) * decay(p, 9)[8, 1].data
+        ),
         ag.jacobian(ag.hessian(lambda p: ag.sum(decay(p, 20)))),
         ag.grad(
             lambda p: ag.sum(

@@ -37,7 +37,8 @@ class _Pool:
     def submit(self, function: Any, address: int) -> Future[int]:
         if not self._idle.acquire(blocking=False):
             threading.Thread(target=self._serve, name="autograd-mini", daemon=True).start()
-        self._jobs.put((future := Future(), function, address))
+        future: Future[int] = Future()
+        self._jobs.put((future, function, address))
         return future
 
     def _serve(self) -> None:

@@ -76,8 +76,9 @@ class RowFunction:
                 if change := watch.change():
                     raise Abandoned(Reason.changes(change))
                 loop = self._paths.merged(widths=self._widths, groups=(1,))
-                blocks = [x for x in loop.free if nodes.block_of(x)]
-                self.reads = sorted({*loop.free[len(blocks) :], *self._also}, key=graph.serial)
+                blocks = loop.free_blocks
+                reads = dict.fromkeys([*loop.free[len(blocks) :], *self._also])
+                self.reads = sorted(reads, key=graph.serial)  # Quick, as they are nearly in order.
                 if any(not graph.is_leaf(x) and graph.varies(x) for x in self.reads):
                     raise Abandoned(Reason.OLD_GRAPH)
                 loop.free = [*blocks, *self.reads]

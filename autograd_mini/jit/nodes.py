@@ -6,6 +6,7 @@ for each of them. Its detail has their `size`, and `numbers` as they were in the
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress, takewhile
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -101,6 +102,10 @@ class Loop:
     is_while: bool = False
     cache: dict[Any, Any] = field(default_factory=dict)
 
+    @property
+    def free_blocks(self) -> list[Value]:
+        return list(takewhile(block_of, self.free))
+
     def order(self) -> list[Value]:
         """The nodes that a step makes, in order."""
         given = {*self.bound, *self.free}
@@ -111,7 +116,7 @@ class Loop:
 def tables_of(loop: Loop) -> set[Value]:
     """The free blocks that the body only takes entries from, and so need not copy."""
     if "tables" not in loop.cache:
-        tables = {x for x in loop.free if block_of(x)}
+        tables = set(loop.free_blocks)
         for node in loop.order() if tables else ():
             taken = taken_from(node)
             tables.difference_update(x for i, x in enumerate(node.inputs) if i not in taken)
@@ -164,6 +169,11 @@ def block_of(node: Value) -> Block | None:
 
 
 _MAY_BE_BLOCKS = frozenset({ARGUMENT, DATA, MEMORY, PACK, PART, UPDATE, LOOP})
+
+
+def blocks_among(xs: Sequence[Value]) -> list[Value]:
+    may_be = map(_MAY_BE_BLOCKS.__contains__, map(graph.operation, xs))
+    return [x for x in compress(xs, may_be) if block_of(x)]
 
 
 def data(numbers: Any, op: Op = DATA) -> Value:

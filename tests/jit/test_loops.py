@@ -18,11 +18,15 @@ from tests.jit.targets import TARGETS, compiling_for
 from tests.jit.test_paths import run
 
 P = np.array([0.37, -0.81])
+TABLE = np.sin(np.arange(200.0))
 TERMS = [
     "{a} * p[0] + {b}", "ag.sin({a} * p[1]) * {b}",
     "ag.log({a}) * p[0] if {a} > 0.05 else {b} * p[1]",
     "ag.where({a} > {b}, ag.sqrt({a} - {b} + 0.1), p[1])", "max({a}, {b} * p[0], 0.21)",
     "ag.take(p, ({a} > 0.1) * 1) * {b}", "0.5",
+    "ag.take(TABLE, ag.floor(ag.tanh({a}) * 99.3)) * {b}",
+    "ag.interp({a}, [-1, 0.03, 1], [1, {b}, 0])",
+    "ag.grad(lambda q: ag.sin(q * {b}))({a})",
 ]  # fmt: skip
 LOOPS = [
     "ag.sum(ag.map(lambda x{n}: {body}, xs)) * 0.1",
@@ -53,7 +57,7 @@ def loops(draw, names=("p[0]", "p[1]"), depth=0):
     st.sampled_from(TARGETS),
 )
 def test_generated_loops_equal_the_plain_ones(source, count, transform, target):
-    f = transform(eval(f"lambda p, xs: {source}", {"ag": ag}))
+    f = transform(eval(f"lambda p, xs: {source}", {"ag": ag, "TABLE": TABLE}))
     xs = np.random.default_rng(count).normal(size=count)
     with compiling_for(target):
         fast = native(f)

@@ -1,9 +1,10 @@
 """A loop's body: each path through it recorded once, and all merged into one graph."""
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import groupby
+from itertools import filterfalse, groupby
 from typing import Any
 
 from autograd_mini.engine import Value, graph, table
@@ -152,7 +153,8 @@ class Paths:
         order = graph.topological_order(outputs, merger.inside.__contains__)
         own = {*merger.inside, *merger.constants.values()}
         free = [x for x in order if x not in own]
-        free.sort(key=lambda x: nodes.block_of(x) is None)
+        blocks = dict.fromkeys(nodes.blocks_among(free))
+        free = [*blocks, *filterfalse(blocks.__contains__, free)] if blocks else free
         return nodes.Loop(bound, free, outputs, self.states, **shape)
 
 
@@ -202,28 +204,23 @@ class _Merger:
     def copy(self, path: Path) -> Copy:
         new = dict(zip(path.bound, self.bound, strict=True))
         start = graph.serial(path.bound[0])
-        for x in path.order:
-            serial, op = graph.serial(x), graph.operation(x)
+
+        def copies(xs: Sequence[Value]) -> list[Value]:
+            return list(map(new.get, xs, xs))
+
+        # What is older than the trace, such as a model's weights, stays as it is.
+        for x in path.order[bisect(path.order, self.since, key=graph.serial) :]:
+            op, is_own = graph.operation(x), graph.serial(x) > start
             if x in new:
                 continue
             if x in path.made_from:
-                new[x] = self.node(table.detach, [new[path.made_from[x]]], x)
-            elif serial > start and not graph.is_leaf(x):
-                new[x] = self.node(op, [new[source] for source in x.inputs], x)
-            elif (serial > start and op is not nodes.DATA) or (
-                op is table.constant and serial > self.since
-            ):
-                if op is nodes.GRADIENT:
-                    new[x] = x
-                else:
-                    new[x] = self.constant(graph.number(x))
-            else:
-                new[x] = x
-        guards = [
-            (new[guard.inputs[0]], outcome)
-            for guard, outcome in zip(path.guards, path.outcomes, strict=True)
-        ]
-        return guards, [new[x] for x in path.outputs]
+                new[x] = self.node(table.detach, copies([path.made_from[x]]), x)
+            elif is_own and not graph.is_leaf(x):
+                new[x] = self.node(op, copies(x.inputs), x)
+            elif op is table.constant or (is_own and op not in (nodes.DATA, nodes.GRADIENT)):
+                new[x] = self.constant(graph.number(x))
+        guarded = copies([guard.inputs[0] for guard in path.guards])
+        return list(zip(guarded, path.outcomes, strict=True)), copies(path.outputs)
 
     def where(self, condition: Value, a: Value, b: Value) -> Value:
         return a if a is b else self.node(table.where, [condition, a, b])

@@ -22,9 +22,8 @@ def body_from(loop: nodes.Loop, tape: Tape, slots: Slots, outputs: int, is_paral
         raise TraceError(f"a loop's body holds more than {MAX_BODY_SLOTS:,} numbers")
     cost = sum(_cost(kind, words) for kind, words, _ in tape)
     blocks = [
-        Refer.size if row in slots.referenced else block.size
-        for row, x in enumerate(loop.free)
-        if (block := nodes.block_of(x))
+        Refer.size if row in slots.referenced else slots.blocks[row].size
+        for row in range(len(loop.free_blocks))
     ]
     bound, cleared = int(slots.slots[len(loop.free)]), None
     is_simple = not blocks and all(isinstance(kind, Apply) for kind in tape.kinds)

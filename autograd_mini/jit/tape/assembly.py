@@ -34,6 +34,7 @@ class Assembly(Slots):
     ) -> None:
         super().__init__(listing, shared, nested, wide, referenced)
         self.size = int(self.sizes.sum())
+        self._has_branches = wide and bool(self.varies[listing.where(table.where)].any())
         self.exposed: set[int] = set()
         self._added: list[tuple[int, Kind, Sequence[int], bool]] = []
         self._copies: dict[tuple[int, ...], int] = {}
@@ -138,7 +139,7 @@ class Assembly(Slots):
             bias_step=biases[1] - biases[0] if biases else None,
             vector_varies=bool(self.varies[list(matrix.vector)].any()),
             matrix_varies=bool(self.varies[weights].any()),
-            is_on_a_branch=self.wide and table.where in self.listing.ops,
+            is_on_a_branch=self._has_branches,
         )
         if not self.nested:  # What `grad` makes of an input is computed, so it may be unrolled.
             self.exposed.update(address[weights].tolist())

@@ -156,7 +156,9 @@ class _Tangents:
         for block, run, (a, b) in zip(self.blocks, found.runs, _spans(loop.widths), strict=True):
             for d, tangent in _of(outside, block) if graph.varies(self.row[a]) else ():
                 row += [self._seed(x, d) for x in self.row[a:b]]
-                blocks.append(tangent), runs.append(run), widths.append(b - a)  # type: ignore[func-returns-value]
+                blocks.append(tangent)
+                runs.append(run)
+                widths.append(b - a)
         carried = self._carried()
         state = [*self.state, *[self._seed(self.state[k], d) for k, d in carried]]
         checks = _push(self.order, inside, now=False, is_last=self.is_last)

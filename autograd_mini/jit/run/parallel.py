@@ -12,7 +12,7 @@ from autograd_mini.jit.emit.context import DONE
 from autograd_mini.jit.llvm import machine
 from autograd_mini.jit.run import threads
 from autograd_mini.jit.run.threads import Worker, aligned
-from autograd_mini.jit.tape.instructions import Repeat
+from autograd_mini.jit.tape.instructions import Body, Repeat
 
 _MOST_CHUNKS = 64
 _CHUNK_WORK = 400_000  # Less than this is done before another thread wakes.
@@ -69,6 +69,19 @@ class Chunks:
         )
 
 
+def _rows_overlap(body: Body, run_words: Any, count: int) -> bool:
+    """As in x[1:] beside x[:-1], where two threads would add to one adjoint."""
+    runs = run_words[: 3 * len(body.widths)].reshape(-1, 3).tolist()
+    spans = []
+    for (start, down, across), width, varies in zip(runs, body.widths, body.runs_vary, strict=True):
+        if varies:
+            corners = [
+                start + i * down + k * across for i in (0, count - 1) for k in (0, width - 1)
+            ]
+            spans.append((min(corners), max(corners)))
+    return any(end >= start for (_, end), (start, _) in pairwise(sorted(spans)))
+
+
 class ParallelLoop:
     """One parallel `Repeat` of a tape, in one direction, on one copy of the tape's memory."""
 
@@ -81,23 +94,7 @@ class ParallelLoop:
         starts, sizes = words[len(words) - len(body.free_sizes) :], np.array(body.free_sizes, int)
         self.free = np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
         self.shared = aligned(len(self.free))
-        # Rows that overlap, as in x[1:] beside x[:-1], would have two threads add to one adjoint.
-        runs = zip(
-            words[5:].tolist()[::3],
-            words[6:].tolist()[::3],
-            words[7:].tolist()[::3],
-            body.widths,
-            body.runs_vary,
-            strict=False,
-        )
-        spans = sorted(
-            sorted(
-                start + i * down + k * across for i in (0, self.count - 1) for k in (0, width - 1)
-            )[::3]
-            for start, down, across, width, varies in runs
-            if varies
-        )
-        self.is_alone = is_reverse and any(a[1] >= b[0] for a, b in pairwise(spans))
+        self.is_alone = is_reverse and _rows_overlap(body, words[5:], self.count)
         lanes = rows.lanes_of(body, machine.host())
         function = library.entry_point(kind, partial(rows.chunks, body), lanes, is_reverse)
         arrays = {"values": values, "adjoints": adjoints, "words": words, "shared": self.shared}

@@ -114,7 +114,7 @@ class Loop:
 
 
 def tables_of(loop: Loop) -> set[Value]:
-    """The free blocks that the body only takes entries from, and so need not copy."""
+    """The free blocks that the body only takes entries from or loops over, and so need not copy."""
     if "tables" not in loop.cache:
         tables = set(loop.free_blocks)
         for node in loop.order() if tables else ():
@@ -130,7 +130,8 @@ def taken_from(node: Value) -> list[int]:
         return [0] if graph.operation(node) is LOAD else []
     loop = graph.detail(node).loop
     tables, first = tables_of(loop), len(node.inputs) - len(loop.free)
-    return [i for i, x in enumerate(loop.free, first) if x in tables]
+    rows = range(1 + loop.states, first)
+    return [*rows, *[i for i, x in enumerate(loop.free, first) if x in tables]]
 
 
 class Run(NamedTuple):

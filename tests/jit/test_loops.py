@@ -67,6 +67,11 @@ def test_generated_loops_equal_the_plain_ones(source, count, transform, target):
     assert is_a_loop or count < 2
 
 
+def bodies(tape):
+    for body in [kind.body for kind in tape.kinds if hasattr(kind, "body")]:
+        yield from (body, *bodies(body.tape))
+
+
 def test_the_plain_loops_have_jaxs_signatures():
     state, ys = ag.scan(lambda s, x: (s + x["a"], (s, [x["b"], 0])), 0, {"a": [1, 2], "b": [3, 4]})
     assert (state, ys[0].tolist(), ys[1].tolist()) == (3, [0, 1], [[3, 0], [4, 0]])
@@ -221,7 +226,17 @@ def test_inner_loops_take_from_a_table_where_it_lies(outer, is_made_in_the_body)
 
     fast = native(ag.value_and_grad(f))
     assert_same(fast(P), ag.value_and_grad(f)(P))
-    assert str(fast.compiled.tape).count("refer") == 1
+    assert max(body.size for body in bodies(fast.compiled.tape) if body.is_while) < 99
+
+
+def test_an_inner_loop_reads_a_shared_array_without_a_copy_for_each_lane():
+    def f(a, xs, ys):
+        scaled = a * ys
+        return ag.sum(ag.map(lambda x: ag.mean(ag.map(lambda y: (x - y) ** 2, scaled)), xs))
+
+    xs, ys, fast = np.linspace(0, 1, 19), np.linspace(1, 2, 5000), native(ag.grad(f))
+    assert fast(3.0, xs, ys) == pytest.approx((2 * (3 * ys - xs[:, None]) * ys).mean(1).sum())
+    assert max(body.size for body in bodies(fast.compiled.tape)) < 99
 
 
 def test_a_loop_that_is_the_same_for_all_rows_runs_once():

@@ -5,13 +5,13 @@ In memory, an adjoint that no taken branch has reached is -0.0, and a computed o
 """
 
 import operator
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
-from autograd_mini.jit.llvm.ir import FLOAT, INT, Reg
+from autograd_mini.jit.llvm.ir import FLOAT, INT, POINTER, Reg, Variable
 from autograd_mini.jit.llvm.symbols import condition, number, symbolic
-from autograd_mini.jit.tape.instructions import Apply
+from autograd_mini.jit.tape.instructions import Apply, Refer
 
 UNREACHED = -0.0
 Slot = Reg | int
@@ -107,6 +107,30 @@ class Frame:
     def _operands(self, kind: Apply, words: Sequence[Any]) -> list[Any]:
         exponent = [] if kind.exponent is None else [kind.exponent]
         return [*map(self.get, words[1:]), *exponent]
+
+
+class Reference:
+    """A table outside the frame, as `Refer` describes it. It has the frame's lanes, or only one."""
+
+    def __init__(self, frame: Frame, slot: Slot) -> None:
+        *ends, self.lanes = (frame.value(slot + i).word(0) for i in range(Refer.size))
+        self.values, self.adjoints = (end.convert("inttoptr", POINTER) for end in ends)
+        self.frame = frame
+
+    def get(self, slot: Reg) -> Reg:
+        found = Variable(self.frame.wide(0.0))
+        for home in self._homes():
+            found.set(self.frame.wide(home.get(slot)))
+        return found.get()
+
+    def add_adjoint(self, slot: Reg, x: Reg) -> None:
+        for home in self._homes():
+            home.add_adjoint(slot, x.folded(home.lanes))
+
+    def _homes(self) -> Iterator[Frame]:
+        for lanes in sorted({1, self.frame.lanes}):
+            with self.frame.function.when(self.lanes.equals(lanes)):
+                yield Frame(self.values, self.adjoints, lanes)
 
 
 class Registers(Frame):

@@ -7,7 +7,7 @@ from typing import Any
 
 from autograd_mini.jit.emit import products
 from autograd_mini.jit.emit.context import DONE, OFF_PATH
-from autograd_mini.jit.emit.frame import UNREACHED, Flow, Frame, Registers, is_reached
+from autograd_mini.jit.emit.frame import UNREACHED, Flow, Frame, Reference, Registers, is_reached
 from autograd_mini.jit.emit.loops import Steps
 from autograd_mini.jit.emit.site import Site
 from autograd_mini.jit.llvm.ir import FLOAT, INT, POINTER, Reg, Variable
@@ -63,8 +63,8 @@ def _take(kind: kinds.Take, site: Site) -> None:
         # A NaN fails the first test too.
         safe = (wanted > 0.0).select(wanted, 0.0).at_most(last).convert("fptosi", INT)
         if kind.is_referenced:
-            *ends, lanes = (frame.value(table + i).word(0) for i in range(kinds.Refer.size))
-            values, adjoints = (end.convert("inttoptr", POINTER) for end in ends)
+            home = Reference(frame, table)
+            values, adjoints, lanes = home.values, home.adjoints, home.lanes
         else:
             values, adjoints, lanes = _place(table, kind.is_shared, frame, site)
         places = [safe.lane(i) * step * lanes + ((lanes - 1) & i) for i in range(frame.lanes)]
@@ -171,7 +171,7 @@ def each_row(
 @emit.register
 def _repeat(kind: kinds.Repeat, site: Site) -> None:
     for frame, words in site.each(kind):
-        steps = Steps(kind.body, site, frame, words)
+        steps = Steps(kind, site, frame, words)
         steps.reverse() if site.is_reverse else steps.forward()
         status = site.context["status"]
         site.function.leave(status.differs(DONE), status)

@@ -4,20 +4,21 @@ With lanes, each lane is a row of the map around it, and runs its own loop.
 """
 
 from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 from autograd_mini.jit import nodes
 from autograd_mini.jit.emit.bodies import FIRST_STATE, GOES_ON, IS_KNOWN, BodyCode
 from autograd_mini.jit.emit.context import DONE, OUT_OF_STACK, TOO_MANY_STEPS, spend
-from autograd_mini.jit.emit.frame import UNREACHED, Frame
+from autograd_mini.jit.emit.frame import UNREACHED, Frame, Reference
 from autograd_mini.jit.emit.site import Site
 from autograd_mini.jit.llvm.ir import FLOAT, INT, Reg, Variable
-from autograd_mini.jit.tape.instructions import Body
+from autograd_mini.jit.tape.instructions import Repeat
 
 
 class Steps(BodyCode):
-    def __init__(self, body: Body, site: Site, outer: Frame, words: Reg) -> None:
-        self.outer = outer
+    def __init__(self, kind: Repeat, site: Site, outer: Frame, words: Reg) -> None:
+        body, self.outer = kind.body, outer
         self.out, self.count, is_stacked, scratch, self.enabled = map(words.word, range(5))
         super().__init__(
             body, site, Frame(outer.value(scratch), outer.adjoint(scratch), site.lanes)
@@ -25,6 +26,9 @@ class Steps(BodyCode):
         self.is_stacked = is_stacked.differs(0)
         self.initial, self.run_words = words.at(5), words.at(5 + body.states)
         self.free_words = self.run_words.at(3 * len(body.widths))
+        references = map(self.free_words.word, count(len(body.free_sizes)))
+        self.homes = [Reference(outer, next(references)) if r else outer for r in kind.referenced]
+        """Where each run of a row lies."""
         self.state, self.next_state = body.bound + 1, body.outputs + FIRST_STATE
         self.final = self.out + nodes.HEADER
         self.one = self.function.constant(1)
@@ -89,9 +93,10 @@ class Steps(BodyCode):
         self.step_back(self.one)
         for k in self.each(body.states):
             own.set(carried + k, if_active(own.get_adjoint(self.state + k), own.get(carried + k)))
-        for slot, width, varies, (start, down, across) in self.runs(self.run_words):
+        for home, run in zip(self.homes, self.runs(self.run_words), strict=True):
+            slot, width, varies, (start, down, across) = run
             for k in self.each(width * varies):
-                outer.add_adjoint(start + i * down + across * k, own.get_adjoint(slot + k))
+                home.add_adjoint(start + i * down + across * k, own.get_adjoint(slot + k))
         spend(self.site.context, body.cost * self.lanes)
 
     def _start(self) -> None:
@@ -166,9 +171,10 @@ class Steps(BodyCode):
         return Frame(start, start, self.lanes)
 
     def _load_row(self, i: Reg) -> None:
-        for slot, width, _, (start, down, across) in self.runs(self.run_words):
+        for home, run in zip(self.homes, self.runs(self.run_words), strict=True):
+            slot, width, _, (start, down, across) = run
             for k in self.each(width):
-                self.own.set(slot + k, self.outer.get(start + i * down + across * k))
+                self.own.set(slot + k, home.get(start + i * down + across * k))
 
     def _stacked(self, i: Reg, k: Any) -> Reg:
         pitch = (self.count + (nodes.PITCH - 1)) & -nodes.PITCH

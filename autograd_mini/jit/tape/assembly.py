@@ -185,21 +185,23 @@ class Assembly(Slots):
         loop = call.loop
         is_parallel = not (self.nested or loop.states or loop.is_while)
         body = body_of(loop, is_parallel=is_parallel, wide=self.wide or is_parallel)
-        if not is_parallel:
-            slots, operands = [*slots], self.listing.operands(row)
-            for i in nodes.taken_from(self.listing.nodes[row]):
-                slots[i] = self._reference(operands[i], row)
-        first_run = 1 + loop.states
-        blocks = slots[first_run : first_run + len(call.runs)]
-        runs = [
-            word
-            for block, run in zip(blocks, call.runs, strict=True)
-            for word in (block + run.offset, run.down, run.across)
+        operands, first_run = self.listing.operands(row), 1 + loop.states
+        first_free = first_run + len(call.runs)
+        runs, references, referenced = [], [], []
+        for block, run in zip(operands[first_run:], call.runs, strict=False):
+            referenced.append(is_elsewhere := block < self.shared or block in self.referenced)
+            references += [self._reference(block, row)] if is_elsewhere else []
+            runs += [run.offset + (0 if is_elsewhere else self._slot[block]), run.down, run.across]
+        tables = set() if is_parallel else nodes.tables_of(loop)
+        free = [
+            self._reference(x, row) if inner in tables else self._slot[x]
+            for x, inner in zip(operands[first_free:], loop.free, strict=True)
         ]
         scratch = 0 if is_parallel or body.is_inline else self._new(body.size)
         is_stacked = int(self.sizes[row] > call.columns)
-        words = [self._slot[row], call.count, is_stacked, scratch, *slots[:first_run], *runs]
-        return Repeat(digest_of(loop), is_parallel, body), words + slots[first_run + len(blocks) :]
+        words = [self._slot[row], call.count, is_stacked, scratch, *slots[:first_run]]
+        kind = Repeat(digest_of(loop), is_parallel, body, tuple(referenced))
+        return kind, [*words, *runs, *free, *references]
 
     def _reference(self, block: int, at: int) -> int:
         if block in self.referenced:

@@ -154,21 +154,23 @@ class Update(Kind):
 
 @dataclass(frozen=True)
 class Repeat(Kind):
-    """(out, count, whether to stack y, scratch, enabled, *state, *runs, *free): a loop.
+    """(out, count, whether to stack y, scratch, enabled, *state, *runs, *free, *references).
 
-    A run is three words, as in `nodes.Run`. Steps are taken one after another, unless
-    `is_parallel`: then rows lie side by side in SIMD lanes, and there is no state.
+    A loop. A run is three words, as in `nodes.Run`; one that is `referenced` counts its offset from
+    the next of the references. Steps are taken one after another, unless `is_parallel`: then rows
+    lie side by side in SIMD lanes, and there is no state.
     """
 
     digest: bytes
     is_parallel: bool
     body: Body = field(compare=False)
+    referenced: tuple[bool, ...] = ()
     has_reverse = True
 
     @property
     def width(self) -> int:  # type: ignore[override]
         body = self.body
-        return 5 + body.states + 3 * len(body.widths) + len(body.free_sizes)
+        return 5 + body.states + 3 * len(body.widths) + len(body.free_sizes) + sum(self.referenced)
 
     def __str__(self) -> str:
         return "while" if self.body.is_while else "map" if self.is_parallel else "scan"

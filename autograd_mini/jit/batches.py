@@ -14,7 +14,7 @@ import numpy as np
 
 from autograd_mini.engine import Value, graph
 from autograd_mini.engine.tracing import TraceError
-from autograd_mini.jit import nodes
+from autograd_mini.jit import caught, nodes
 from autograd_mini.jit.emit import batches, library, rows
 from autograd_mini.jit.emit.batches import GIVEN, MAX_SETTINGS, SKIPPED, Progress, Rule
 from autograd_mini.jit.emit.context import NOT_FINITE, OFF_PATH, OUT_OF_STACK, OUT_OF_TIME
@@ -72,7 +72,11 @@ class RowFunction:
         watch.begin()
         try:
             with collector_paused(), under(recording), np.errstate(all="ignore"):
-                yield
+                errors: dict[caught.Site, BaseException] = {}
+                with caught.noting(errors, is_needed=watch.may_catch):
+                    yield
+                for error in errors.values():  # A stand-in may have provoked what f caught.
+                    raise Abandoned(Reason.failed(error))
                 if change := watch.change():
                     raise Abandoned(Reason.changes(change))
                 loop = self._paths.merged(widths=self._widths, groups=(1,))
@@ -89,7 +93,7 @@ class RowFunction:
         except (Abandoned, Exception) as error:
             recording.undo()
             watch.restore()
-            reason = error.reason if isinstance(error, Abandoned) else Reason.raised(error)
+            reason = error.reason if isinstance(error, Abandoned) else Reason.failed(error)
             raise TraceError(reason) from error
         finally:
             recording.is_on = False

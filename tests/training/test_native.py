@@ -275,6 +275,20 @@ def test_a_token_out_of_range_raises_as_in_python():
         )
 
 
+def test_an_error_that_only_a_trace_provokes_does_not_steer_the_loss():
+    def loss(output, target):
+        try:
+            weight = 1 + np.isnan(np.array([target]))[0]
+        except TypeError:
+            weight = 100
+        return weight * (output - target) ** 2
+
+    eager = ag.fit(MLP(2, [1], seed=0), *dataset(9, 2, 1), loss, epochs=2, compile=False)
+    with pytest.warns(ag.NotCompiledWarning):
+        found = ag.fit(MLP(2, [1], seed=0), *dataset(9, 2, 1), loss, epochs=2, compile=True)
+    assert found.loss == eager.loss
+
+
 class Dropout(Module):
     def __init__(self):
         self.layer, self.random, self.rate = Layer(3, 2, seed=0), np.random.default_rng(0), 0.0

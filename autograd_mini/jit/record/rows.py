@@ -10,7 +10,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from autograd_mini.engine import Value, functions, graph, loops, structure, table
 from autograd_mini.engine.tracing import LargeArray
-from autograd_mini.jit import nodes
+from autograd_mini.jit import frames, nodes
 from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.record.sorts import FLOAT, INT, VALUE, Sort
 from autograd_mini.jit.record.trace import Abandoned, Guarded
@@ -175,6 +175,8 @@ class Rows(LargeArray, NDArrayOperatorsMixin):
         return np.array, (self.dense, None)
 
     def __repr__(self) -> str:
+        if not frames.is_printing():
+            return repr(self.dense)
         self.trace.has_made_text = True
         return repr(self.plain())
 

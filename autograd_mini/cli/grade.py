@@ -1,6 +1,7 @@
 """Test a student's engine, written in micrograd's style. This runs the file, with your rights."""
 
 import argparse
+import contextlib
 import json
 import math
 import os
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from autograd_mini.check import EngineReport
 
 _SECONDS = 30
+_IN_ALL = 10  # The whole examination may take this many times as long as one program.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         default=_SECONDS,
         metavar="SECONDS",
-        help=f"stop an engine that hangs after this long (default: {_SECONDS})",
+        help=f"stop an engine that spends this long on one program, or {_IN_ALL} times as long "
+        f"in all (default: {_SECONDS})",
     )
     parser.epilog = "The exit status is 0 if the engine passes, and 1 if it does not."
 
@@ -63,33 +67,42 @@ def _examine(path: Path, name: str, seconds: float) -> "EngineReport":
         module = "autograd_mini.check.engines.candidate"
         command = [sys.executable, "-BP", "-X", "utf8", "-m", module, str(path), name, str(journal)]
         nowhere = subprocess.DEVNULL
-        try:
-            status = subprocess.run(
-                command,
-                stdin=nowhere,
-                stdout=nowhere,
-                stderr=nowhere,
-                env=environment,
-                timeout=seconds,
-            ).returncode
-        except subprocess.TimeoutExpired:
-            status = None
+        with subprocess.Popen(
+            command, stdin=nowhere, stdout=nowhere, stderr=nowhere, env=environment
+        ) as process:
+            try:
+                delay = _wait(process, journal, seconds)
+            finally:
+                process.kill()
         state = {"doing": "starting Python", "report": EngineReport().to_dict(), "done": False}
         for line in journal.read_text("utf-8").split("\n")[:-1]:  # The last may be unfinished.
             state |= json.loads(line)
     report = EngineReport.from_dict(state["report"])  # type: ignore[arg-type]
     if state["done"]:
         return report
-    ending = (
-        f"did not finish within {seconds:g} s"
-        if status is None
-        else f"ended Python with status {status}"
-    )
+    ending = delay or f"ended Python with status {process.returncode}"
     if report:  # Only remarks were left.
         report.remarks.append(f"{state['doing']} {ending}.")
     else:
-        report.verdict = "hung" if status is None else "crashed"
+        report.verdict = "hung" if delay else "crashed"
         report.summary = (
             f"{path.name} {ending}. It was at:\n{textwrap.indent(str(state['doing']), '    ')}"
         )
     return report
+
+
+def _wait(process: "subprocess.Popen[bytes]", journal: Path, seconds: float) -> str | None:
+    """Until it ends, or else which limit it passed. A busy machine is slow, but does not stall."""
+    start = moved = time.monotonic()
+    size = 0
+    while process.poll() is None:
+        now = time.monotonic()
+        if size != (size := journal.stat().st_size):
+            moved = now
+        if now - moved > seconds:
+            return f"made no progress for {seconds:g} s"
+        if now - start > _IN_ALL * seconds:
+            return f"did not finish within {_IN_ALL * seconds:g} s"
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(0.1)
+    return None

@@ -128,6 +128,8 @@ def described(error: BaseException) -> str:
     trace = error.__traceback__
     while trace:
         code, module = trace.tb_frame.f_code, trace.tb_frame.f_globals.get("__name__", "")
+        # Under `python -m`, a module of ours is named __main__.
+        module = getattr(trace.tb_frame.f_globals.get("__spec__"), "name", module)
         if module and not module.startswith(("autograd_mini.", "importlib", "_frozen")):
             place = f" (in {code.co_name}, line {trace.tb_lineno})"
         trace = trace.tb_next

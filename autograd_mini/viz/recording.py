@@ -38,7 +38,9 @@ def record(root: Value, start: Value | None = None, note: str | None = None) -> 
     calls.mark(cards)
     blocks.mark(cards)
     origins.mark(cards)
-    notes = () if note is None else (str(note),)
+    notes: tuple[str, ...] = () if note is None else (str(note),)
+    if recorder.has_leftovers:
+        notes += ("Not shown: what an earlier pass left in .grad. zero_grad() clears it.",)
     if start is None:
         return Diagram(cards, cards[-1].name, notes)
     if start not in recorder.by_node:
@@ -68,6 +70,7 @@ class _Recorder:
         self.repeats: Counter[str] = Counter()
         taken = {str(node.label) for node in adjoint}
         self.fresh_names = (name for n in count(1) if (name := f"v{n}") not in taken)
+        self.has_leftovers = False
         self.root_name = None if "out" in taken else "out"
 
     def add_op(self, node: Value) -> None:
@@ -126,7 +129,11 @@ class _Recorder:
             card.name = self._name(node, card.name)
         held, given = node.grad, card.gradients[0]
         is_same = isclose(held, given, rel_tol=1e-9) or (isnan(held) and isnan(given))
-        if held and not is_same and not card.is_data:
+        if not held or is_same or card.is_data:
+            return card
+        if not self.root.grad:  # No backward() from here yet, so nothing has been forgotten.
+            self.has_leftovers = True
+        else:
             card.remarks = (
                 f"{card.name}.grad holds {digits(held)}, but this pass gives {digits(given)}. "
                 "backward() adds to .grad: was zero_grad() forgotten?",

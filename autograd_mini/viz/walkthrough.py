@@ -38,6 +38,7 @@ def steps(root: Value, *, start: Value | None = None) -> str:
         "Gradients": [f"{diagram.derivative(c)} = {summary(c.gradients)}" for c in leaves],
         "Left in .grad": [remark for card in leaves for remark in card.remarks],
         "Not finite": [card.problem for card in diagram.cards if card.problem],
+        "Notes": list(diagram.notes),
     }
     text = "\n".join("\n  ".join([title, *lines]) for title, lines in sections.items() if lines)
     return printable(text)

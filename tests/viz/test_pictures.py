@@ -180,11 +180,18 @@ def test_an_arrow_is_as_thick_as_the_gradient_that_it_carries():
 
 def test_a_forgotten_zero_grad_is_pointed_out():
     x = Value(3, "x")
-    for passes in range(3):
-        text, source = viz.steps(x * x), viz.draw(x * x).source
+    for passes in 1, 2:
+        (y := x * x).backward()
+        text, source = viz.steps(y), viz.draw(y).source
         assert ("zero_grad" in text, "zero_grad" in source) == (passes == 2,) * 2
-        (x * x).backward()
     assert "x.grad holds 12, but this pass gives 6" in text
+
+
+def test_the_gradients_that_training_left_get_one_note_and_no_blame():
+    w, b = Value(3, "w"), Value(1, "b")
+    (w * b).backward()
+    for text in viz.steps(w + b * b), viz.draw(w * w + b).source:
+        assert (text.count("an earlier pass"), text.count("forgotten")) == (1, 0)
 
 
 def test_the_legend_has_the_users_note_and_no_space_that_a_browser_would_drop():

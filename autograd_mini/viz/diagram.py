@@ -109,12 +109,16 @@ class Card:
         return next((call for call in self.calls if call.role == role), None)
 
     def _operand_names(self) -> list[Formula]:
-        return [
+        names = [
             formulas.name(x.name)
             if isinstance(x, Card)
             else formulas.number(x, self.operand_digits)
             for x in self.operands
         ]
+        if self.op is table.where and not isinstance(held := self.operands[0], Card):
+            # Python has made a bool of the comparison, so only its outcome is known.
+            names[0] = Formula("condition held" if held else "condition failed")
+        return names
 
     def value_text(self) -> str:
         if self.is_condition:

@@ -17,9 +17,13 @@ MAX_EDGES = 3_000_000
 def record(root: Value, start: Value | None = None, note: str | None = None) -> Diagram:
     """A card for each node, or for those between `start` and the root. No `.grad` changes."""
     if not isinstance(root, Value):
+        advice = (
+            "neither .data nor a compiled function's result has a graph, so compute it uncompiled"
+            if isinstance(root, float)
+            else "for several, pass ag.sum(values), and for a model, use viz.network"
+        )
         raise TypeError(
-            f"expected the Value that you computed, not a {type(root).__name__}; for several, "
-            "pass ag.sum(values), and for a model, use viz.network"
+            f"expected the Value that you computed, not a {type(root).__name__}; {advice}"
         )
     adjoint = graph.adjoints(root)
     if sum(len(node.inputs) for node in adjoint) > MAX_EDGES:

@@ -205,3 +205,14 @@ def test_steps_print_on_a_console_that_has_no_symbols(monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
     print(viz.steps(textbook()[2]))
     assert b"dE/dw = -0.5" in sys.stdout.buffer.getvalue()
+
+
+def test_a_condition_that_python_decided_reads_as_one():
+    x = Value(2, "x")
+    assert "where(condition held, x, 0) = where(true, 2, 0)" in viz.steps(ag.where(x > 0, x, 0))
+    assert "where(condition failed, x, 0)" in viz.steps(ag.where(x < 0, x, 0))
+
+
+def test_the_result_of_a_compiled_function_is_said_to_have_no_graph():
+    with pytest.raises(TypeError, match="compute it uncompiled"):
+        viz.draw(ag.compile(lambda x: x * x)(3.0))

@@ -1,6 +1,8 @@
 """`check_grad` and `check_model`."""
 
+import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,8 +10,9 @@ import numpy as np
 
 from autograd_mini.check.blame import Cause, blame
 from autograd_mini.check.claims import Claim
+from autograd_mini.check.differences import Estimate
 from autograd_mini.check.directions import Survey
-from autograd_mini.check.judging import Line, Outcome, judge
+from autograd_mini.check.judging import SHARP, Line, Outcome, judge
 from autograd_mini.check.patterns import Fault, explain
 from autograd_mini.check.point import Point, indexed, point_for
 from autograd_mini.check.report import Report, Row
@@ -62,7 +65,24 @@ def check_model(
 
     names = [str(p.label or f"parameter {i}") for i, p in enumerate(objective.parameters)]
     with np.errstate(all="ignore"):
-        return _check_graph(Subject(objective.parameters, build), names, 1)
+        return _as_a_whole(_check_graph(Subject(objective.parameters, build), names, 1))
+
+
+def _as_a_whole(report: Report) -> Report:
+    """Weights descend together, so a slope that rounding hides is measured against the others."""
+    if report.verdict != "inconclusive":
+        return report
+    typical = math.hypot(*(row.backward for row in report.rows)) / math.sqrt(len(report.rows))
+    faint = [row for row in report.rows if row.verdict != "ok"]
+    for row in faint:
+        is_sharp = row.error < SHARP * typical
+        if not is_sharp or Estimate(row.reference, row.error).contradicts(row.backward):
+            return report
+    return Report(
+        tuple(replace(row, verdict="ok") for row in report.rows),
+        explanation=f"Rounding blurs {len(faint):,} of the slopes, as behind saturated neurons. "
+        f"They agree to {SHARP:g} of a typical slope, not of their own size.",
+    )
 
 
 def _subject(f: Callable[..., Any], point: Point) -> Subject:

@@ -98,3 +98,22 @@ def test_a_large_model_is_checked_the_same_way_each_time_and_left_as_it_was():
     assert (first.verdict, len(first.rows)) == ("ok", 1025)
     assert str(first) == str(second)
     assert [p.data for p in model.parameters()] == before
+
+
+def test_saturated_neurons_do_not_fail_a_right_model_nor_hide_a_wrong_one():
+    def report(activation):
+        model = ag.nn.MLP(1, [2, 1], activation, seed=0)
+        model.layers[0].neurons[0].b.data = 14
+        return check.check_model(model, [[0.5]], [3])
+
+    right = report("tanh")
+    assert right.verdict == "ok"
+    assert "Rounding blurs 2 of the slopes" in right.explanation
+    leaky = ag.primitive("leaky", math.tanh, lambda x, out: 1 - out * out + 1e-7 * (x > 10))
+    assert (report(leaky).verdict, report(leaky).op) == ("wrong", "leaky")
+
+
+def test_a_model_whose_every_slope_is_hidden_stays_inconclusive():
+    model = ag.nn.MLP(1, [1], output="tanh", seed=0)
+    model.layers[0].neurons[0].b.data = 16
+    assert check.check_model(model, [[0.5]], [3]).verdict == "inconclusive"

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from itertools import count
 from math import isclose, isnan
 
@@ -74,6 +75,7 @@ class _Recorder:
         self.repeats: Counter[str] = Counter()
         taken = {str(node.label) for node in adjoint}
         self.fresh_names = (name for n in count(1) if (name := f"v{n}") not in taken)
+        self.numbered = _numbered_layers(adjoint, taken)
         self.has_leftovers = False
         self.root_name = None if "out" in taken else "out"
 
@@ -130,7 +132,7 @@ class _Recorder:
         card.kind = "parameter" if role in (table.weight, table.bias) else "input"
         card.is_data = role is table.constant
         if role is not table.variable or not card.name:
-            card.name = self._name(node, card.name)
+            card.name = self._name(node, self.numbered.get(node, card.name))
         held, given = node.grad, card.gradients[0]
         is_same = isclose(held, given, rel_tol=1e-9) or (isnan(held) and isnan(given))
         if not held or is_same or card.is_data:
@@ -152,13 +154,30 @@ class _Recorder:
         return own if self.repeats[own] == 1 else f"{own}#{self.repeats[own]}"
 
 
+def _numbered_layers(nodes: Iterable[Value], taken: set[str]) -> dict[Value, str]:
+    """A `Layer` outside an MLP labels its weights w[i,j]. Of several, make these w1[i,j] and on."""
+    weights = (node for node in nodes if graph.operation(node) in (table.weight, table.bias))
+    layers: list[dict[str, Value]] = []
+    for node in sorted(weights, key=graph.serial):
+        if re.fullmatch(r"w\[\d+,\d+\]|b\[\d+\]", label := str(node.label)):
+            if not layers or label in layers[-1]:
+                layers.append({})
+            layers[-1][label] = node
+    numbers = (n for n in count(1) if f"w{n}[1,1]" not in taken)
+    return {
+        node: f"{label[0]}{number}{label[1:]}"
+        for layer, number in zip(layers if len(layers) > 1 else [], numbers, strict=False)
+        for label, node in layer.items()
+    }
+
+
 def _suggested_name(card: Card) -> str | None:
     """z1[2] for the weighted sum whose bias is b1[2], a1[2] for its activation, or x > 0."""
     first, last = card.operands[0], card.operands[-1]
     if card.is_condition:
         return card.formula()
-    if card.is_weighted_sum and isinstance(last, Card) and last.node is not None:
-        place = re.fullmatch(r"b(\d*(\[\d+\])?)", str(last.node.label))
+    if card.is_weighted_sum and isinstance(last, Card):
+        place = re.fullmatch(r"b(\d*(\[\d+\])?)(#\d+)?", last.name)
         return place and f"z{place[1]}"
     if isinstance(first, Card) and first.is_weighted_sum and card.op and card.op.name in NAMED:
         place = re.match(r"z(\d*(\[\d+\])?)", first.name)

@@ -220,7 +220,7 @@ def test_a_modules_call_is_a_group_and_its_values_are_parameters():
 def test_two_layers_that_read_one_input_are_two_layers():
     x, first, second = [Value(1), Value(2)], Layer(2, 3, seed=0), Layer(2, 4, seed=1)
     diagram = diagram_of(ag.sum([*first(x), *second(x)]), "layers")
-    assert headings(diagram) == ["a: 3 relu neurons", "a: 4 relu neurons"]
+    assert headings(diagram) == ["a1: 3 relu neurons", "a2: 4 relu neurons"]
 
 
 def test_labels_with_indices_make_a_matrix():

@@ -216,3 +216,10 @@ def test_a_condition_that_python_decided_reads_as_one():
 def test_the_result_of_a_compiled_function_is_said_to_have_no_graph():
     with pytest.raises(TypeError, match="compute it uncompiled"):
         viz.draw(ag.compile(lambda x: x * x)(3.0))
+
+
+def test_layers_outside_an_mlp_are_numbered_in_the_order_they_were_made():
+    first, second = ag.nn.Layer(1, 2, "tanh", seed=0), ag.nn.Layer(2, 1, "linear", seed=0)
+    text = viz.steps(second(first([0.5])))
+    assert "a1[2] = tanh(z1[2])" in text
+    assert "z2[1] = w2[1,1]·a1[1] + w2[1,2]·a1[2] + b2[1]" in text

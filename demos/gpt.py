@@ -63,7 +63,7 @@ def next_logits(weights, token, keys, values):
         keys.append(times(weights["key"], seen))
         values.append(times(weights["value"], seen))
         x = plus(x, times(weights["mix"], attend(times(weights["query"], seen), keys, values)))
-    with ag.group("block"):
+    with ag.group("feed-forward"):
         x = plus(x, times(weights["down"], [h.relu() for h in times(weights["up"], normed(x))]))
     return times(weights["out"], x)
 
@@ -72,7 +72,7 @@ def loss_of(weights, tokens):
     """The mean of −log(the probability given to the letter that came next)."""
     keys, values, losses = [], [], []
     for token, following in zip(tokens, tokens[1:], strict=False):  # noqa: RUF007
-        with ag.group("position"):
+        with ag.group("letter"):
             logits = next_logits(weights, token, keys, values)
             losses.append(ag.logsumexp(logits) - ag.take(logits, following))
     return sum(losses) / len(losses)

@@ -135,6 +135,11 @@ def _why_not(model: MLP, lr: float, losses: list[float]) -> str:
     is_saturated = _worst_miss(twin) > 0.99
     if lr > 1 and (is_saturated or max(recent) > 1.001 * recent[0] or recent[-1] > losses[0]):
         return "the steps are too long, and overshoot. Lower --lr."
+    if is_saturated:
+        return (
+            "the output neuron is saturated at a wrong answer, where its slope is almost 0. "
+            "Try a lower --lr, fewer --hidden neurons or another --seed."
+        )
     if lr < 0.1:
         return "the steps are too short to get anywhere. Raise --lr."
     return (

@@ -63,6 +63,12 @@ def test_xor_says_plainly_when_it_fails(run, monkeypatch, options, words):
     assert re.search(words, out)
 
 
+def test_a_saturated_output_is_not_called_a_local_minimum(run, monkeypatch):
+    monkeypatch.setattr("autograd_mini.cli.xor._write_pictures", lambda *_: None)
+    status, out, _ = run("xor --hidden 1000 --seed 1 --iterations 2")
+    assert (status, "the output neuron is saturated" in out) == (1, True)
+
+
 def test_with_two_hidden_neurons_some_seeds_end_in_a_local_minimum(run, monkeypatch):
     monkeypatch.setattr("autograd_mini.cli.xor._write_pictures", lambda *_: None)
     monkeypatch.setattr("autograd_mini.cli.xor._stops_for_film", lambda *_: set())

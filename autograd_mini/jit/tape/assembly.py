@@ -128,7 +128,7 @@ class Assembly(Slots):
         self._apply(row, _JOINED_BY[op], out, parts + (slots[2 * n :] if op is table.dot else []))
 
     def _product(self, matrix: passes.Matrix, row: int) -> tuple[Kind, list[int]]:
-        address, (top, below, *_) = self.address, matrix.rows
+        address, (top, below, *_) = self.address, matrix.rows * 2
         biases = address[matrix.biases[:2]].tolist()
         weights = [x for line in matrix.rows for x in line] + matrix.biases
         kind = Product(
@@ -136,7 +136,7 @@ class Assembly(Slots):
             len(top),
             down=int(address[below[0]] - address[top[0]]),
             across=int(address[top[1]] - address[top[0]]) if len(top) > 1 else 1,
-            bias_step=biases[1] - biases[0] if biases else None,
+            bias_step=max(1, biases[-1] - biases[0]) if biases else None,
             vector_varies=bool(self.varies[list(matrix.vector)].any()),
             matrix_varies=bool(self.varies[weights].any()),
             is_on_a_branch=self._has_branches,

@@ -106,7 +106,10 @@ def find_products(listing: Listing, address: Any, *, any_order: bool) -> list[Ma
         for run in _even_runs([(m[0], *[address[x] for x in m[3]]) for m in early]):
             _, dots, rows, biases = zip(*early[run], strict=True)
             is_laid_out = step == 1 or (any_order and even_step([m[0] for m in early[run]]) == 1)
-            if is_laid_out and len(dots) > 1 and len(dots) * len(vector) >= _SMALLEST_PRODUCT:
+            # Across lanes, even one long row is spared a copy of its weights in each lane.
+            is_long = any_order and step == 1 and len(vector) >= _SMALLEST_PRODUCT // 2
+            is_large = len(dots) > 1 and len(dots) * len(vector) >= _SMALLEST_PRODUCT
+            if is_laid_out and (is_long or is_large):
                 found.append(Matrix([*dots], vector, [*rows], [x for b in biases for x in b]))
     return found
 

@@ -94,7 +94,10 @@ class Compiled:
         misses: list[Any] = []
         for paths in self._cache.get(key, ()):
             if paths.watch.holds():
-                if (result := paths.run(numbers, misses)) is not MISSED:
+                result = last.run(numbers, misses) if (last := paths.last) else MISSED
+                if result is MISSED:
+                    result = paths.search(last, numbers, misses)
+                if result is not MISSED:
                     self.stats.native += 1
                     pace.misses, self._last = 0, paths
                     return result

@@ -175,11 +175,9 @@ class Paths:
         self.root: Path | None = None
         self.last: Path | None = None
 
-    def run(self, numbers: list[Any], misses: list[Any]) -> Any:
-        """The result; or MISSED, with (path, exit) put in `misses` for where the tree ended."""
-        last = self.last
-        if last and (result := last.run(numbers, misses)) is not MISSED:
-            return result
+    def search(self, last: Path | None, numbers: list[Any], misses: list[Any]) -> Any:
+        """Go on after `last` has missed. Returns the result; or MISSED, with (path, exit) put in
+        `misses` for where the tree ended."""
         tried, path = {last: misses.pop()} if last else {}, self.root
         for _ in range(len(self.known)):
             if path is None:

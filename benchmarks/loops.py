@@ -162,7 +162,10 @@ def compare(case, order):
         results = [value, slopes] if order == 1 else [casadi.jacobian(slopes, symbols)]
         function = casadi.Function("f", [symbols], results)
         calls["CasADi"] = lambda: function(p)
-    found = [np.concatenate([*map(np.ravel, jax.tree.leaves(call()))]) for call in calls.values()]
+    found = [
+        np.concatenate([np.array(x).ravel() for x in jax.tree.leaves(call())])
+        for call in calls.values()
+    ]
     for other in found[1:]:
         np.testing.assert_allclose(found[0], other, rtol=1e-8)
     eager = fast.stats.eager

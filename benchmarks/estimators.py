@@ -11,8 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from autograd_mini.sklearn import MLPClassifier
-from benchmarks.measure import duration, print_table
-from benchmarks.training import forget_compiled_code
+from benchmarks.measure import duration, forget_compiled_code, print_table
 
 SEEDS = range(5)
 

@@ -214,7 +214,7 @@ def test_the_code_grows_with_neither_width_nor_depth(compiled_lines, loss):
 class Recurrent(Module):
     def __init__(self, loop):
         self.cell, self.out, self.loop = (
-            Layer(8, 7, activation="tanh", seed=0),
+            Layer(8, 7, activation="tanh", init="glorot", seed=0),
             Layer(7, 2, seed=1),
             loop,
         )

@@ -16,7 +16,9 @@ _LIBRARIES = ("numpy", "pandas", "scipy")
 _USING_LESS = frozenset(
     {"argmax", "argmin", "sort", "argsort", "partition", "argpartition", "searchsorted", "lexsort"}
 )
-_USING_LESS_EQUAL = frozenset({"maximum", "minimum", "fmax", "fmin"})
+_USING_LESS_EQUAL = frozenset(
+    {"maximum", "minimum", "fmax", "fmin", "max", "min", "amax", "amin", "minmax"}
+)
 
 
 def refuse_lost_nan(frame: FrameType | None, a: Any, b: Any, is_strict: bool) -> None:
@@ -31,6 +33,12 @@ def refuse_lost_nan(frame: FrameType | None, a: Any, b: Any, is_strict: bool) ->
 
 
 def refuse_in_a_loop(frame: FrameType | None, operation: str) -> None:
+    if operation == "tie":
+        # From NumPy 2.6, linspace takes a constant 0 for the distance between equal ends.
+        code = frame and _package(frame) == "numpy" and frame.f_code
+        if code and code.co_name == "linspace" and "equal" in code.co_varnames:
+            raise TypeError(f"np.linspace loses the slope between equal bare ends; {_WAY_OUT}")
+        return
     if frame is None or not opname[frame.f_code.co_code[frame.f_lasti]].startswith(_CALLS):
         return
     # For objects, np.logical_and returns an operand. Two of NumPy's bools add up to True, where

@@ -18,7 +18,7 @@ def refuse_lost_nan(a: Any, b: Any, *, is_strict: bool) -> None:
 
 
 def refuse_in_a_loop(operation: str) -> None:
-    """For the two other operators to call that NumPy's loops over bare objects misuse."""
+    """For the other operators to call that NumPy's loops over bare objects misuse."""
     if "numpy" in sys.modules:
         arrays().refuse_in_a_loop(sys._getframe(1).f_back, operation)
 

@@ -63,6 +63,8 @@ def _comparison(op: Op, *, swap: bool = False) -> Callable[[Value, object], Any]
         a, b, trace = self._number, other._number, _trace()
         if (trace or a != a or b != b) and op in (table.less, table.less_equal):
             border.refuse_lost_nan(self, other, is_strict=op is table.less)
+        elif op is table.equal and a == b:
+            border.refuse_in_a_loop("tie")
         if trace:
             return trace.compare(op, self, other)
         holds = bool(op.value(a, b))

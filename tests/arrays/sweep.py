@@ -109,6 +109,7 @@ SERIES = methods(pd.Series, "Series", _NOT_NUMBERS)
 FRAMES = methods(pd.DataFrame, "DataFrame", _NOT_NUMBERS)
 GROUPS = methods(pd.api.typing.SeriesGroupBy, "groupby", _NOT_NUMBERS)
 MASKED = methods(np.ma.MaskedArray, "masked", {"base", "data", "ctypes", "flags"})
+del MASKED["masked.searchsorted"]  # The data is not sorted, so any answer is as good.
 MASKED |= functions(np.ma)
 DATA = pd.DataFrame({"a": [1.0, 2, 1, 1, 1, 1], "b": [3, 1, np.nan, 2, 5, 4]}, list("uvwxyz"))
 

@@ -39,24 +39,22 @@ LOOPS = [
 
 
 @st.composite
-def loops(draw, names=("p[0]", "p[1]"), depth=0):
+def loops(draw, terms, names=("p[0]", "p[1]"), depth=0):
     loop = draw(st.sampled_from(LOOPS))
     own = [name for name in (f"s{depth}", f"x{depth}") if name[0] + "{n}" in loop]
     a, b = draw(st.sampled_from(own)), draw(st.sampled_from([*own, *names]))
     if depth == 0 and draw(st.booleans()):
-        b = f"({draw(loops((*names, *own), 1))})"
-    body = draw(st.sampled_from(TERMS)).format(a=a, b=b)
+        b = f"({draw(loops(TERMS, (*names, *own), 1))})"
+    body = draw(st.sampled_from(terms)).format(a=a, b=b)
     return loop.format(n=depth, body=f"({body})", a=draw(st.sampled_from(names)))
 
 
-@settings(max_examples=settings().max_examples * 3 // 5)
-@given(
-    loops(),
-    st.sampled_from([0, 1, 2, 9, 35]),
-    st.sampled_from([lambda f: f, ag.value_and_grad, ag.hessian]),
-    st.sampled_from(TARGETS),
-)
-def test_generated_loops_equal_the_plain_ones(source, count, transform, target):
+@pytest.mark.parametrize("transform", [lambda f: f, ag.value_and_grad, ag.hessian])
+@pytest.mark.parametrize("term", TERMS)
+@settings(max_examples=settings().max_examples // 8)
+@given(data=st.data(), count=st.sampled_from([9, 35, 2, 1, 0]), target=st.sampled_from(TARGETS))
+def test_generated_loops_equal_the_plain_ones(term, transform, data, count, target):
+    source = data.draw(loops([term]))
     f = transform(eval(f"lambda p, xs: {source}", {"ag": ag, "TABLE": TABLE}))
     xs = np.random.default_rng(count).normal(size=count)
     with compiling_for(target):

@@ -38,4 +38,4 @@ def lead_to(results: Sequence[Value]) -> bool:
     if not arguments:
         return False
     oldest = min(x._serial for x in arguments)
-    return not arguments.isdisjoint(topological_order(results, lambda x: x._serial > oldest))
+    return not arguments.isdisjoint(topological_order(results, since=oldest))

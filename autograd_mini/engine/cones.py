@@ -37,14 +37,16 @@ def through_tips(sweep: Sweep, outputs: Sequence[Value], inputs: Sequence[Value]
 
 
 def _tips(outputs: Sequence[Value], inputs: Sequence[Value]) -> list[Tip]:
-    since = max((x._serial for x in inputs), default=inf)
-    order = topological_order(outputs, lambda x: x._serial > since)
+    if not inputs:
+        return []
+    since = max(x._serial for x in inputs)
+    order = topological_order(outputs, since=since)
     cones = [x for x in order if x._operation in CONES and x._serial > since and x._flags & VARIES]
     found = [r for r in cones if r == 0]
     # norm(x - a) * norm(x - a) has two nodes for one r. Equal formulas get equal numbers.
     numbers: dict[Value, int] = {}
     known: dict[object, int] = {}
-    for x in topological_order(found, lambda x: x._serial > since):
+    for x in topological_order(found, since=since):
         formula: object = id(x)
         if x._operation is table.constant:
             formula = (x._number,)

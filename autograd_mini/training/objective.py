@@ -70,7 +70,7 @@ def row_loss(model: Module, kind: Loss, shape: tuple[int, ...], numbers: list[An
 
 
 def work_of(outputs: Sequence[Value], since: int) -> int:
-    made = graph.topological_order(outputs, lambda node: graph.serial(node) > since)
+    made = graph.topological_order(outputs, since=since)
     return sum(len(node.inputs) // 2 + 12 for node in made if node.inputs)
 
 
@@ -106,7 +106,7 @@ def objective_for(
         with keeping_graph(), np.errstate(all="ignore"):
             outputs = outputs_of(model, as_lists(inputs[0]))
         endings, work = [output.op for output in outputs], work_of(outputs, since)
-        read = graph.topological_order(outputs, lambda node: graph.serial(node) > since)
+        read = graph.topological_order(outputs, since=since)
         strays |= {node for node in read if graph.serial(node) < since}.difference(parameters)
     _refuse_untrainable(model, strays)
     if not parameters:

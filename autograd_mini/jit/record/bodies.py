@@ -136,7 +136,7 @@ class Paths:
         self.y_sorts = list(map(Sort.joined, self.y_sorts or ys, ys))
         outputs = list(map(lift, results))
         roots = [*outputs, *[guard.inputs[0] for guard in guards], *made_from.values()]
-        order = graph.topological_order(roots, lambda x: graph.serial(x) > since)
+        order = graph.topological_order(roots, since=since)
         return Path(bound, guards, outputs, order, made_from)
 
     def merged(self, enabled: Value | None = None, **shape: Any) -> nodes.Loop:

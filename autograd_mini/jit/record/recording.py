@@ -49,7 +49,7 @@ class Recording(Effects):
             self._give_up(Reason.WRITE_IN_GRAD)
         order = []
         if self.has_loops:
-            order = graph.topological_order(outputs, lambda x: graph.serial(x) > since)
+            order = graph.topological_order(outputs, since=since)
         has_loops = any(
             graph.operation(x) is nodes.LOOP and self._is_swept(x, since) for x in order
         )

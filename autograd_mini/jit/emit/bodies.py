@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from autograd_mini.jit import nodes
 from autograd_mini.jit.emit.context import drive
 from autograd_mini.jit.emit.frame import UNREACHED, Frame, Registers
 from autograd_mini.jit.emit.site import Site
@@ -16,8 +17,10 @@ class BodyCode:
     """Loops always write and read the body's slots in memory. For an inline body that memory is on
     the stack, where LLVM turns it into registers."""
 
-    def __init__(self, body: Body, site: Site, memory: Frame) -> None:
+    def __init__(self, body: Body, site: Site, memory: Frame, words: Reg) -> None:
         self.body, self.site, self.function, self.lanes = body, site, site.function, site.lanes
+        self.out, self.count = words.word(0), words.word(1)
+        self.is_stacked = words.word(2).differs(0)
         self.own = memory
         if body.is_inline:
             room = f"[{body.size * site.lanes} x double]"
@@ -33,6 +36,12 @@ class BodyCode:
         else:
             with self.function.loop(count) as i:
                 yield i
+
+    def stacked(self, step: Reg, k: Any) -> Reg:
+        """The slot, outside the loop, of a step's result `k`."""
+        pitch = (self.count + (nodes.PITCH - 1)) & -nodes.PITCH
+        columns = self.out + (nodes.HEADER + self.body.states + self.body.ys)
+        return columns + pitch * k + step  # type: ignore[no-any-return]
 
     def load_constants(self, frame: Frame) -> None:
         slots, numbers = self.body.tape.constants

@@ -19,11 +19,9 @@ from autograd_mini.jit.tape.instructions import Repeat
 class Steps(BodyCode):
     def __init__(self, kind: Repeat, site: Site, outer: Frame, words: Reg) -> None:
         body, self.outer = kind.body, outer
-        self.out, self.count, is_stacked, scratch, self.enabled = map(words.word, range(5))
-        super().__init__(
-            body, site, Frame(outer.value(scratch), outer.adjoint(scratch), site.lanes)
-        )
-        self.is_stacked = is_stacked.differs(0)
+        scratch, self.enabled = words.word(3), words.word(4)
+        memory = Frame(outer.value(scratch), outer.adjoint(scratch), site.lanes)
+        super().__init__(body, site, memory, words)
         self.initial, self.run_words = words.at(5), words.at(5 + body.states)
         self.free_words = self.run_words.at(3 * len(body.widths))
         references = map(self.free_words.word, count(len(body.free_sizes)))
@@ -88,7 +86,7 @@ class Steps(BodyCode):
             own.set_adjoint(self.y + k, outer.get_adjoint(self.final + body.states + k))
         with self.function.when(self.is_stacked):
             for k in self.each(body.ys):
-                own.add_adjoint(self.y + k, outer.get_adjoint(self._stacked(i, k)))
+                own.add_adjoint(self.y + k, outer.get_adjoint(self.stacked(i, k)))
         self.step(self.one)
         self.step_back(self.one)
         for k in self.each(body.states):
@@ -153,7 +151,7 @@ class Steps(BodyCode):
                 own.set(body.totals + k, own.get(body.totals + k) + own.get(self.y + k))
             with self.function.when(self.is_stacked):
                 for k in self.each(body.ys):
-                    self.outer.set(self._stacked(i, k), own.get(self.y + k))
+                    self.outer.set(self.stacked(i, k), own.get(self.y + k))
 
     def _keep(self, stack: Reg, i: Reg) -> None:
         context, function = self.site.context, self.function
@@ -175,10 +173,6 @@ class Steps(BodyCode):
             slot, width, _, (start, down, across) = run
             for k in self.each(width):
                 self.own.set(slot + k, home.get(start + i * down + across * k))
-
-    def _stacked(self, i: Reg, k: Any) -> Reg:
-        pitch = (self.count + (nodes.PITCH - 1)) & -nodes.PITCH
-        return self.final + (self.body.states + self.body.ys) + pitch * k + i  # type: ignore[no-any-return]
 
     def _free(self) -> Iterator[tuple[Any, Reg]]:
         """Emit something for each free number: yield its slot here and its slot outside."""

@@ -44,15 +44,11 @@ class Rows(BodyCode):
 
     def __init__(self, body: Body, site: Site, words: Reg) -> None:
         context = site.context
-        super().__init__(body, site, Frame(context["own"], context["own_adjoints"], site.lanes))
+        memory = Frame(context["own"], context["own_adjoints"], site.lanes)
+        super().__init__(body, site, memory, words)
         self.outer = Frame(context["values"], context["adjoints"], 1)
         self.order = context["order"]
         self.has_order = self.order.convert("ptrtoint", INT).differs(0)
-        self.out, self.count, self.is_stacked = (
-            words.word(0),
-            words.word(1),
-            words.word(2).differs(0),
-        )
         self.run_list = list(self.runs(words.at(5)))
         self.most, self.stride = panels_of(body, site.lanes), stride_of(body, site.lanes)
         for frame, _ in self._panels(self.most):
@@ -121,7 +117,7 @@ class Rows(BodyCode):
             else:
                 with function.when(self.is_stacked):
                     for k in self.each(body.ys):
-                        self.outer.value(self._stacked(row, k)).store(frame.get(self.y + k))
+                        self.outer.value(self.stacked(row, k)).store(frame.get(self.y + k))
         if seed:
             self.step_back(panels)
             for frame, panel in self._panels(panels) if any(body.runs_vary) else ():
@@ -133,7 +129,7 @@ class Rows(BodyCode):
             frame.set_adjoint(self.y + k, active.select(frame.wide(seed(k)), UNREACHED))
         with self.function.when(self.is_stacked):
             for k in self.each(self.body.ys):
-                own = self.outer.adjoint(self._stacked(row, k)).load(self.lanes)
+                own = self.outer.adjoint(self.stacked(row, k)).load(self.lanes)
                 frame.add_adjoint(self.y + k, active.select(own, UNREACHED))
 
     def _gather(self, frame: Frame, row: Reg, stop: Reg) -> None:
@@ -192,10 +188,6 @@ class Rows(BodyCode):
         spread = self.body.spread
         for i in self.each(len(spread)):
             yield i, int(spread[i]) if isinstance(i, int) else self.site.address_of(spread).word(i)
-
-    def _stacked(self, row: Reg, k: Any) -> Reg:
-        pitch = (self.count + (nodes.PITCH - 1)) & -nodes.PITCH
-        return self.out + (nodes.HEADER + self.body.ys) + pitch * k + row  # type: ignore[no-any-return]
 
 
 def _transposed(rows: list[Reg]) -> list[Reg]:

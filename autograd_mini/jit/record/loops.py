@@ -176,11 +176,12 @@ class _Recorder:
             count = request.count or steps_allowed(states, any(map(graph.varies, inputs)))
             node = call(loop, count, [run for _, _, run in runs], inputs, now=True)
             numbers = graph.detail(node).numbers
-            if trace.compare(table.equal, nodes.item(node, 0), lift(1.0)).plain:
+            is_known = trace.compare(table.equal, nodes.item(node, 0), lift(1.0))
+            if is_known.plain:
                 break
             state = numbers[nodes.HEADER : nodes.HEADER + states].tolist()
             paths.discover([*state, *self._row(int(numbers[1]))])
-        bool(trace.compare(table.equal, nodes.item(node, 0), lift(1.0)))
+        bool(is_known)  # Asking records the guard.
         final = (nodes.item(node, nodes.HEADER + k) for k in range(states))
         state = self.state_layout.fill(map(trace.held_as, paths.sorts[:states], final))
         return state, self._stacked(node, paths.y_sorts)

@@ -31,9 +31,9 @@ from autograd_mini.jit.tape.instructions import Repeat
 from autograd_mini.jit.tape.listing import digest_of
 from autograd_mini.jit.watch import Watch
 
-__all__ = ["NOT_FINITE", "OFF_PATH", "Batches", "RowFunction", "Rule"]
+__all__ = ["MOST_PASSES", "NOT_FINITE", "OFF_PATH", "Batches", "RowFunction", "Rule"]
 
-_MOST_PASSES = 65_536
+MOST_PASSES = 65_536
 
 
 class RowFunction:
@@ -127,7 +127,7 @@ class Batches:
             bank[0, :first] = function.constants
         self._span = slice(first, first + count)
         self.fixed = memory[: rule.fixed, self._span]
-        self._totals, self._settings = np.empty(_MOST_PASSES), np.zeros(MAX_SETTINGS)
+        self._totals, self._settings = np.empty(MOST_PASSES), np.zeros(MAX_SETTINGS)
         self._words, base = _words(tables)
 
         self._lanes = rows.lanes_of(kind.body, machine.host())
@@ -196,7 +196,8 @@ class Batches:
             )
         start = progress.done * progress.order_stride + progress.start
         fields = {"order": self._worker.context.order or 0, "shared": self._shared()}
-        while chunks.sweep(len(self.batch()), start=start, alone=False, **fields) is None:
+        count = min(self.size, progress.rows - progress.start)
+        while chunks.sweep(count, start=start, alone=False, **fields) is None:
             pass
         progress.mode = GIVEN
 
@@ -205,9 +206,9 @@ class Batches:
 
     def total(self, tables: Sequence[Any]) -> tuple[float, int | None]:
         """The function's sum over other rows, and the first of them on an unknown path, if any."""
-        kind, (words, base) = self.function.kind, _words(tables)
-        function = library.entry_point(kind, partial(rows.chunks, kind.body), self._lanes)
         if self._other is None or self._other[0] is not tables:
+            kind, (words, base) = self.function.kind, _words(tables)
+            function = library.entry_point(kind, partial(rows.chunks, kind.body), self._lanes)
             self._other = (
                 tables,
                 words,

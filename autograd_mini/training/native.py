@@ -8,14 +8,13 @@ import numpy as np
 
 from autograd_mini.engine import graph, table
 from autograd_mini.engine.tracing import TraceError
-from autograd_mini.jit.batches import NOT_FINITE, OFF_PATH, Batches, RowFunction, Rule
+from autograd_mini.jit.batches import MOST_PASSES, NOT_FINITE, OFF_PATH, Batches, RowFunction, Rule
 from autograd_mini.nn.optimizers import Optimizer
 from autograd_mini.training.data import Dataset
 from autograd_mini.training.eager import EagerRunner
 from autograd_mini.training.job import Job, is_penalised, warn_of
 from autograd_mini.training.objective import row_loss
 
-_EPOCHS_AT_ONCE = 65_536
 _SHUFFLED_ROWS_AT_ONCE = 65_536
 
 
@@ -70,7 +69,7 @@ class NativeRunner(EagerRunner):
         job, batches = self.job, self._batches
         if batches.progress.done == self._drawn:
             shuffled = max(1, _SHUFFLED_ROWS_AT_ONCE // len(job.data))
-            self._drawn = min(shuffled, 16 + 2 * done) if job.shuffles else _EPOCHS_AT_ONCE
+            self._drawn = min(shuffled, 16 + 2 * done) if job.shuffles else MOST_PASSES
             self._orders = job.orders(self._drawn) if job.shuffles else None
             batches.visit(self._orders)
         total = None

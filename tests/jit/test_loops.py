@@ -404,3 +404,35 @@ def test_stored_states_meet_their_limit(monkeypatch):
     assert fast(100_000.5, 1.0) == -100_001
     with pytest.raises(MemoryError, match="4,194,304 bytes"):
         fast.compiled(2.5, 0.0)
+
+
+@pytest.mark.filterwarnings("ignore::autograd_mini.NotCompiledWarning")
+def test_an_inner_loop_draws_anew_at_every_step():
+    def spread():
+        rng = np.random.default_rng(0)
+
+        def walk(_):
+            return ag.scan(lambda s, _: (s + 0.1 * rng.normal(), None), 0.0, length=100)[0]
+
+        return ag.mean(ag.map(walk, range(20)) ** 2)
+
+    ends = 0.1 * np.random.default_rng(0).normal(size=(20, 100)).sum(axis=1)
+    fast = ag.compile(spread)
+    assert [fast() for _ in range(4)] == pytest.approx([np.mean(ends**2)] * 4)
+
+
+@pytest.mark.filterwarnings("ignore::autograd_mini.NotCompiledWarning")
+def test_an_inner_loop_may_count_its_steps_in_a_variable():
+    def halvings(x):
+        n = 0
+
+        def halve(s):
+            nonlocal n
+            n += 1
+            return s / 2
+
+        ag.while_loop(lambda s: s > 1, halve, x)
+        return n
+
+    fast = ag.compile(lambda xs: ag.map(halvings, xs))
+    assert [fast([10.0, 100.0, 1000.0]).tolist() for _ in range(4)] == [[4, 7, 10]] * 4

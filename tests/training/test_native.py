@@ -268,6 +268,24 @@ def test_loops_tokens_images_and_branches_train_natively(model, xs):
     )
 
 
+class Remembering(Recurrent):
+    """Its loop's step keeps each state in a list, which the output then reads."""
+
+    def __call__(self, x):
+        states = []
+
+        def step(s, v):
+            states.append(s := self.cell([v, *s]))
+            return s, None
+
+        ag.scan(step, [0] * 7, x)
+        return self.out([ag.mean(column) for column in zip(*states, strict=True)])
+
+
+def test_a_step_that_appends_to_a_list_of_its_row_is_run_every_time():
+    assert_paths_agree(Remembering(ag.scan), *dataset(12, 40, 2), batch_size=5)
+
+
 def test_a_token_out_of_range_raises_as_in_python():
     with pytest.raises(IndexError), pytest.warns(ag.NotCompiledWarning):
         ag.fit(

@@ -79,7 +79,7 @@ class _Recorder:
             return self._plainly([])
         if not getattr(self.goes_on, "plain", self.goes_on):
             return self._plainly([])
-        watch = None if self.depth else Watch(self.functions[0], self.functions[1:])
+        watch = Watch(self.functions[0], self.functions[1:])
         guards, before = len(trace.guards), (trace.last_effect, trace.reason)
         first = loops.state_and_y(request.step(request.state, next(self._rows())))
         loops.check_state(request.name, self.state_layout, first[0])
@@ -88,9 +88,9 @@ class _Recorder:
         has_effects = before != (trace.last_effect, trace.reason) or not trace.is_on
         if is_short or not (request.count or self.initial):
             return self._plainly([first])
-        if has_effects or (watch and watch.change()):
+        if has_effects or watch.change():
             return self._plainly([first], Reason.EFFECT_IN_LOOP)
-        if watch and watch.unrepeatable:
+        if watch.unrepeatable:
             return self._plainly([first], watch.unrepeatable)
         if any(map(graph.detail, new)):
             return self._plainly([first], Reason.NEEDS_FLOAT)
@@ -101,7 +101,7 @@ class _Recorder:
         for _ in new:
             trace.guards.popitem()
         result = self._natively()
-        if watch and watch.change():
+        if watch.change():
             raise Abandoned(Reason.at(Reason.EFFECT_IN_LOOP), may_unroll=True)
         return result
 

@@ -48,10 +48,23 @@ def examples(page):
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)))
 def test_examples_print_what_their_comments_say(page, tmp_path):
-    output = run(["-c", examples(page)], tmp_path)
-    for promised in re.findall(r"^print\(.*  # (.*)", examples(page), re.MULTILINE):
-        assert promised in output
-        output = output.partition(promised)[2]
+    assert unprinted(examples(page), run(["-c", examples(page)], tmp_path)) is None
+
+
+def unprinted(source, output):
+    """The first comment on a `print` that is no whole line of the output. … stands for any text."""
+    lines = iter(output.splitlines())
+    for promised in re.findall(r"^(?: *print\(.*|\))  # (.*)", source, re.MULTILINE):
+        pattern = ".*".join(map(re.escape, promised.split("…")))
+        if not any(re.fullmatch(pattern, line.strip()) for line in lines):
+            return promised
+    return None
+
+
+def test_a_comment_must_match_a_whole_line_in_its_turn():
+    assert unprinted("print(x)  # 0.5", "10.53") == "0.5"
+    assert unprinted("print(x)  # 1\nprint(y)  # 2", "2\n1") == "2"
+    assert unprinted("print(x)  # it fails…", "it fails at 3") is None
 
 
 @pytest.mark.parametrize("demo", sorted(path.stem for path in ROOT.glob("demos/*.py")))

@@ -18,6 +18,8 @@ from autograd_mini.arrays.array import (
     settled,
 )
 from autograd_mini.engine.border import MeetsNumPy
+from autograd_mini.engine.calls import RefusedError
+from autograd_mini.engine.structure import values_in
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -84,15 +86,16 @@ def call(name: str, rule: Any, original: Any, args: Sequence[Any], kwargs: dict[
         if holds_value([*args, *kwargs.values()]):
             if isinstance(cause, MaskedError):
                 raise MaskedError(name) from None
-            raise TypeError(refusal(f"{name} {cause}".strip())) from None
+            raise refusal(f"{name} {cause}".strip(), [*args, *kwargs.values()]) from None
     return _on_plain_numbers(original, args, kwargs)
 
 
-def refusal(what: str) -> str:
-    return (
+def refusal(what: str, given: Any) -> RefusedError:
+    return RefusedError(
         f"{what} cannot be differentiated. Write it with the functions "
         "that docs/numpy.md lists, give it a rule with ag.primitive, or, if no gradient should "
-        "flow through it, call it on the Values' .data"
+        "flow through it, call it on the Values' .data",
+        values_in(given),
     )
 
 

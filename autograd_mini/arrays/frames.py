@@ -135,7 +135,7 @@ class Column(NDArrayOperatorsMixin, extensions.ExtensionArray):  # type: ignore[
 
     def _refuse(self, what: str) -> None:
         if holds_value(self.numbers):
-            raise TypeError(refusal(f"pandas' {what}"))
+            raise refusal(f"pandas' {what}", self.numbers)
 
     def _plain(self, what: str) -> Any:
         self._refuse(what)
@@ -278,7 +278,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], kwargs: dict[str,
     """A ufunc of something of ours and a Series or a DataFrame, whose labels the result keeps."""
     like, *others = [x for x in inputs if hasattr(x, "iloc")]
     if others or method != "__call__" or kwargs or ufunc.nout > 1:
-        raise TypeError(refusal(f"this use of {ufunc.__name__} on pandas' objects"))
+        raise refusal(f"this use of {ufunc.__name__} on pandas' objects", inputs)
     has_gaps = like.isna().any(axis=None)
     numbers = as_array(like.to_numpy(na_value=math.nan) if has_gaps else like)
     result = ufunc(*(numbers if x is like else x for x in inputs))

@@ -76,7 +76,7 @@ def _curvatures(
     slopes = {(i, k): slope for i, row in enumerate(by_tip(results)) for k, slope in row.items()}
     ratios: dict[tuple[int, int], Any] = {}
     # F′(r)/r = F″ − r·F‴/2! + r²·F⁗/3! − …, of which up to third order only the first term shows.
-    remaining = calls.highest_order() - 1
+    remaining = calls.highest_order(results) - 1
     for n in range(remaining if remaining > 2 else 1):
         rows = zip(slopes, by_tip(list(slopes.values())), strict=True)
         slopes = {(i, k): row[k] for (i, k), row in rows if k in row}

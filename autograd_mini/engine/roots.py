@@ -128,6 +128,6 @@ def _with_derivatives(g: Callable[[Any], Any], x: Any) -> Any:
     slope = grad(g)(x)
     slope = slope.data if isinstance(slope, Value) else slope
     x = _correction(x, residual, slope)
-    for _ in range(max(highest_order(), _LEAST_ORDER) - 1):
+    for _ in range(max(highest_order([residual]), _LEAST_ORDER) - 1):
         x = _correction(x, g(x), slope)
     return x

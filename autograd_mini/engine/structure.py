@@ -144,6 +144,12 @@ def split(x: Any, items: list[Any], as_arrays: tuple[type, ...] = ()) -> Layout:
 _NUMBER = Layout(())
 
 
+def values_in(x: Any) -> list[Value]:
+    items: list[Any] = []
+    split(x, items)
+    return [item for item in items if isinstance(item, Value)]
+
+
 def holds_value(x: Any) -> bool:
     if isinstance(x, RECORDED):
         return isinstance(x, Value)

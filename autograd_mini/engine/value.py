@@ -212,10 +212,11 @@ class Value(border.LikeNumPyFloat):
         return bool(self.data)
 
     def __float__(self) -> float:
-        raise TypeError(
+        raise calls.RefusedError(
             "turning a Value into a number would drop its gradient: use ag.exp, ag.sin and so on "
             "in place of math's functions, give arrays dtype=object, or read the number with "
-            ".data. To give SciPy a function that closes over Values, wrap it in ag.compile"
+            ".data. To give SciPy a function that closes over Values, wrap it in ag.compile",
+            [self],
         )
 
     __int__ = __float__
@@ -231,10 +232,11 @@ class Value(border.LikeNumPyFloat):
         return f"Value(data={self.data}, grad={self.grad}{label})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._flags & ARGUMENT and calls.under_way():
-            raise TypeError(
+        if self._flags & ARGUMENT and calls.needing([self]):
+            raise calls.RefusedError(
                 "pickling would cut this Value off from the argument that is being differentiated, "
-                "so it cannot go to another process; use threads, or call ag.grad in the worker"
+                "so it cannot go to another process; use threads, or call ag.grad in the worker",
+                [self],
             )
         if trace := _trace():
             trace.drop("it copies or pickles a Value")
@@ -243,7 +245,7 @@ class Value(border.LikeNumPyFloat):
         return _restore, (pickling.preamble(self), kind, *fields), state
 
     def __copy__(self, *memo: Any) -> Any:
-        if self._flags & ARGUMENT and calls.under_way():
+        if self._flags & ARGUMENT and calls.needing([self]):
             return self  # It stands for a float, whose copy is itself.
         return pickling.copied(self, *memo)
 

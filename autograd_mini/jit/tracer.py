@@ -153,11 +153,7 @@ frames.entries.add(_enter.__code__)
 def _keeps_graph(args: Any, kwargs: Any, result: Any) -> bool:
     if not structure.holds_value(result):
         return False
-    items: list[Any] = []
-    if calls.under_way():
-        structure.split(result, items)
-    values = [x for x in items if isinstance(x, Value)]
-    return structure.holds_value((args, kwargs)) or calls.lead_to(values)
+    return structure.holds_value((args, kwargs)) or bool(calls.needing(structure.values_in(result)))
 
 
 def _as_value(x: Any) -> Any:

@@ -225,7 +225,7 @@ def _read_rows(rows: Any, name: str, keep_values: bool) -> Any:
 
 
 def _number_of(value: Value, name: str) -> float:
-    if is_differentiating() or calls.lead_to([value]):
+    if is_differentiating() or calls.needing([value]):
         raise TypeError(
             f"{name} holds Values whose gradient would be lost here; differentiate ag.loss or "
             "ag.predict, or pass the Values' .data"

@@ -20,13 +20,15 @@ def predict(model: Module, xs: Any, *, compile: bool | None = None) -> Table:
     It holds plain numbers, unless the call is itself being differentiated or compiled.
     """
     nested = is_nested()
-    inputs = inputs_for(model, xs, "xs", keep_values=nested or calls.under_way())
+    inputs = inputs_for(model, xs, "xs", keep_values=True)
+    if inputs.dtype == object and not (nested or calls.needing(structure.values_in(inputs))):
+        inputs = inputs_for(model, xs, "xs")
     rows: list[list[Any]] = []
     with np.errstate(all="ignore"):
         for x in inputs:
             since = next_serial()
             row = outputs_of(model, as_lists(x))
-            rows.append(row if nested or calls.lead_to(row) else [y.data for y in row])
+            rows.append(row if nested or calls.needing(row) else [y.data for y in row])
             is_plain = (
                 len(rows) == 1 < len(inputs) and rows[0] is not row and inputs.dtype != object
             )

@@ -1,5 +1,6 @@
 import math
 import pickle
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,11 +8,12 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from mpmath import mp
-from scipy import integrate, optimize
+from scipy import integrate, optimize, special, stats
 
 import autograd_mini as ag
 from autograd_mini import Value, check
 from autograd_mini.check.subject import Subject
+from autograd_mini.engine import graph
 from autograd_mini.engine.sweeps import derivatives
 from tests.oracle import EXACT
 
@@ -228,3 +230,55 @@ def test_nesting_holds_across_a_worker_thread():
 @pytest.mark.parametrize(("f", "factor"), [(ag.tanh, -2), (ag.asin, 1), (ag.acos, -1)])
 def test_second_derivatives_keep_their_digits_near_zero(f, factor):
     assert ag.hessian(f)(1e-20) == pytest.approx(factor * 1e-20, rel=1e-14, abs=0)
+
+
+def caught(call):
+    def f(x):
+        try:
+            return call(x)
+        except Exception:
+            return 1e10
+
+    return f
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: math.exp(x),
+        lambda x: -np.sum(stats.norm.logpdf([1.0, 2.0], x)),
+        lambda x: special.j0(x),
+        lambda x: ag.grad(caught(lambda y: float(x * y)))(1.0),
+        lambda x: ThreadPoolExecutor(1).submit(caught(float), x).result(),
+    ],
+)
+def test_a_refusal_that_the_function_catches_is_raised_again(call):
+    with pytest.raises(TypeError, match="The function caught this error"):
+        ag.value_and_grad(caught(call))(0.5)
+
+
+def test_a_refusal_that_plain_arguments_would_meet_too_may_be_caught():
+    w = Value(2)
+    assert ag.grad(lambda x: x * caught(float)(w))(0.5) == 1e10
+
+
+def test_a_gradient_under_way_in_another_thread_changes_nothing():
+    def nodes_of_a_root():
+        return len(graph.topological_order([ag.root(lambda x: x * x - a, 0, 2)]))
+
+    def wait(x):
+        started.set()
+        done.wait(60)
+        return x
+
+    a, started, done, kept = Value(2), threading.Event(), threading.Event(), []
+    ag.grad(lambda x: kept.append(x) or x)(1.0)
+    alone = nodes_of_a_root()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(ag.grad(ag.grad(ag.grad(wait))), 1.0)
+        started.wait(60)
+        try:
+            assert nodes_of_a_root() == alone
+            assert pickle.loads(pickle.dumps(kept[0])).data == 1
+        finally:
+            done.set()

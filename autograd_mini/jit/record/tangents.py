@@ -81,7 +81,7 @@ def _condition(op: Op, a: Any, b: Any) -> Value:
 
 def _is_off_tip(cone: Value, arrived: Arrived) -> Value:
     is_off = _condition(table.not_equal, cone, 0.0)
-    if calls.highest_order() > 2:
+    if calls.highest_order([cone]) > 2:
         return is_off
     # Second derivatives miss nothing where the inputs stand still, as in a start from rest.
     still = [_condition(table.equal, t, 0.0) for x in cone.inputs for _, t in _of(arrived, x)]

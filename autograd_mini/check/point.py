@@ -1,6 +1,5 @@
 """The arguments at which a function is checked, as one row of numbers with a name for each."""
 
-import inspect
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import numpy as np
 
 from autograd_mini.engine.structure import Layout, Shape, split
 from autograd_mini.engine.value import as_float, lift
+from autograd_mini.signatures import signature_of
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def _argument_names(f: Callable[..., Any], count: int) -> list[str]:
         raise TypeError(f"check_grad takes a function, not a {type(f).__name__}")
     numbered = [f"x{i + 1}" for i in range(count)] if count > 1 else ["x"] * count
     try:
-        bound = inspect.signature(f).bind(*numbered)
+        bound = signature_of(f).bind(*numbered)
     except ValueError:  # Some built-in functions have no signature.
         return numbered
     except TypeError as error:

@@ -261,3 +261,10 @@ def test_assert_grad_takes_a_list_of_ranges_for_an_array():
 
 def test_a_derivative_inside_the_function_is_checked_through():
     assert check.check_grad(lambda a: ag.grad(lambda x: ag.sin(a * x))(1.0), 0.3).verdict == "ok"
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations were evaluated at once")
+def test_an_annotation_may_name_what_was_never_imported():
+    scope = {}
+    exec("def f(x: Tensor) -> Tensor: return x * x", scope)
+    assert check.check_grad(scope["f"], [2.0]).rows[0].name == "∂/∂x"

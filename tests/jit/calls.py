@@ -1,5 +1,7 @@
 """Calls that are sure to have run natively."""
 
+import subprocess
+import sys
 from functools import partial
 
 import numpy as np
@@ -32,3 +34,9 @@ def assert_same(ours, eager, rtol=1e-9):
     assert not any(type(x).__module__.startswith("autograd_mini") for x in found)
     expected = [x.data if isinstance(x, ag.Value) else x for x in expected]
     np.testing.assert_allclose(np.array(found, float), np.array(expected, float), rtol, 1e-11)
+
+
+def run(script):
+    """What a script prints, in a process of its own."""
+    command = [sys.executable, "-c", f"import autograd_mini as ag, os, time, threading\n{script}"]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout

@@ -13,9 +13,8 @@ from hypothesis import strategies as st
 import autograd_mini as ag
 from autograd_mini.jit.record import loops as recorded_loops
 from autograd_mini.jit.run import threads
-from tests.jit.calls import assert_same, native
+from tests.jit.calls import assert_same, native, run
 from tests.jit.targets import TARGETS, compiling_for
-from tests.jit.test_paths import run
 
 P = np.array([0.37, -0.81])
 TABLE = np.sin(np.arange(200.0))

@@ -7,7 +7,6 @@ import math
 import os
 import pickle
 import random
-import subprocess
 import sys
 import time
 import warnings
@@ -27,7 +26,7 @@ import autograd_mini as ag
 from autograd_mini import Value
 from autograd_mini.jit import compiled, paths, tracer
 from autograd_mini.jit.record import trace
-from tests.jit.calls import assert_same, native
+from tests.jit.calls import assert_same, native, run
 
 quiet = pytest.mark.filterwarnings("ignore::autograd_mini.NotCompiledWarning")
 
@@ -340,11 +339,6 @@ def test_a_trace_past_the_limit_finishes_in_python(monkeypatch, transform):
     fast = ag.compile(transform(f))
     assert [fast(1.0) for _ in range(3)] == [transform(f)(1.0)] * 3
     assert "more than 1,000 operations" in fast.stats.reason
-
-
-def run(script):
-    command = [sys.executable, "-c", f"import autograd_mini as ag, os, time, threading\n{script}"]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="prctl is Linux's")

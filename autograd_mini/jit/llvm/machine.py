@@ -56,7 +56,8 @@ def host() -> Target:
         # ARM's registers hold two floats, but it has twice as many of them.
         is_arm = llvm.get_process_triple().startswith(("aarch64", "arm64"))
         lanes = 8 if features.get("avx512f") else 4 if features.get("avx") or is_arm else 2
-        return Target(llvm.get_host_cpu_name(), features.flatten(), lanes)
+        # LLVM aborts the process on some ARM chips' names, such as oryon-1. The features suffice.
+        return Target("generic" if is_arm else llvm.get_host_cpu_name(), features.flatten(), lanes)
 
 
 class Code:

@@ -6,7 +6,6 @@ LLVM would call libm once for each lane.
 import math
 import struct
 from collections.abc import Callable, Sequence
-from decimal import Decimal
 from math import inf, nan
 from typing import Any
 
@@ -14,7 +13,7 @@ from autograd_mini.jit.llvm.ir import FLOAT, INT, Reg
 
 _ROUNDER = 1.5 * 2**52  # Adding this rounds to an integer, which then sits in the low bits.
 _LN2_HIGH = round(math.log(2) * 2**32) / 2**32  # Short, so that n times it is exact.
-_LN2_LOW = float(Decimal(2).ln() - Decimal(_LN2_HIGH))
+_LN2_LOW = -4.2009150726810846e-11  # The rest of log 2.
 _SQRT_HALF_BITS = struct.unpack("q", struct.pack("d", math.sqrt(0.5)))[0]
 _EXP_SERIES = [1 / math.factorial(k) for k in range(2, 14)]
 _LOG_SERIES = [2 / k for k in range(3, 23, 2)]

@@ -1,11 +1,14 @@
 """Native calls that use every core, and that Ctrl-C can stop."""
 
 import ctypes
+import math
 import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
@@ -24,7 +27,19 @@ def available() -> int:
     """The threads that a loop may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     wanted = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    return min(int(wanted) if wanted.isdecimal() and int(wanted) else cores or 1, _MOST_THREADS)
+    usable = min(cores or 1, _quota())
+    return min(int(wanted) if wanted.isdecimal() and int(wanted) else usable, _MOST_THREADS)
+
+
+@cache
+def _quota(folder: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores' worth of time that a Linux container is allowed, in either version of cgroups."""
+    for names in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
+        with suppress(OSError, ValueError):  # With no quota, the first number is "max" or -1.
+            time, period = map(int, " ".join((folder / n).read_text() for n in names).split())
+            if time > 0:
+                return math.ceil(time / period)
+    return _MOST_THREADS
 
 
 class _Pool:

@@ -14,6 +14,7 @@ import sys
 import sysconfig
 import threading
 import types
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,6 @@ import numpy as np
 OWN = "autograd_mini"
 IMMUTABLE_TYPE = 1 << 8  # The flag of classes that are written in C.
 _TRUSTED = {OWN, "numpy", "scipy", "pandas"}
-_STANDARD_PATHS = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib"))
 
 # For each cause, patterns of "module.name". A module stands for its submodules too.
 _IMPURE = {
@@ -130,7 +130,8 @@ def is_trusted(module: str | None) -> bool:
     if package not in sys.stdlib_module_names:
         return package in _TRUSTED
     file = getattr(sys.modules.get(package), "__file__", None)  # Users too write a "trace.py".
-    return file is None or file.startswith(_STANDARD_PATHS)
+    homes = (Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "platstdlib"))
+    return file is None or any(map(Path(file).resolve().is_relative_to, homes))
 
 
 def is_trusted_class(kind: type) -> bool:

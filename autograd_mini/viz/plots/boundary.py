@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from autograd_mini.engine import Value
 from autograd_mini.nn import Module
+from autograd_mini.signatures import signature_of
 from autograd_mini.training.data import Table, as_table
 from autograd_mini.training.objective import examples_for
 from autograd_mini.training.predicting import predict
@@ -95,7 +95,7 @@ def _outputs(model: Module | Callable[..., Any], points: Table) -> Table:
     if isinstance(model, Module):
         return predict(model, points)
     try:
-        inspect.signature(model).bind(points[0])
+        signature_of(model).bind(points[0])
     except TypeError:
         results = [model(*point) for point in points]
     else:

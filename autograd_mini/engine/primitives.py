@@ -3,8 +3,12 @@
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from importlib import import_module
+from types import MethodType
+from typing import Any, cast
 
+from autograd_mini.engine import naming
 from autograd_mini.engine.functions import Function
 from autograd_mini.engine.ieee import real
 from autograd_mini.engine.op import Op
@@ -23,24 +27,56 @@ def primitive(name: str, value: Callable[..., Any], partials: Callable[..., Any]
             'primitive("cube", value=lambda x: x**3, partials=lambda x, out: (3 * x**2,))'
         )
     code = _UserCode(name, value, partials)
-    return Function(_UserOp(name, code.value, code.partials, domain=None), f"{name}, a primitive.")
+    return _Primitive(_UserOp(name, code.value, code.partials, None), f"{name}, a primitive.")
+
+
+class _Primitive(Function):
+    @cached_property
+    def _carrier(self) -> Callable[[], "_UserCode"]:
+        return naming.carrier_for(*_home_of(self.op) or ("", ""), _code_of(self.op))
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: held for name, held in vars(self).items() if name != "_carrier"}
 
 
 class _UserOp(Op):
     def __reduce__(self) -> tuple[Any, ...]:
-        """By reference, like a function, if a module holds it: its lambdas would not pickle."""
-        code = self.value.__self__  # type: ignore[attr-defined]
-        for function in (code.user_value, code.user_partials):
-            module = sys.modules.get(getattr(function, "__module__", None) or "")
-            for attribute, held in vars(module).items() if module else ():
-                if isinstance(held, Function) and held.op is self:
-                    return _imported, (function.__module__, attribute)
-        return _UserOp, (self.name, self.value, self.partials, None)
+        """By its name if a module holds it, since its lambdas would not pickle."""
+        if (home := _home_of(self)) is None:
+            return _UserOp, (self.name, self.value, self.partials, None)
+        if home[0] != "__main__":
+            return _imported, home
+        return _in_main, home[1:], cast(_Primitive, naming.found_at(*home))._carrier
+
+    def __setstate__(self, carrier: Callable[[], "_UserCode"]) -> None:
+        if not hasattr(self, "name"):
+            code = carrier()
+            Op.__init__(self, code.name, code.value, code.partials, None)
 
 
-def _imported(module: str, attribute: str) -> Op:
-    op: Op = getattr(__import__(module, fromlist=[attribute]), attribute).op
+def _code_of(op: Op) -> "_UserCode":
+    return cast(_UserCode, cast(MethodType, op.value).__self__)
+
+
+def _home_of(op: Op) -> tuple[str, str] | None:
+    """The module of the user's that holds this primitive, and its name there."""
+    for function in (_code_of(op).user_value, _code_of(op).user_partials):
+        module = sys.modules.get(getattr(function, "__module__", None) or "")
+        for name, held in vars(module).items() if module else ():
+            if isinstance(held, _Primitive) and held.op is op:
+                return function.__module__, name
+    return None
+
+
+def _imported(module: str, name: str) -> Op:
+    """Pickles name this function."""
+    op: Op = getattr(import_module(module), name).op
     return op
+
+
+def _in_main(name: str) -> Op:
+    found = naming.found_at("__main__", name)
+    return found.op if isinstance(found, Function) else object.__new__(_UserOp)
 
 
 @dataclass(frozen=True)

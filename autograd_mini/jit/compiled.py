@@ -2,19 +2,18 @@
 
 import hashlib
 import inspect
-import pkgutil
+import sys
 import time
 import warnings
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial, update_wrapper
+from functools import cache, cached_property, partial, update_wrapper
 from types import MethodType
 from typing import Any
 
 import numpy as np
 
-from autograd_mini.engine import Value, structure
+from autograd_mini.engine import Value, naming, structure
 from autograd_mini.engine.tracing import NotCompiledWarning, TraceError
 from autograd_mini.engine.transforms import Derivative, is_differentiating, is_nested
 from autograd_mini.jit import points
@@ -50,6 +49,8 @@ def compile(f: Callable[..., Any]) -> "Compiled":
     """`f`, which runs natively from the third time that it takes a path. The result is the same."""
     if not callable(f):
         raise TypeError(f"compile takes a function, not a {type(f).__name__}")
+    if autoreload := sys.modules.get("IPython.extensions.autoreload"):
+        _follow_reloads(autoreload)
     return f if isinstance(f, Compiled) else Compiled(f)
 
 
@@ -265,11 +266,34 @@ class Compiled:
 
     def __reduce__(self) -> Any:
         # As a decorator, this has taken the function's name, so pickle must find it by that name.
-        name = getattr(self, "__qualname__", "")
-        with suppress(ImportError, AttributeError, ValueError):
-            if pkgutil.resolve_name(f"{self.__module__}:{name}") is self:
-                return name
-        return Compiled, (self._function,)
+        home = self.__module__, getattr(self, "__qualname__", "")
+        if naming.found_at(*home) is not self:
+            return Compiled, (self._function,)
+        return (_in_main, home[1:], self._carrier) if home[0] == "__main__" else home[1]
+
+    def __setstate__(self, carrier: Callable[[], Callable[..., Any]]) -> None:
+        if not vars(self):
+            Compiled.__init__(self, carrier())
+
+    @cached_property
+    def _carrier(self) -> Callable[[], Callable[..., Any]]:
+        return naming.carrier_for("__main__", getattr(self, "__qualname__", ""), self._function)
+
+
+def _in_main(name: str) -> Compiled:
+    found = naming.found_at("__main__", name)
+    return found if isinstance(found, Compiled) else object.__new__(Compiled)
+
+
+@cache
+def _follow_reloads(autoreload: Any) -> None:
+    """IPython's %autoreload updates the functions that were imported from a module, by these
+    rules. It knows nothing of what is inside a compiled one."""
+
+    def update(old: Compiled, new: Compiled) -> None:
+        autoreload.update_generic(old._function, new._function)
+
+    autoreload.UPDATE_RULES.append((partial(autoreload.isinstance2, typ=Compiled), update))
 
 
 def _detached(x: Any) -> Any:

@@ -10,7 +10,7 @@ from types import CodeType, FrameType
 
 import numpy as np
 
-from autograd_mini.jit.watch.libraries import is_trusted
+from autograd_mini.jit.watch.purity import is_library
 
 _OURS = (str(Path(__file__).parent.parent), str(Path(np.__file__).parent), functools.__file__)
 _PRINTING = frozenset({"print", "debug", "info", "warning", "warn", "error", "stdout", "stderr"})
@@ -32,7 +32,7 @@ def where() -> str | None:
 
 
 def is_users(frame: FrameType) -> bool:
-    return not is_trusted(frame.f_globals.get("__name__", "__main__"))
+    return not is_library(frame.f_globals.get("__name__", "__main__"))
 
 
 def _first_own(places: Iterable[tuple[FrameType, int]]) -> str | None:

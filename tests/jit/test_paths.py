@@ -375,23 +375,12 @@ os._exit(0)""")
     assert output.split() == ["1"] * 5
 
 
-FRAME = pd.DataFrame({"x": [1.0, 2.0, 3.0], "y": [2.0, 4.0, 7.0]}, index=list("cab"))
-
-
-@pytest.mark.parametrize(
-    ("f", "assert_equal"),
-    [
-        (lambda p: ((FRAME.x * p[0] + p[1] - FRAME.y) ** 2).mean(), assert_same),
-        (lambda p: (p[0] * FRAME.x - FRAME.y).values, assert_same),
-        (lambda p: (p[0] * FRAME.x).rename("fit"), pd.testing.assert_series_equal),
-        (lambda p: FRAME.y, pd.testing.assert_series_equal),
-    ],
-)
-def test_one_path_serves_arithmetic_on_a_frames_columns(f, assert_equal):
-    fast = ag.compile(f)
-    for p in np.linspace([0.1, 0.2], [2.3, 1.7], 5):
-        assert_equal(fast(p), f(p))
-    assert fast.stats.native == 3
+@quiet
+def test_a_function_that_reaches_pandas_runs_in_python():
+    frame = pd.DataFrame({"x": [1.0, 2.0, 3.0], "y": [2.0, np.nan, 7.0]})
+    fast = ag.compile(lambda b: ((frame[["x"]] @ b - frame.y) ** 2).sum())
+    assert [fast(np.array([b])) for b in (2.0, 2.0, 2.0, 1.0)] == [1, 1, 1, 17]
+    assert (fast.stats.native, "pandas" in fast.stats.reason) == (0, True)
 
 
 @quiet
@@ -564,7 +553,6 @@ def test_text_that_is_not_printed_is_guarded_beside_text_that_is():
     def f(x, y):
         print(f"{y:.1f}", y, file=sys.stderr)
         logging.getLogger("quiet").debug(f"{y}")
-        sys.stderr.write(str(y))
         return {str(x): len(f"{x}") * y}
 
     fast = ag.compile(f)

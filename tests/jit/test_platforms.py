@@ -10,7 +10,7 @@ import pytest
 
 from autograd_mini.jit.llvm import machine
 from autograd_mini.jit.run import threads
-from autograd_mini.jit.watch import libraries
+from autograd_mini.jit.watch import purity
 from tests.jit.calls import run
 
 
@@ -26,7 +26,7 @@ def test_the_standard_library_is_known_through_a_link(tmp_path, monkeypatch):
     """As in Homebrew's Python, where the modules keep their real paths."""
     (tmp_path / "python").symlink_to(sysconfig.get_path("stdlib"))
     monkeypatch.setattr(sysconfig, "get_path", lambda name: str(tmp_path / "python"))
-    assert libraries.is_trusted.__wrapped__("functools")
+    assert purity.is_library.__wrapped__("functools")
 
 
 def test_an_arm_chip_is_not_named_to_llvm():

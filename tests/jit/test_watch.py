@@ -8,7 +8,6 @@ import threading
 from types import ModuleType
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import autograd_mini as ag
@@ -282,20 +281,11 @@ STATE = cases("""
     change: masked[0] = np.ma.masked
     change: dates[0] += 1
 
-    # frame
-    t = pd.DataFrame({"x": [1.0, 2], "s": ["a", "b"], "n": pd.array([1, None]),
-                      "c": pd.Categorical(["u", "v"]), "d": pd.to_datetime(["2020", "2021"])})
-    s = pd.Series([1.0], index=["a"])
-    f = lambda: t["x"].sum() + t.x.to_numpy()[0] + s["a"] + t.loc[0, "n"] + len(t.s.iloc[0])
-    quiet: t.describe(); t.copy()
-    change: t.loc[0, "x"] = 5.0
-    change: t.loc[0, "s"] = "z"
-    change: t.loc[1, "n"] = 3
-    change: t.loc[1, "c"] = "u"
-    change: t["y"] = 1
-    change: t.columns = list("abcde")
-    change: t.index = [5, 6]
-    change: s.iloc[0] = 2
+    # a dataclass in a text
+    A = dataclasses.make_dataclass("A", ["k"])
+    a = A(1)
+    f = lambda: "%s" % a
+    change: a.k = 2
 
     # SciPy's objects
     spline = scipy.interpolate.CubicSpline([0, 1, 2], [0, 1, 4.0])
@@ -434,8 +424,7 @@ EVERYDAY = cases("""
     # printing and logging
     log = logging.getLogger("watched")
     def f():
-        print(f"{1}", file=sys.stderr); sys.stdout.write("a"); log.info("a"); logging.debug("a")
-        warnings.simplefilter
+        print(f"{1}", file=sys.stderr); log.info("a"); logging.debug("a")
 
     # libraries
     beam = Box(); beam.load = beam.time = beam.random = 1.0
@@ -443,6 +432,12 @@ EVERYDAY = cases("""
         with np.errstate(all="ignore"):
             x = np.linalg.norm(np.r_[beam.load, beam.time, beam.random]) * np.finfo(float).eps
         return math.sin(x) + scipy.special.gamma(2) + scipy.stats.norm.cdf(x) + np.float64(1)
+
+    # annotations
+    T = typing.TypeVar("T")
+    def f():
+        def first(xs: list[T], other: typing.Optional[np.ndarray] = None) -> T: return xs[0]
+        return first([1])
 
     # imports inside
     def f():
@@ -528,33 +523,43 @@ def test_torchs_generator_is_watched_once_torch_is_imported(monkeypatch):
 @pytest.mark.parametrize(
     ("setup", "expression", "cause"),
     [
-        ("", "time.time()", "a clock"),
-        ("from time import perf_counter as tick", "tick()", "a clock"),
-        ("", "datetime.datetime.now()", "a clock"),
-        ("now = datetime.datetime.now", "now()", "a clock"),
-        ("", "pd.Timestamp.now()", "a clock"),
-        ("", "np.datetime64('now')", "a clock"),
-        ("clocks = [time]", "clocks[0].monotonic()", "a clock"),
-        ("", "os.urandom(1)", "randomness"),
-        ("", "secrets.randbelow(2)", "randomness"),
-        ("from uuid import uuid4", "uuid4()", "randomness"),
+        ("", "time.time()", "not known to be pure"),
+        ("from time import perf_counter as tick", "tick()", "not known to be pure"),
+        ("", "datetime.datetime.now()", "not known to be pure"),
+        ("now = datetime.datetime.now", "now()", "not known to be pure"),
+        ("", "pd.Timestamp.now()", "not known to be pure"),
+        ("", "np.datetime64('now')", "not known to be pure"),
+        ("clocks = [time]", "clocks[0].monotonic()", "not known to be pure"),
+        ("", "os.urandom(1)", "not known to be pure"),
+        ("", "secrets.randbelow(2)", "not known to be pure"),
+        ("from uuid import uuid4", "uuid4()", "not known to be pure"),
         ("rng = random.SystemRandom()", "rng.random()", "randomness"),
-        ("", "input()", "outside"),
-        ("", "open('a')", "outside"),
-        ("", "np.loadtxt('a')", "outside"),
-        ("from pandas import read_csv", "read_csv('a')", "outside"),
-        ("path = pathlib.Path('a')", "path.read_text()", "outside"),
+        ("", "input()", "not known to be pure"),
+        ("", "open('a')", "not known to be pure"),
+        ("", "np.loadtxt('a')", "not known to be pure"),
+        ("from pandas import read_csv", "read_csv('a')", "not known to be pure"),
+        ("path = pathlib.Path('a')", "path.read_text()", "not known to be pure"),
+        ("", "scipy.stats.Uniform(a=0.0, b=1.0).sample()", "not known to be pure"),
+        ("", "np.seterr(all='raise')", "not known to be pure"),
+        ("import decimal; third = decimal.Decimal(1)", "third / 3", "Decimal"),
+        ("", "np.ones(2).tofile('a')", "ndarray.tofile"),
+        ("frame = pd.DataFrame()", "frame.to_csv('a', mode='a')", "pandas"),
+        ("", "sys.stdout.write('a')", "a file"),
         ("file = io.StringIO('1')", "file.read()", "a file"),
         ("rows = iter([1])", "next(rows)", "an iterator"),
         ("rows = (x for x in [1])", "next(rows)", "an iterator"),
         ("count = itertools.count().__next__", "count()", "an iterator"),
-        ("jobs = queue.Queue()", "jobs.get()", "threads"),
-        ("pool = concurrent.futures.ThreadPoolExecutor()", "pool.map(abs, [])", "threads"),
+        ("jobs = queue.Queue()", "jobs.get()", "not known to be pure"),
+        (
+            "pool = concurrent.futures.ThreadPoolExecutor()",
+            "pool.map(abs, [])",
+            "not known to be pure",
+        ),
         ("", "np.random.default_rng().normal()", "no seed"),
         ("", "np.random.default_rng(None).normal()", "no seed"),
         ("seed = None", "random.Random(seed).random()", "no seed"),
         ("", "(random.Random(0), random.Random())", "no seed"),
-        ("", "eval('k')", "cannot be followed"),
+        ("", "eval('k')", "not known to be pure"),
         ("import hashlib; digest = hashlib.md5()", "digest.digest()", "cannot be seen"),
     ],
 )
@@ -640,7 +645,7 @@ def test_each_thread_has_its_own_locals():
 
 
 def test_an_unchanged_model_is_checked_without_the_slow_comparison(monkeypatch):
-    model, data = ag.nn.MLP(3, [100, 1], seed=0), {"x": np.ones(3), "t": pd.DataFrame({"a": [1]})}
+    model, data = ag.nn.MLP(3, [100, 1], seed=0), {"x": np.ones(3)}
     data |= {"objects": np.array([model]), "days": np.zeros(2, "M8[D]"), "turned": np.eye(2).T}
     watch = Watch(lambda: model(data["x"]))
     monkeypatch.setattr(probes, "same", lambda *_: pytest.fail("compared slowly"))

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_mini.engine import Value
-from autograd_mini.jit.watch import libraries, probes
-from autograd_mini.jit.watch.libraries import IMMUTABLE_TYPE, OWN, is_trusted, is_trusted_class
+from autograd_mini.jit.watch import libraries, probes, purity
 from autograd_mini.jit.watch.mentions import HANDLER, mentions
+from autograd_mini.jit.watch.purity import IMMUTABLE_TYPE, OWN, is_library, is_library_class
 
 # Written in C, yet with nothing but attributes, or nothing that changes.
 PLAIN = (SimpleNamespace, threading.local, BaseException)
@@ -27,7 +27,7 @@ SPECIAL_METHODS = frozenset(
     for name in (
         *(side + name for name in _OPERATORS for side in ("", "r", "i")),
         *"call getattr getattribute getitem missing iter len contains bool float index".split(),  # noqa: SIM905
-        *"neg pos abs lt le gt ge eq ne hash get array".split(),  # noqa: SIM905
+        *"neg pos abs lt le gt ge eq ne hash get array enter".split(),  # noqa: SIM905
     )
 )
 """A class that gains one of these behaves anew, though no code names it."""
@@ -56,7 +56,7 @@ def of(kind: type) -> Anatomy:
     ]
     words = len(slots) + (kind.__dictoffset__ > 0) + (kind.__weakrefoffset__ > 0)
     size = object.__basicsize__ + words * struct.calcsize("P")
-    bases = [base for base in kind.__mro__ if is_trusted_class(base)]
+    bases = [base for base in kind.__mro__ if is_library_class(base)]
     own = [base for base in bases if base.__module__.startswith(f"{OWN}.nn")]
     foreign = [base for base in bases if base not in own and base.__module__ not in _WITHOUT_STATE]
     names = []
@@ -103,25 +103,17 @@ def runs_unnamed(kind: type, name: str, held: object) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def impure_methods(kind: type) -> list[tuple[str, str]]:
-    if kind.__module__ == "os":  # Its pattern is for functions, and not for environ's methods.
-        return []
-    causes = ((name, libraries.impurity(kind.__module__, name)) for name in vars(kind))
-    return [(name, cause) for name, cause in causes if cause]
+def impure_methods(kind: type) -> list[str]:
+    """Of a library's class. If the class is not pure, none of its methods is."""
+    is_pure = purity.is_pure(kind)
+    methods = [name for name, held in vars(kind).items() if hasattr(type(held), "__get__")]
+    return [name for name in methods if not (is_pure and purity.is_pure_method(name))]
 
 
 def added_methods(kind: type) -> list[str]:
     """The functions that a user has attached to a trusted class."""
     functions = [(name, f) for name, f in vars(kind).items() if type(f) is FunctionType]
-    return [name for name, f in functions if not is_trusted(f.__globals__.get("__name__"))]
-
-
-def pandas_fields(x: object) -> tuple[str, ...] | None:
-    kind = type(x)
-    if not kind.__module__.startswith(("pandas", "pyarrow")):
-        return None
-    known = libraries.PANDAS_FIELDS
-    return next((known[base.__name__] for base in kind.__mro__ if base.__name__ in known), None)
+    return [name for name, f in functions if not is_library(f.__globals__.get("__name__"))]
 
 
 def may_hold_parameters(held: object) -> bool:

@@ -6,23 +6,22 @@ from importlib.util import resolve_name
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from autograd_mini.jit.watch import libraries, probes
-from autograd_mini.jit.watch.libraries import is_trusted
+from autograd_mini.jit.watch import libraries, probes, purity
 from autograd_mini.jit.watch.mentions import Term, mentions
 from autograd_mini.jit.watch.probes import ABSENT, Label
-from autograd_mini.jit.watch.walk import MAX_FUNCTIONS, Walk
+from autograd_mini.jit.watch.purity import is_library
+from autograd_mini.jit.watch.walk import MAX_FUNCTIONS, OUTSIDE, Walk
 
 _NAMED_BY_ARGUMENT = (getattr, hasattr, setattr, delattr)
 
 
 def function(walk: Walk, f: FunctionType, label: Label) -> None:
     cells = dict(zip(f.__code__.co_freevars, f.__closure__ or (), strict=True))
-    if is_trusted(f.__globals__.get("__name__")) and f.__code__.co_filename != "<string>":
-        if "<locals>" in f.__qualname__ or not is_trusted(f.__module__):  # It wraps something.
+    if is_library(f.__globals__.get("__name__")) and f.__code__.co_filename != "<string>":
+        if "<locals>" in f.__qualname__ or purity.wraps_users_code(f):
             held = [probes.SLOT.read(cell, CellType.cell_contents) for cell in cells.values()]
             walk.reach_all([*held, *vars(f).values()], label)
-        if "<locals>" not in f.__qualname__:
-            library_function(walk, f, label)
+        library_function(walk, f, label)
         return
     walk.spend(1, MAX_FUNCTIONS, "functions", label)
     code = walk.field(f, FunctionType, "__code__", "code of", label)
@@ -62,19 +61,16 @@ def _term(walk: Walk, x: Any, term: Term, label: Label) -> None:
     while rest and issubclass(type(x), ModuleType):
         module, name = x, rest.popleft()
         label = Label(f"{label.name}.{name}", label.place)
-        if is_trusted(module.__name__):
-            walk.refuse(libraries.impurity(module.__name__, name), label)
+        if is_library(module.__name__):
             x = getattr(module, name, ABSENT)  # NumPy and SciPy load their parts late.
             if name in ("stdout", "stderr"):
-                return None
+                return stream(walk)
             if name in vars(module):
                 walk.probe(probes.ENTRY, vars(module), name, "attribute", label)
         elif (x := walk.probe(probes.ENTRY, vars(module), name, "attribute", label)) is ABSENT:
             x = module  # Its __getattr__ may answer.
             break
     first, second = [*arguments, None, None][:2]
-    if first and first.scope == "constant" and first.root in ("now", "today"):
-        walk.refuse("a clock", label)  # As in np.datetime64("now").
     if term.is_only_tested and not rest and type(x) is type:
         return None
     if not rest and first and not second and libraries.makes_generator(x):
@@ -88,9 +84,15 @@ def _term(walk: Walk, x: Any, term: Term, label: Label) -> None:
     return walk.reach(x, label)
 
 
+def stream(walk: Walk) -> None:
+    """A file that is open for writing may be given to `print`, whose use a recording notices."""
+    for name in ("write", "writelines", "buffer", "seek", "tell", "truncate", "close"):
+        walk.offer(name, OUTSIDE, None, "a file")
+
+
 def library_function(walk: Walk, f: Any, label: Label) -> None:
     name = getattr(f, "__name__", "")
-    walk.refuse(libraries.impurity(f.__module__, name), label)
+    walk.refuse(purity.complaint(f), label)
     walk.mention(libraries.FUNCTION_USES.get(name, ()), label.place)
     walk.reach_all(libraries.hidden_state(f), label)
 
@@ -108,7 +110,7 @@ def bound_method(walk: Walk, method: Any, label: Label) -> None:
                     probe.label = Label(probe.label.name, label.place)
             return
     elif owner is None or isinstance(owner, ModuleType):
-        if not is_trusted(method.__module__ or getattr(owner, "__name__", "builtins")):
+        if not is_library(method.__module__ or getattr(owner, "__name__", "builtins")):
             walk.refuse("compiled code, whose state cannot be seen,", label)
         library_function(walk, method, label)
         return

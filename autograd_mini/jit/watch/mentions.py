@@ -10,6 +10,7 @@ from typing import Any
 _SILENT = {"EXTENDED_ARG", "NOP", "PUSH_NULL", "PRECALL", "KW_NAMES", "MAKE_CELL", "LOAD_CLOSURE"}
 HANDLER = "except"  # Stands among the attributes for an `except`, a `finally` or a `with`.
 _LOADS_ATTRIBUTE = {"LOAD_ATTR", "LOAD_METHOD"}
+_REMAINDERS = {each.argval for each in dis.Bytecode("a % b; a %= b") if each.opname == "BINARY_OP"}
 
 
 @dataclass
@@ -41,7 +42,7 @@ def mentions(code: CodeType) -> Mentions:
     """What `code` mentions, with the functions and comprehensions inside it."""
     found, pending = Mentions(), [code]
     for code in pending:
-        pending += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+        pending += [inner for inner in code.co_consts if _runs(inner)]
         terms = _terms(code)
         for at, term in enumerate(terms):
             if term.scope in ("global", "cell"):
@@ -54,6 +55,11 @@ def mentions(code: CodeType) -> Mentions:
                 if not name == code.co_name == "__init__":  # Or super() would reach every one.
                     found.attributes.setdefault(name, term.line)
     return found
+
+
+def _runs(constant: object) -> bool:
+    """From Python 3.14, annotations are code too, which a call does not run."""
+    return isinstance(constant, CodeType) and constant.co_name != "__annotate__"
 
 
 def _terms(code: CodeType) -> list[Term]:
@@ -101,6 +107,8 @@ def _implied(term: Term, before: Term, code: CodeType) -> list[str]:
         case "CONTAINS_OP":
             return ["__eq__"]
         case "FORMAT_VALUE" | "FORMAT_SIMPLE" | "FORMAT_WITH_SPEC" | "CONVERT_VALUE":
+            return ["__repr__"]
+        case "BINARY_OP" if term.root in _REMAINDERS:  # As in "%s" % x.
             return ["__repr__"]
         case "PUSH_EXC_INFO":
             return [HANDLER]

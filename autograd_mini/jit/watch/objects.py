@@ -1,6 +1,7 @@
 """What each kind of object leads to, and where it could change."""
 
 import array
+import datetime
 import gc
 import io
 import operator
@@ -8,15 +9,22 @@ import sys
 import weakref
 from collections.abc import Sequence
 from contextvars import ContextVar
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    ClassMethodDescriptorType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
 
 from autograd_mini.engine import Value
-from autograd_mini.jit.watch import anatomy, functions, libraries, probes
-from autograd_mini.jit.watch.libraries import OWN, is_trusted, is_trusted_class
+from autograd_mini.jit.watch import anatomy, functions, libraries, probes, purity
 from autograd_mini.jit.watch.probes import ABSENT, Kind, Label, Probe
+from autograd_mini.jit.watch.purity import OWN, is_library, is_library_class
 from autograd_mini.jit.watch.walk import MAX_BYTES, MAX_ITEMS, OUTSIDE, SEEDED, TooMuchError, Walk
 
 _DICT = Kind(lambda x, _: anatomy.namespace(x), "{h}.__dict__ is {s}")
@@ -29,7 +37,8 @@ def explore(f: object, fixed: Sequence[object]) -> Walk:
     walk, label = Walk(), Label(getattr(f, "__name__", type(f).__name__))
     try:
         walk.mention(libraries.PROTOCOLS, "")
-        _library_class(walk, Value, label)
+        for kind in Value, np.ndarray:  # Any function may come to hold these.
+            _library_class(walk, kind, label)
         walk.reach(f, label)
         for argument in fixed:
             walk.reach(argument, Label(f"{type(argument).__name__} argument"))
@@ -65,19 +74,22 @@ def _open(walk: Walk, x: Any, label: Label) -> None:
     elif kind.__module__.startswith(f"{OWN}.jit") and hasattr(x, "__wrapped__"):
         walk.reach(x.__wrapped__, label)
     elif kind.__name__ in ("cython_function_or_method", "fused_cython_function"):
-        if not is_trusted(x.__module__):
+        if not is_library(x.__module__):
             walk.refuse("compiled code, whose state cannot be seen,", label)
         functions.library_function(walk, x, label)
     elif kind is np.ufunc:  # np.frompyfunc's hold a function.
         walk.reach_all([held for held in gc.get_referents(x) if callable(held)], label)
     elif kind is libraries.CACHE:
         _cache(walk, x, label)
-    elif (fields := anatomy.pandas_fields(x)) is not None:
-        for name in fields:
-            held = walk.probe(probes.READING, x, operator.attrgetter(name), "table", label)
-            walk.reach(held, label)
-    elif not (issubclass(kind, libraries.INERT) and is_trusted_class(kind)):
+    elif kind.__module__.startswith("pandas"):
+        walk.refuse(f"a {kind.__name__} of pandas' (take its numbers with .to_numpy())", label)
+    elif kind in (MethodDescriptorType, ClassMethodDescriptorType):
+        walk.mention([x.__name__], label.place)
+        _library_class(walk, x.__objclass__, label)
+    elif not (issubclass(kind, libraries.INERT) and is_library_class(kind)):
         _instance(walk, x, label)
+    elif issubclass(kind, datetime.date):
+        _library_class(walk, kind, label)
 
 
 def _instance(walk: Walk, x: Any, label: Label) -> None:
@@ -89,11 +101,11 @@ def _instance(walk: Walk, x: Any, label: Label) -> None:
             walk.refuse("an iterator", label)
         elif not is_output and (x.closed or x.readable()):
             walk.refuse("a file", label)
+        functions.stream(walk)
         return
     if not _builtin_part(walk, x, label) and parts.has_hidden_state:
-        cause = libraries.impurity(kind.__module__, kind.__name__)
-        walk.refuse(cause or f"a {kind.__name__}, whose state cannot be seen,", label)
-    if issubclass(kind, libraries.GENERATORS) and is_trusted_class(kind):
+        walk.refuse(f"a {kind.__name__}, whose state cannot be seen,", label)
+    if issubclass(kind, libraries.GENERATORS) and is_library_class(kind):
         return
     if kind in libraries.CARRIERS and not anatomy.namespace(x):
         return
@@ -102,7 +114,7 @@ def _instance(walk: Walk, x: Any, label: Label) -> None:
     if kind.__module__.startswith(f"{OWN}.engine"):  # Operations and transformations.
         walk.reach_all([k.read(holder, key) for _, k, holder, key in attributes], label)
         return
-    if not is_trusted_class(kind):
+    if not is_library_class(kind):
         walk.probe(probes.TYPE, x, None, "class of", label)
     if (namespace := anatomy.namespace(x)) is not None:
         plain = kind.__getattribute__ is object.__getattribute__
@@ -185,21 +197,22 @@ def _cache(walk: Walk, f: Any, label: Label) -> None:
 
 def _class(walk: Walk, kind: type, label: Label, *, is_called: bool) -> None:
     for base in kind.__mro__:
-        if is_trusted_class(base):
+        if is_library_class(base):
             _library_class(walk, base, label)
             continue
         namespace, is_new = vars(base), base not in walk.classes
         if is_new:
             walk.classes.add(base)
             walk.namespaces[id(base)] = namespace, label
-            if not is_trusted_class(type(base)):
+            if not is_library_class(type(base)):
                 _class(walk, type(base), label, is_called=False)
         for name, held in list(namespace.items()):
             is_needed = is_called and name in libraries.CONSTRUCTS
             if is_needed or (is_new and name not in anatomy.BOOKKEEPING):
                 now = is_needed or anatomy.runs_unnamed(base, name, held)
                 walk.offer(name, probes.ENTRY, namespace, name, now)
-    if is_called and is_trusted_class(kind):
+    if is_called and is_library_class(kind):
+        walk.refuse(purity.complaint(kind), label)
         walk.mention(libraries.FUNCTION_USES.get(kind.__name__, ()), label.place)
     elif is_called and anatomy.of(kind).has_hidden_state and not anatomy.of(kind).is_python:
         walk.refuse("compiled code, whose state cannot be seen,", label)
@@ -208,23 +221,25 @@ def _class(walk: Walk, kind: type, label: Label, *, is_called: bool) -> None:
 def _library_class(walk: Walk, kind: type, label: Label) -> None:
     if kind not in walk.classes:
         walk.classes.add(kind)
-        walk.refuse(libraries.impurity(kind.__module__, kind.__name__), label)
-        for name, cause in anatomy.impure_methods(kind):
-            walk.offer(name, OUTSIDE, kind, cause)
+        for name in anatomy.impure_methods(kind):
+            cause = (
+                purity.complaint(kind) or f"{kind.__name__}.{name}, which is not known to be pure,"
+            )
+            walk.offer(name, OUTSIDE, kind, cause, now=name in anatomy.SPECIAL_METHODS, by=label)
         for name in anatomy.added_methods(kind):
             walk.offer(name, probes.ENTRY, vars(kind), name, now=name.startswith("__"))
 
 
 def _module(walk: Walk, module: ModuleType, label: Label) -> None:
     """A module that is passed around, so that any name may be looked up in it."""
-    namespace, trusted = vars(module), is_trusted(module.__name__)
+    namespace, trusted = vars(module), is_library(module.__name__)
     walk.namespaces[id(namespace)] = namespace, label
     for name in list(namespace):
         if name == "__getattr__" and not trusted:
             walk.offer(name, probes.ENTRY, namespace, name, now=True)
-        elif trusted and (cause := libraries.impurity(module.__name__, name)):
-            walk.offer(name, OUTSIDE, module, cause)
-        elif not name.startswith("__") and not (trusted and name in ("stdout", "stderr")):
+        elif trusted and name in ("stdout", "stderr"):
+            functions.stream(walk)
+        elif not name.startswith("__"):
             walk.offer(name, probes.ENTRY, namespace, name)
 
 

@@ -64,8 +64,6 @@ class _Scrubber:
             self._clean(x.__self__)
         elif type(x) is partial:
             x.__setstate__(self._clean((x.func, x.args, x.keywords, vars(x))))  # type: ignore[attr-defined]
-        elif (fields := anatomy.pandas_fields(x)) is not None:
-            self._clean(tuple(getattr(x, name) for name in fields))
         else:
             if issubclass(type(x), BaseException):
                 self._slot(x, vars(BaseException)["args"])

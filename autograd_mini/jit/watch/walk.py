@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from autograd_mini.engine import Value
-from autograd_mini.jit.watch import anatomy, libraries, probes
+from autograd_mini.jit.watch import anatomy, libraries, probes, purity
 from autograd_mini.jit.watch.probes import ABSENT, Kind, Label, Probe
 
 MAX_FUNCTIONS = 2_000
@@ -92,7 +92,7 @@ class Walk:
                 continue
             self._names[name] = place
             self.mention(libraries.ATTRIBUTE_USES.get(name, ()), place)
-            wanted = self._unnamed.keys() - libraries.ON_DEMAND if name == "__dict__" else [name]
+            wanted = [*filter(_may_be_computed, self._unnamed)] if name == "__dict__" else [name]
             for each in sorted(wanted):
                 for kind, holder, key in self._unnamed.pop(each, ()):
                     self._attribute(kind, holder, key, Label(each, place))
@@ -108,10 +108,20 @@ class Walk:
         else:
             self.reach(self.probe(kind, holder, key, "attribute", label), label)
 
-    def offer(self, name: str, kind: Kind, holder: Any, key: Any, now: bool = False) -> None:
-        """Follow an attribute as soon as some code mentions it."""
-        any_name = "__dict__" in self._names and name not in libraries.ON_DEMAND
-        if now or any_name or name in self._names:
+    def offer(
+        self,
+        name: str,
+        kind: Kind,
+        holder: Any,
+        key: Any,
+        now: bool = False,
+        by: Label | None = None,
+    ) -> None:
+        """Follow an attribute as soon as some code mentions it. `by` leads to its holder."""
+        any_name = "__dict__" in self._names and _may_be_computed(name)
+        if now and by:
+            self._attribute(kind, holder, key, by)
+        elif now or any_name or name in self._names:
             self._attribute(kind, holder, key, Label(name, self._names.get(name, "")))
         else:
             self._unnamed[name].append((kind, holder, key))
@@ -143,3 +153,8 @@ class Walk:
         self.namespaces[id(namespace)] = namespace, label
         for name in list(namespace):
             self.offer(name, probes.ENTRY, namespace, name)
+
+
+def _may_be_computed(name: str) -> bool:
+    """Whether `getattr` with a computed name counts as mentioning it."""
+    return name not in libraries.ON_DEMAND and purity.is_pure_method(name)

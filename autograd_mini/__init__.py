@@ -57,6 +57,7 @@ from autograd_mini.engine.functions import (
 from autograd_mini.engine.groups import group
 from autograd_mini.engine.interpolation import interp
 from autograd_mini.engine.loops import map, scan, take, while_loop
+from autograd_mini.engine.plain import plain
 from autograd_mini.engine.primitives import primitive
 from autograd_mini.engine.roots import root
 from autograd_mini.engine.tracing import NotCompiledWarning, TraceError
@@ -79,8 +80,8 @@ __all__ = [
     "cosh", "detach", "digamma", "dot", "erf", "erfc", "exp", "expm1", "fit", "floor", "gelu",
     "grad", "group", "hessian", "hypot", "interp", "jacobian", "leaky_relu", "lgamma", "load",
     "log", "log1p", "log2", "log10", "logaddexp", "logsumexp", "loss", "map", "maximum", "mean",
-    "minimum", "nn", "predict", "primitive", "relu", "root", "save", "scan", "sigmoid", "sign",
-    "sin", "sinh", "softmax", "softplus", "sqrt", "step", "sum", "take", "tan", "tanh",
+    "minimum", "nn", "plain", "predict", "primitive", "relu", "root", "save", "scan", "sigmoid",
+    "sign", "sin", "sinh", "softmax", "softplus", "sqrt", "step", "sum", "take", "tan", "tanh",
     "value_and_grad", "viz", "where", "while_loop", "why_nan",
 ]  # fmt: skip
 

@@ -53,4 +53,4 @@ def print_table(header, rows):
 
 
 def forget_compiled_code():
-    library._compiled.clear()
+    library.forget()

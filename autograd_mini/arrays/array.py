@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_mini.engine import Value, graph, table, tracing
+from autograd_mini.engine import Value, graph, table
 from autograd_mini.engine.border import MeetsNumPy
 from autograd_mini.engine.structure import RECORDED, Shape, is_number
 from autograd_mini.engine.tracing import StandIn
@@ -304,8 +304,6 @@ def built(shape: Shape, kind: type, results: Iterable[Any]) -> Any:
     items = [x if type(x) is Value and is_ready(x) else cast(x, kind, since) for x in results]
     if not shape:
         return items[0]
-    if kind is not np.float64 and getattr(tracing.current.get(), "settles", False):
-        items = settled(items)  # They may be a mask for a plain array.
     if kind is np.float64 or any(isinstance(x, StandIn) for x in items):
         return wrap(boxed(shape, items), kind)
     return np.array(items, dtype=kind).reshape(shape)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
+from autograd_mini.engine.op import ArrayOp
+
 if TYPE_CHECKING:
     from autograd_mini.engine.value import Value
 
@@ -65,6 +67,10 @@ def adjoints(root: Value, since: int = 0) -> dict[Value, float]:
             by_left, by_right = op.partials(node._left_was, node._right_was, node._was)
             adjoint[node._left] += upstream * by_left
             adjoint[node._right] += upstream * by_right
+        elif type(node._left) is not tuple and not op.has_arrays:  # And for one.
+            adjoint[node._left] += upstream * op.partials(node._left_was, node._was)[0]
+        elif isinstance(op, ArrayOp):
+            op.pull(node, upstream, adjoint)
         else:
             for source, partial in zip(node.inputs, op.partials(*node._seen)):  # noqa: B905 (strict= is slow)
                 adjoint[source] += upstream * partial

@@ -121,7 +121,7 @@ def _lgamma(x: float) -> float:
     return near_two - ieee.log(abs(math.prod(x + k for k in range(2 - whole))))
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class _Polygamma(Op):
     order: int = 1
 

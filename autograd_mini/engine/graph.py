@@ -23,7 +23,7 @@ serial: Callable[[Value], int] = attrgetter("_serial")
 """A node's place in the order of computation."""
 
 
-def recorded(node: Value) -> tuple[float, ...]:
+def recorded(node: Value) -> tuple[Any, ...]:
     """(*inputs, out) as they were when the node was made: the arguments of its rule."""
     return node._seen
 
@@ -51,9 +51,8 @@ def moved(leaf: Value, number: float) -> Iterator[None]:
 
 
 # For a compiler, which reads and writes beneath any trace, and adds nodes of its own kinds.
-number: Callable[[Value], float] = attrgetter("_number")
+number: Callable[[Value], Any] = attrgetter("_number")
 gradient: Callable[[Value], float] = attrgetter("_grad")
-detail: Callable[[Value], Any] = attrgetter("_right_was")
 
 
 def varies(node: Value) -> bool:
@@ -71,20 +70,27 @@ def mark(node: Value, *, varies: bool, is_numpy: bool) -> Value:
     return node
 
 
-def made(op: Op, inputs: Sequence[Value], result: float, detail: Any = None) -> Value:
-    """A node whose result is known, and which may carry a detail."""
+def made(op: Op, inputs: Sequence[Value], result: Any) -> Value:
+    """A node whose result, a number or an array, is known."""
+    if len(inputs) == 1:
+        return node(op, inputs[0], inputs[0]._number, result, inputs[0]._flags)
     flags = 0
     for x in inputs:
         flags |= x._flags
-    if len(inputs) == 1:
-        new = node(op, x, x._number, result, flags)
-    else:
-        new = node(op, tuple(inputs), tuple([x._number for x in inputs]), result, flags)
-    new._right_was = detail
-    return new
+    return node(op, tuple(inputs), tuple([x._number for x in inputs]), result, flags)
 
 
-def set_number(node: Value, number: float) -> None:
+def remade(old: Value, inputs: Sequence[Value]) -> Value:
+    """The same node as it was recorded, on other inputs that stand for the same numbers."""
+    *were, result = old._seen
+    return node(old._operation, tuple(inputs), tuple(were), result, old._flags)
+
+
+def flags(node: Value) -> int:
+    return node._flags
+
+
+def set_number(node: Value, number: Any) -> None:
     node._number = node._was = number
 
 
@@ -96,12 +102,6 @@ def write_number(node: Value, number: float) -> None:
 def leaves(nodes: Iterable[Value]) -> list[Value]:
     """Those of the nodes that a gradient can end in."""
     return [x for x in nodes if x._left is NO_INPUTS and x._flags & VARIES]
-
-
-def set_inner_gradients(adjoint: dict[Value, float]) -> None:
-    for x, amount in adjoint.items():
-        if x._left is not NO_INPUTS:
-            x._grad = amount
 
 
 def columns(nodes: Sequence[Value]) -> tuple[list[Any], list[Any]]:

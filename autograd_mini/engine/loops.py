@@ -2,6 +2,7 @@
 the same."""
 
 import builtins
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
@@ -53,31 +54,34 @@ def whole_index(i: Any) -> int:
 
 
 def plain_map(f: Callable[..., Any], xs: Sequence[Any], count: int) -> Any:
-    return stacked([f(*row) for row in zip(*builtins.map(rows_of, xs), strict=True)])
+    ys = Stack()
+    for row in zip(*builtins.map(rows_of, xs), strict=True):
+        ys.add(f(*row))
+    return ys.result()
 
 
 def plain_scan(step: Step, state: Any, xs: Any, count: int) -> tuple[Any, Any]:
-    layout, ys = split(state, []), []
+    layout, ys = split(state, []), Stack()
     for x in repeat(None, count) if xs is None else rows_of(xs):
         state, y = state_and_y(step(state, x))
-        check_state("scan", layout, state)
-        ys.append(y)
-    return state, stacked(ys)
+        checked_state("scan", layout, state)
+        ys.add(y)
+    return state, ys.result()
 
 
 def plain_while(condition: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
     layout = split(state, [])
     while condition(state):
         state = body(state)
-        check_state("while_loop", layout, state)
+        checked_state("while_loop", layout, state)
     return state
 
 
 def _run(plain_loop: Callable[..., Any], *arguments: Any) -> Any:
     if not callable(arguments[0]):
         raise TypeError(f"a loop takes its function first, not a {type(arguments[0]).__name__}")
-    trace = tracing.current.get()
-    return trace.loop(plain_loop, *arguments) if trace else plain_loop(*arguments)
+    journal = tracing.journal.get()
+    return journal.loop(plain_loop, *arguments) if journal else plain_loop(*arguments)
 
 
 def state_and_y(result: Any) -> tuple[Any, Any]:
@@ -86,12 +90,15 @@ def state_and_y(result: Any) -> tuple[Any, Any]:
     return result[0], result[1]
 
 
-def check_state(name: str, layout: Layout, state: Any) -> None:
-    if (found := split(state, [])) != layout:
+def checked_state(name: str, layout: Layout, state: Any) -> list[Any]:
+    """The numbers of a state, which must have the layout that it started with."""
+    items: list[Any] = []
+    if (found := split(state, items)) is not layout and found != layout:
         raise TypeError(
             f"the structure of {name}'s state changes from {layout} to {found}; "
             "start with a state of the structure that a step returns"
         )
+    return items
 
 
 def columns_of(xs: Any) -> tuple[structure.Container, Sequence[Any]] | None:
@@ -125,23 +132,33 @@ def _count(name: str, columns: Sequence[Any]) -> int:
     return counts[0]
 
 
-def stacked(ys: Sequence[Any]) -> Any:
-    """The structure of one y, with a first axis for the rows in each of its arrays."""
-    if not ys:
-        return structure.assemble((0,), [])
-    items: list[Any] = []
-    layout = split(ys[0], items, (list,))
-    width, start = len(items), 0
-    for row, y in enumerate(ys[1:], 1):
-        if (found := split(y, items, (list,))) != layout:
+class Stack:
+    """The results of a loop's steps. Each is read at once, since the next step may change it."""
+
+    def __init__(self, layout: Layout | None = None, first_row: int = 0) -> None:
+        self.layout, self.first_row, self.count = layout, first_row, 0
+        self.items: list[Any] = []
+
+    def add(self, y: Any) -> None:
+        found = split(y, self.items, (list,))
+        self.layout = self.layout or found
+        if found is not self.layout and found != self.layout:
             raise TypeError(
-                f"the rows' results must be alike, but row 0 gives {layout} and row {row} {found}"
+                f"the rows' results must be alike, but row 0 gives {self.layout} "
+                f"and row {self.first_row + self.count} {found}"
             )
+        self.count += 1
 
-    def column(shape: structure.Shape) -> Any:
-        nonlocal start
-        part = range(start, start := start + Layout(shape).size)
-        picked = [items[row * width + k] for row in range(len(ys)) for k in part]
-        return structure.assemble((len(ys), *shape), picked)
+    def result(self) -> Any:
+        """The structure of one y, with a first axis for the rows in each of its arrays."""
+        if self.layout is None:
+            return structure.assemble((0,), [])
+        width, start = self.layout.size, 0
 
-    return layout.build(column)
+        def column(shape: structure.Shape) -> Any:
+            nonlocal start
+            part = range(start, start := start + math.prod(shape))
+            picked = [self.items[row * width + k] for row in range(self.count) for k in part]
+            return structure.assemble((self.count, *shape), picked)
+
+        return self.layout.build(column)

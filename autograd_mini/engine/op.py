@@ -3,7 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from autograd_mini.engine.value import Value
 
 Interval = tuple[float, float]
 Rule = Callable[..., Sequence[Any]]
@@ -12,7 +15,7 @@ REALS: Interval = (-inf, inf)
 OPS: dict[str, "Op"] = {}
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Op:
     """Everything that is known about one operation.
 
@@ -34,6 +37,7 @@ class Op:
     """(*inputs) -> a number that is 0 where the slope jumps."""
     textbook: Rule | None = None
     """The partials as pictures show them, where `partials` is written for accuracy instead."""
+    has_arrays = False
 
     def __call__(self, *inputs: Any) -> Any:
         """A float from floats; a new node if any input is a Value."""
@@ -45,11 +49,30 @@ class Op:
     def __repr__(self) -> str:
         return f"<op {self.name}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[Any, ...]:
         return _named, (self.name,)
 
     def __deepcopy__(self, memo: object) -> "Op":
         return self
+
+
+class ArrayOp(Op):
+    """An operation whose result, or one of whose inputs, is a whole array.
+
+    Each node has one of its own, whose fields say what is particular to that node.
+    """
+
+    has_arrays, domain = True, None
+
+    def __init__(self) -> None:
+        """Its rule is `pull`, so it has none of the fields of a scalar operation."""
+
+    def pull(self, node: "Value", upstream: Any, adjoint: dict["Value", Any]) -> None:
+        """The chain rule: pass the node's adjoint on to those of its inputs."""
+        raise NotImplementedError
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return object.__new__, (type(self),), vars(self)
 
 
 def define(name: str, value: Callable[..., Any], partials: Rule, **details: Any) -> Op:

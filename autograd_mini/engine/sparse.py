@@ -5,6 +5,7 @@ from importlib import import_module
 from itertools import accumulate
 from typing import Any, NoReturn
 
+from autograd_mini.engine import tracing
 from autograd_mini.engine.tracing import LargeArray, StandIn
 from autograd_mini.engine.value import Value
 
@@ -27,22 +28,27 @@ class Sparse(LargeArray):
         except ImportError as error:
             raise ImportError('sparse=True needs SciPy: pip install ".[scipy]"') from error
         if data is None:
-            if any(isinstance(x, Value) for x in self.entries):
+            if self.holds_value():
                 self._refuse()
             data = [x.settle() if isinstance(x, StandIn) else x for x in self.entries]
         return sparse.csr_array((data, *self.pattern), self.shape, dtype=float, copy=True)
 
     def holds_value(self) -> bool:
-        return False  # None that a gradient could be taken of.
+        return any(isinstance(x, Value) for x in self.entries)
+
+    def plain(self) -> Any:
+        numbers = [x.data if isinstance(x, Value) else x for x in self.entries]
+        matrix = Sparse(numbers, *self.pattern, self.shape)
+        return matrix if tracing.current.get() else matrix.to_scipy()
 
     def _refuse(self) -> NoReturn:
         raise TypeError(
             "this sparse matrix depends on Values from outside the call, which SciPy cannot hold; "
-            "wrap the function in ag.compile for plain numbers, or leave sparse=True out"
+            "wrap the function in ag.plain for plain numbers, or leave sparse=True out"
         )
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        if not any(isinstance(x, Value) for x in self.entries):
+        if not self.holds_value():
             raise TypeError(
                 "a sparse matrix cannot be traced further; return it, and use it outside"
             )

@@ -1,7 +1,6 @@
 """Numbers that last from call to call: writing them as one act, and where they live."""
 
 import operator
-import threading
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +14,6 @@ from autograd_mini.engine.value import Value
 
 Rule = Callable[..., Sequence[Any]]
 
-_moving = threading.Lock()
 _write = vars(Value)["_number"].__set__
 
 
@@ -32,7 +30,7 @@ class Memory(array):  # type: ignore[type-arg]
         return Memory.of(self)
 
 
-class _Resident(Value):
+class Resident(Value):
     """A leaf whose `.data` and `.grad` live in a Memory, where compiled code can reach them."""
 
     __slots__ = ()
@@ -55,18 +53,18 @@ class _Resident(Value):
         self._left_was[self._was] = number
 
 
-_Resident.__name__ = "Value"
+Resident.__name__ = "Value"
 
 
 def addresses(leaves: Sequence[Value]) -> list[tuple[int, int] | None]:
     """Where each one's data and grad live from now on. None for one that cannot move."""
-    with _moving:
+    with tracing.gradients_lock:
         movers = [x for x in dict.fromkeys(leaves) if type(x) is Value and not x.inputs]
         home = Memory.of([x._number for x in movers] + [x._grad for x in movers])
         for i, x in enumerate(movers):
             x._left_was, x._right_was, x._was = home, i, len(movers) + i
-            x.__class__ = _Resident
-    return [_address(x) if type(x) is _Resident else None for x in leaves]
+            x.__class__ = Resident
+    return [_address(x) if type(x) is Resident else None for x in leaves]
 
 
 def _address(leaf: Value) -> tuple[int, int]:
@@ -83,13 +81,15 @@ def assign(leaves: Iterable[Value], numbers: Iterable[Any], *also: Iterable[None
     writes: Iterable[None] = map(_write, leaves, numbers)
     if trace := tracing.current.get():
         writes = map(trace.write_data, leaves, numbers)
-    elif _Resident in set(map(type, leaves)):
+    elif journal := tracing.journal.get():
+        journal.note_data(leaves)
+    if not trace and Resident in set(map(type, leaves)):
         writes = map(operator.call, list(map(_writer, leaves)), numbers)
     deque(chain(writes, *also), maxlen=0)
 
 
 def _writer(leaf: Value) -> Callable[[float], None]:
-    if type(leaf) is _Resident:
+    if type(leaf) is Resident:
         return partial(operator.setitem, leaf._left_was, leaf._right_was)
     return partial(_write, leaf)
 
@@ -107,8 +107,10 @@ def update(
     """
     if trace := tracing.current.get():
         return trace.update(rule, shared, leaves, memory, counter)
-    columns, failed = updated(rule, shared, leaves, memory)
+    columns, failed = updated(rule, shared, leaves, [x._grad for x in leaves], memory)
     if failed is None:
+        if journal := tracing.journal.get():
+            journal.note_memory(memory)
         assign(
             [*leaves, counter], [*columns[0], counter._number + 1], refilled(memory, columns[1:])
         )
@@ -116,11 +118,15 @@ def update(
 
 
 def updated(
-    rule: Rule, shared: Sequence[float], leaves: Sequence[Value], memory: Sequence[Memory]
+    rule: Rule,
+    shared: Sequence[float],
+    leaves: Sequence[Value],
+    gradients: Sequence[float],
+    memory: Sequence[Sequence[float]],
 ) -> tuple[list[Sequence[float]], int | None]:
     """The new columns of `update`, and what it returns."""
     rows = [
-        rule(shared, x._number, x._grad, *rest) for x, *rest in zip(leaves, *memory, strict=True)
+        rule(shared, x._number, *rest) for x, *rest in zip(leaves, gradients, *memory, strict=True)
     ]
     columns: list[Sequence[float]] = list(zip(*rows, strict=True))
     if all(all(map(isfinite, column)) for column in columns):

@@ -20,7 +20,7 @@ def local_derivatives(result: Value, *, symbolic: bool = False) -> Iterator[tupl
     op, inputs = result._operation, result.inputs
     arguments: Sequence[Any] = result._seen
     if symbolic:
-        arguments = list(map(_as_recorded, (*inputs, result), arguments))
+        arguments = list(map(as_recorded, (*inputs, result), arguments))
     taken = map(_truth, op.taken(*arguments)) if op.taken else repeat(True)
     return zip(inputs, op.partials(*arguments), taken, strict=False)
 
@@ -86,7 +86,8 @@ def _truth(condition: Any) -> Any:
     return condition if isinstance(condition, StandIn) else bool(condition)
 
 
-def _as_recorded(value: Value, seen: float) -> Value | float:
+def as_recorded(value: Value, seen: float) -> Value | float:
+    """A node's input, with the number that the node saw in it."""
     if value._operation is table.constant:
         return seen
     if value._number == seen or (seen != seen and value._number != value._number):

@@ -1,19 +1,23 @@
 """Where the engine meets the compiler.
 
-A trace is an ordinary call, watched. The graph of Values records most of it by itself; the engine
-tells the `Trace` the rest, which is whatever turns a Value into a plain number or changes one.
+While a compiled function runs in Python, a `Journal` notes what it changes. While it is recorded,
+the graph of Values holds most of what it does; the engine tells the `Trace` the rest, which is
+whatever turns a Value into a plain number or changes one.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import os
+import threading
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from autograd_mini.engine.border import MeetsNumPy
 
 if TYPE_CHECKING:
     from autograd_mini.engine.op import Op
+    from autograd_mini.engine.state import Memory
     from autograd_mini.engine.value import Value
 
 
@@ -56,11 +60,8 @@ class LargeArray:
 
 
 class Trace(Protocol):
-    function: object
-    """What is being compiled. Its results become plain numbers, whatever they depend on."""
-
-    def drop(self, reason: str) -> None:
-        """The call goes on, but cannot be repeated natively."""
+    def abandon(self, reason: str) -> NoReturn:
+        """The call cannot be repeated natively."""
 
     def compare(self, op: Op, a: Value, b: Value) -> Any: ...
     def read_data(self, value: Value) -> Any: ...
@@ -70,17 +71,46 @@ class Trace(Protocol):
     def backward(self, root: Value) -> None: ...
 
     def derivatives(
-        self, outputs: Sequence[Value], inputs: Sequence[Value], *, plain: bool, forward: bool
+        self, outputs: Sequence[Value], inputs: Sequence[Value], *, symbolic: bool, forward: bool
     ) -> list[dict[int, Any]]:
-        """As `sweeps.derivatives`: stand-ins if `plain`, else Values."""
+        """As `sweeps.derivatives`: Values if `symbolic`, else stand-ins."""
 
     def update(self, *arguments: Any) -> int | None:
         """As `state.update`."""
 
     def take(self, table: Any, index: Any) -> Any: ...
 
+
+class Journal(Protocol):
+    """The engine calls each `note_` method just before it makes that change."""
+
+    is_compared: bool
+    """Whether a recording will be compared with this call, which must then be Python throughout."""
+    sweeps: int
+    """How often it has called backward()."""
+    has_loops: bool
+
+    def note_data(self, values: Iterable[Value]) -> None: ...
+    def note_grads(self, values: Iterable[Value]) -> None: ...
+    def note_memory(self, memories: Iterable[Memory]) -> None: ...
+
     def loop(self, plain_loop: Callable[..., Any], *arguments: Any) -> Any:
         """What plain_loop(*arguments) returns, where that is one of the three in `loops`."""
 
+    def derivatives(
+        self, outputs: Sequence[Value], inputs: Sequence[Value], *, symbolic: bool, forward: bool
+    ) -> list[dict[int, Any]]:
+        """As `sweeps.derivatives`, also through the loops that ran natively."""
+
 
 current: ContextVar[Trace | None] = ContextVar("trace", default=None)
+journal: ContextVar[Journal | None] = ContextVar("journal", default=None)
+
+# Held while gradients are added to, so that no thread's share is lost.
+gradients_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=gradients_lock.acquire,
+        after_in_parent=gradients_lock.release,
+        after_in_child=gradients_lock.release,
+    )

@@ -50,8 +50,7 @@ def hessian(f: AnyFunction, argnums: Argnums = 0, *, sparse: bool = False) -> An
     return Derivative("jacobian", Derivative("grad", f, argnums), argnums, sparse=sparse)
 
 
-def is_differentiating() -> bool:
-    return _inside.get()
+is_differentiating = _inside.get
 
 
 def is_nested() -> bool:
@@ -78,6 +77,8 @@ class Derivative:
     argnums: Argnums
     has_aux: bool = False
     sparse: bool = False
+    is_plain: bool = False
+    """Whether to give plain numbers even where they depend on Values from outside."""
 
     def __post_init__(self) -> None:
         if not callable(self.f):
@@ -132,9 +133,7 @@ class Derivative:
         outside = _from_outside(outputs, since)
         if outside and not set(inputs).intersection(topological_order(outputs, _after(since))):
             _refuse_ignored(given, outputs)
-        trace = tracing.current.get()
-        is_compiled = trace is not None and trace.function is self and not _inside.get()
-        symbolic = not is_compiled and bool(outside or structure.holds_value((args, kwargs)))
+        symbolic = not self.is_plain and bool(outside or structure.holds_value((args, kwargs)))
         whole = Layout(None, structure.Container(tuple), tuple(layouts))
         argument = whole if isinstance(self.argnums, Sequence) else layouts[0]
         run = _Evaluation(inputs, argument, outputs, layout, symbolic)
@@ -163,15 +162,16 @@ class _Evaluation:
     def rows(self, *, forward: bool) -> list[dict[int, Any]]:
         outputs, inputs = self.outputs, self.inputs
         if trace := tracing.current.get():
-            sweep = partial(trace.derivatives, plain=not self.symbolic, forward=forward)
-        else:
-            sweep = partial(derivatives, symbolic=self.symbolic, forward=forward)
-        if self.symbolic:
-            return cones.through_tips(sweep, outputs, inputs)
-        if trace or len(outputs) != 1 or not inputs:
-            return sweep(outputs, inputs)
-        adjoint = adjoints(outputs[0], since=inputs[-1]._serial)
-        return [{j: adjoint[x] for j, x in enumerate(inputs) if x in adjoint}]
+            return trace.derivatives(outputs, inputs, symbolic=self.symbolic, forward=forward)
+        if not self.symbolic and len(outputs) == 1 and inputs:
+            adjoint = adjoints(outputs[0], since=inputs[-1]._serial)
+            return [{j: adjoint[x] for j, x in enumerate(inputs) if x in adjoint}]
+        if (journal := tracing.journal.get()) and journal.has_loops:
+            return journal.derivatives(outputs, inputs, symbolic=self.symbolic, forward=forward)
+        sweep = partial(derivatives, symbolic=self.symbolic, forward=forward)
+        return (
+            cones.through_tips(sweep, outputs, inputs) if self.symbolic else sweep(outputs, inputs)
+        )
 
     def jacobian(self) -> Any:
         """The result's structure, holding the argument's, holding blocks of derivatives."""

@@ -21,6 +21,7 @@ ARGUMENT = 4  # It depends on the argument of a transformation.
 
 next_serial = itertools.count(1).__next__
 _blank, _trace, _group = object.__new__, tracing.current.get, groups.innermost.get
+_journal = tracing.journal.get
 
 
 def _method(op: Op) -> Callable[[Value], Value]:
@@ -122,8 +123,10 @@ class Value(border.LikeNumPyFloat):
     def data(self, number: SupportsFloat) -> None:
         if trace := _trace():
             trace.write_data(self, number)
-        else:
-            self._number = number if type(number) is float else as_float(number)
+            return
+        if journal := _journal():
+            journal.note_data([self])
+        self._number = number if type(number) is float else as_float(number)
 
     @property
     def grad(self) -> float:
@@ -134,8 +137,10 @@ class Value(border.LikeNumPyFloat):
     def grad(self, number: SupportsFloat) -> None:
         if trace := _trace():
             trace.write_grad(self, number)
-        else:
-            self._grad = number if type(number) is float else as_float(number)
+            return
+        if journal := _journal():
+            journal.note_grads([self])
+        self._grad = number if type(number) is float else as_float(number)
 
     @property
     def op(self) -> str | None:
@@ -159,6 +164,8 @@ class Value(border.LikeNumPyFloat):
 
     def backward(self) -> None:
         """Add ∂self/∂leaf to each leaf's `.grad`, and set each inner node's to ∂self/∂node."""
+        if journal := _journal():
+            journal.sweeps += 1
         if trace := _trace():
             trace.backward(self)
         else:
@@ -215,7 +222,8 @@ class Value(border.LikeNumPyFloat):
         raise calls.RefusedError(
             "turning a Value into a number would drop its gradient: use ag.exp, ag.sin and so on "
             "in place of math's functions, give arrays dtype=object, or read the number with "
-            ".data. To give SciPy a function that closes over Values, wrap it in ag.compile",
+            ".data. To give SciPy a function that closes over Values, wrap it in ag.plain, "
+            "and for speed that in ag.compile",
             [self],
         )
 
@@ -239,7 +247,7 @@ class Value(border.LikeNumPyFloat):
                 [self],
             )
         if trace := _trace():
-            trace.drop("it copies or pickles a Value")
+            trace.abandon("it copies or pickles a Value")
         fields = self._operation, self.inputs, self._seen, self._number, self._grad, self.label
         kind, state = getattr(self, "_pickles_as", type(self)), getattr(self, "__dict__", None)
         return _restore, (pickling.preamble(self), kind, *fields), state
@@ -257,7 +265,7 @@ class Value(border.LikeNumPyFloat):
     _backward = _children = _prev = _op = property(_private_hook, _private_hook)
 
 
-def node(op: Op, inputs: Any, were: Any, number: float, flags: int) -> Value:
+def node(op: Op, inputs: Any, were: Any, number: Any, flags: int) -> Value:
     """A new node, from one input and its number, or from a tuple of each."""
     new = _blank(Value)
     new._left, new._left_was, new._right = inputs, were, None
@@ -277,8 +285,11 @@ def record(op: Op, inputs: tuple[Value, ...]) -> Value:
 
 
 def deposit(adjoint: dict[Value, float]) -> None:
-    for value, amount in adjoint.items():
-        value._grad = value._grad + amount if value._left is NO_INPUTS else amount
+    with tracing.gradients_lock:
+        if journal := _journal():
+            journal.note_grads(x for x in adjoint if x._left is NO_INPUTS and x._flags & VARIES)
+        for value, amount in adjoint.items():
+            value._grad = value._grad + amount if value._left is NO_INPUTS else amount
 
 
 def leaf(role: Op, number: float, label: str | None = None) -> Value:

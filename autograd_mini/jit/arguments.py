@@ -1,73 +1,94 @@
 """A call's arguments: their signature, the numbers in them, and their stand-ins."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum
-from typing import Any
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autograd_mini.engine import Value, graph, structure
-from autograd_mini.engine.ieee import real
+from autograd_mini.engine.state import Resident
 from autograd_mini.jit import nodes
 from autograd_mini.jit.record.numbers import EXACT
 from autograd_mini.jit.record.recording import Recording
-from autograd_mini.jit.record.rows import Rows, array_of
+from autograd_mini.jit.record.rows import array_of
 from autograd_mini.jit.record.sorts import FLOAT, Sort, sort_in
 
-FIXED, ARRAY = "fixed", "array"
-_FLOAT64, _ARRAY_TYPE = np.dtype(float), np.ndarray
+# A signature is a number's type, or a tuple that begins with a `Container` or with one of these.
+BY_IDENTITY, BY_VALUE, ARRAY, VALUE, AGAIN = "identity", "value", "array", "Value", "again"
+_FLOAT64, _NDARRAY = np.dtype(float), np.ndarray
 _SCALARS, _LIST = frozenset({float, int}), structure.Container(list)
 _KEYS = frozenset({str, int, np.str_, type(None)})
-_BY_VALUE = (bool, np.bool_, str, bytes, range, Enum, type(None), type)
+_IMMUTABLE = (bool, np.bool_, str, bytes, range, Enum, type(None), type, Fraction)
+
+
+class Call(NamedTuple):
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    key: tuple[Any, ...]
+    """The signature of the keywords, or None, and then that of each argument."""
+    inputs: list[Any]
+    """The numbers, arrays and Values among them, which a native call reads afresh."""
+    fixed: list[Any]
+    """The other objects, which go by identity and are watched."""
 
 
 class _UntracedError(Exception):
     """The argument holds what a signature cannot describe, so all of it goes by identity."""
 
 
-def signature(x: Any, numbers: list[Any], fixed: list[Any]) -> Any:
-    """All that a trace assumes of an argument. Its numbers and arrays are appended to `numbers`.
+def signature(x: Any, inputs: list[Any], fixed: list[Any], seen: dict[int, int]) -> object:
+    """All that a recording assumes of an argument. It appends to `inputs` and `fixed`, as in
+    `Call`.
 
-    What is not traced goes by identity, and is appended to `fixed`, to be watched.
+    `seen` has the position of each array and Value so far, since one may be given twice.
     """
     kind = type(x)
-    if kind is _ARRAY_TYPE and x.dtype is _FLOAT64 and x.ndim:
-        numbers.append(x)
-        return ARRAY, x.shape, FLOAT
     if kind is float or (kind is int and -EXACT < x < EXACT):
-        numbers.append(x)
+        inputs.append(x)
         return kind
+    if kind is _NDARRAY and x.dtype is _FLOAT64 and x.ndim and id(x) not in seen:
+        seen[id(x)] = len(inputs)
+        inputs.append(x)
+        return ARRAY, x.shape, FLOAT
     is_flat = kind is list and x and _SCALARS.issuperset(kinds := tuple(map(type, x)))
     if is_flat and (int not in kinds or (max(x) < EXACT and min(x) > -EXACT)):
-        numbers += x  # The same as below, in a third of the time.
+        inputs += x  # The same as below, in a third of the time.
         return _LIST, *kinds
-    start, start_fixed = len(numbers), len(fixed)
+    counts = len(inputs), len(fixed), len(seen)
     try:
-        return _signature(x, numbers, fixed)
+        return _signature(x, inputs, fixed, seen)
     except (_UntracedError, RecursionError):
-        del numbers[start:], fixed[start_fixed:]
-        return _fixed(x, fixed)
+        del inputs[counts[0] :], fixed[counts[1] :]
+        while len(seen) > counts[2]:
+            seen.popitem()
+        return by_identity(x, fixed)
 
 
-def _signature(x: Any, numbers: list[Any], fixed: list[Any]) -> Any:
+def _signature(x: Any, inputs: list[Any], fixed: list[Any], seen: dict[int, int]) -> object:
     kind = type(x)
     if kind is float or (kind is int and -EXACT < x < EXACT):
-        numbers.append(x)
+        inputs.append(x)
         return kind
     if (found := structure.opened(x)) is not None:
         if found[0].keys and not _are_plain(found[0].keys):
             raise _UntracedError
-        return found[0], *[_signature(item, numbers, fixed) for item in found[1]]
-    if isinstance(x, Value):
-        raise _UntracedError
-    if isinstance(x, _BY_VALUE) or kind is int:
-        return FIXED, kind, x
-    if (kind in (np.ndarray, np.memmap) or isinstance(x, np.generic)) and (sort := sort_in(x)):
-        numbers.append(x if x.ndim else x.item())
-        return (ARRAY, x.shape, sort.level) if x.ndim else sort.type
-    if not hasattr(x, "__array__") and not isinstance(x, int) and (number := real(x)) is not None:
-        return _signature(number, numbers, fixed)
-    return _fixed(x, fixed)
+        return found[0], *[_signature(item, inputs, fixed, seen) for item in found[1]]
+    if id(x) in seen:
+        return AGAIN, seen[id(x)]
+    if kind is Value or kind is Resident:
+        own: object = VALUE, graph.flags(x), graph.is_leaf(x)
+    elif isinstance(x, _IMMUTABLE) or kind is int:
+        return BY_VALUE, kind, x
+    elif (kind in (np.ndarray, np.memmap) or isinstance(x, np.generic)) and (sort := sort_in(x)):
+        own = (ARRAY, x.shape, sort.level) if x.ndim else sort.type
+    else:
+        return by_identity(x, fixed)
+    if type(own) is tuple:
+        seen[id(x)] = len(inputs)
+    inputs.append(x if type(own) is tuple else x[()])
+    return own
 
 
 def _are_plain(keys: tuple[Any, ...]) -> bool:
@@ -78,48 +99,50 @@ def _are_plain(keys: tuple[Any, ...]) -> bool:
     )
 
 
-def _fixed(x: Any, fixed: list[Any]) -> Any:
+def by_identity(x: Any, fixed: list[Any]) -> object:
     fixed.append(x)
-    return (
-        (FIXED, id(x.__self__), id(x.__func__), None)
-        if hasattr(type(x), "__func__")
-        else (FIXED, id(x))
-    )
+    if hasattr(type(x), "__func__"):  # Each `a.method` is a new object.
+        return BY_IDENTITY, id(x.__self__), id(x.__func__)
+    return BY_IDENTITY, id(x)
+
+
+def copied(inputs: Sequence[Any]) -> list[Any]:
+    """The inputs as they are now, whatever a call does to them."""
+    return [np.array(x) if isinstance(x, np.ndarray) else x for x in inputs]
 
 
 class StandIns:
-    """The arguments as a traced call gets them."""
+    """The arguments as a recording gets them. A Value stands for itself."""
 
-    def __init__(self, trace: Recording, numbers: list[Any], fixed: list[Any]) -> None:
-        self.trace, self._numbers, self._fixed = trace, iter(numbers), iter(fixed)
+    def __init__(self, trace: Recording, inputs: Sequence[Any], fixed: Sequence[Any]) -> None:
+        self.trace = trace
+        self._inputs: Iterator[Any] = iter(inputs)
+        self._fixed: Iterator[Any] = iter(fixed)
         self.nodes: list[Value] = []
+        self.held: list[Any] = []
+        """For each input: its node, and what the function holds for it."""
 
     def of(self, key: Any) -> Any:
-        trace = self.trace
         if isinstance(key, type):
-            self.nodes.append(node := graph.made(nodes.ARGUMENT, (), 0.0))
-            return trace.stand_in(node, key(next(self._numbers)))
-        if key[0] is FIXED:
-            return key[2] if len(key) == 3 else next(self._fixed)
-        if key[0] is not ARRAY:
-            return key[0].holding([self.of(part) for part in key[1:]])
-        self.nodes.append(block := nodes.data(next(self._numbers), nodes.ARGUMENT))
-        array = array_of(
-            trace, block, graph.detail(block).numbers.reshape(key[1]), Sort(key[2], True)
-        )
-        return array.expanded() if trace.unrolls and type(array) is Rows else array
+            node = graph.made(nodes.ARGUMENT, (), 0.0)
+            return self._note(node, self.trace.stand_in(node, next(self._inputs)))
+        tag, *details = key
+        if tag is BY_IDENTITY:
+            return next(self._fixed)
+        if tag is BY_VALUE:
+            return details[1]
+        if tag is AGAIN:
+            return self.held[details[0]]
+        if tag is VALUE:
+            return self._note(value := next(self._inputs), value)
+        if tag is not ARRAY:
+            return tag.holding(list(map(self.of, details)))
+        block, (shape, level) = nodes.data(next(self._inputs), nodes.ARGUMENT), details
+        self.trace.note_numpy()
+        view = graph.number(block).reshape(shape)
+        return self._note(block, array_of(self.trace, block, view, Sort(level, True)))
 
-
-def contents(x: Any, key: Any) -> Iterator[Any]:
-    """Everything in a stand-in argument that a function could change in place."""
-    if isinstance(key, type) or key[0] is FIXED or type(x) is Rows:
-        yield x
-    elif key[0] is ARRAY:
-        yield from np.asarray(x).flat if x.dtype == object else ()
-    elif (found := structure.opened(x)) and found[0] == key[0] and len(found[1]) == len(key) - 1:
-        for item, part in zip(found[1], key[1:], strict=True):
-            yield item
-            if isinstance(part, tuple) and (part[0] is not ARRAY or isinstance(item, np.ndarray)):
-                yield from contents(item, part)
-    else:
-        yield object()
+    def _note(self, node: Value, held: Any) -> Any:
+        self.nodes.append(node)
+        self.held.append(held)
+        return held

@@ -5,7 +5,7 @@ function reads. Then it applies a rule to each of those Values' numbers.
 """
 
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -14,16 +14,19 @@ import numpy as np
 
 from autograd_mini.engine import Value, graph
 from autograd_mini.engine.tracing import TraceError
-from autograd_mini.jit import caught, nodes
 from autograd_mini.jit.emit import batches, library, rows
 from autograd_mini.jit.emit.batches import GIVEN, MAX_SETTINGS, SKIPPED, Progress, Rule
 from autograd_mini.jit.emit.context import NOT_FINITE, OFF_PATH, OUT_OF_STACK, OUT_OF_TIME
 from autograd_mini.jit.llvm import machine
+from autograd_mini.jit.nodes import Floats
 from autograd_mini.jit.reasons import Reason
-from autograd_mini.jit.record.bodies import Paths
+from autograd_mini.jit.record.bodies import StepPaths, spread_over
+from autograd_mini.jit.record.journal import CallJournal
+from autograd_mini.jit.record.merging import merged
 from autograd_mini.jit.record.recording import Recording
 from autograd_mini.jit.record.sorts import FLOAT, Sort
-from autograd_mini.jit.record.trace import Abandoned, collector_paused, under
+from autograd_mini.jit.record.trace import collector_paused
+from autograd_mini.jit.record.trials import Abandoned
 from autograd_mini.jit.run import threads
 from autograd_mini.jit.run.parallel import Chunks, worker_for
 from autograd_mini.jit.tape.assembly import body_of
@@ -36,30 +39,42 @@ __all__ = ["MOST_PASSES", "NOT_FINITE", "OFF_PATH", "Batches", "RowFunction", "R
 MOST_PASSES = 65_536
 
 
+_shelf = library.Shelf(16)  # Cross-validation fits one shape of network many times.
+
+
 class RowFunction:
     """f(the numbers of a row) -> one Value, with each path through it that has been met.
 
-    It raises TraceError if f cannot be repeated natively.
+    Each path is compared with Python's own run of its row. It raises TraceError if f cannot be
+    repeated natively.
     """
 
     def __init__(
-        self, f: Callable[[list[Any]], Value], tables: Sequence[Any], also: Sequence[Value]
-    ):
+        self, f: Callable[[list[Any]], Value], tables: Sequence[Floats], also: Sequence[Value]
+    ) -> None:
         """A row is one from each of the `tables`. `also` count as read, even if f ignores them."""
         machine.host()
-        self._watch = Watch(f)
-        if self._watch.unrepeatable:
-            raise TraceError(self._watch.unrepeatable)
+        self._watch = watch = Watch(f)
+        if watch.unrepeatable:
+            raise TraceError(watch.unrepeatable)
         self._widths, self._also = tuple(table.shape[1] for table in tables), also
-        self._recording = Recording(f)
         sorts = [Sort(FLOAT, True)] * sum(self._widths)
-        self._paths = Paths(self._recording, lambda row: [True, f(row)], sorts, states=0)
-        with self._recorded():
-            self._paths.sample([], partial(_row, tables), len(tables[0]))
+        self._paths = StepPaths(
+            Recording(needs_real_bools=watch.needs_real_bools),
+            CallJournal(_shelf, is_compared=True),
+            watch,
+            lambda row: [True, f(row)],
+            sorts,
+            states=0,
+        )
+        with self._learning():
+            first, *others = spread_over(len(tables[0]))
+            self._paths.sample(
+                self._paths.learn(_row(tables, first)), partial(_row, tables), others
+            )
 
-    def discover(self, tables: Sequence[Any], row: int) -> None:
-        self._recording.is_on = True
-        with self._recorded():
+    def discover(self, tables: Sequence[Floats], row: int) -> None:
+        with self._learning():
             self._paths.discover(_row(tables, row))
 
     def holds(self) -> bool:
@@ -67,47 +82,47 @@ class RowFunction:
         return self._watch.holds()
 
     @contextmanager
-    def _recorded(self) -> Iterator[None]:
-        recording, watch = self._recording, self._watch
-        watch.begin()
+    def _learning(self) -> Iterator[None]:
+        self._watch.begin()
+        self._paths.trace.is_on = True
         try:
-            with collector_paused(), under(recording), np.errstate(all="ignore"):
-                errors: dict[caught.Site, BaseException] = {}
-                with caught.noting(errors, is_needed=watch.may_catch):
-                    yield
-                for error in errors.values():  # A stand-in may have provoked what f caught.
-                    raise Abandoned(Reason.failed(error))
-                if change := watch.change():
-                    raise Abandoned(Reason.changes(change))
-                loop = self._paths.merged(widths=self._widths, groups=(1,))
-                blocks = loop.free_blocks
-                reads = dict.fromkeys([*loop.free[len(blocks) :], *self._also])
-                self.reads = sorted(reads, key=graph.serial)  # Quick, as they are nearly in order.
-                if any(not graph.is_leaf(x) and graph.varies(x) for x in self.reads):
-                    raise Abandoned(Reason.OLD_GRAPH)
-                loop.free = [*blocks, *self.reads]
-                self.constants = np.concatenate([[], *[nodes.block_of(x).numbers for x in blocks]])  # type: ignore[union-attr]
-                self.kind = Repeat(
-                    digest_of(loop), True, body_of(loop, is_parallel=True, wide=True)
-                )
-        except (Abandoned, Exception) as error:
-            recording.undo()
-            watch.restore()
-            reason = error.reason if isinstance(error, Abandoned) else Reason.failed(error)
-            raise TraceError(reason) from error
+            with collector_paused(), np.errstate(all="ignore"):
+                yield
+                self._merge()
+        except Abandoned as error:
+            raise TraceError(error.reason) from None
         finally:
-            recording.is_on = False
+            self._paths.trace.is_on = False
+
+    def _merge(self) -> None:
+        loop = merged(self._paths, None, self._widths, groups=(1,))
+        blocks = loop.free_blocks
+        reads = dict.fromkeys([*loop.free[len(blocks) :], *self._also])
+        self.reads = sorted(reads, key=graph.serial)  # Quick, as they are nearly in order.
+        if any(not graph.is_leaf(x) and graph.varies(x) for x in self.reads):
+            raise Abandoned(Reason.OLD_GRAPH)
+        loop.free = [*blocks, *self.reads]
+        self.constants = np.concatenate([[], *map(graph.number, blocks)])
+        self.kind = Repeat(digest_of(loop), True, body_of(loop, is_parallel=True, has_lanes=True))
 
 
-def _row(tables: Sequence[Any], i: int) -> list[float]:
+def _entry_point(
+    key: Hashable, write: library.Writer, lanes: int, is_reverse: bool
+) -> machine.Entry:
+    with _shelf.in_use():
+        return library.entry_point(key, write, lanes, is_reverse)
+
+
+def _row(tables: Sequence[Floats], i: int) -> list[float]:
     return [x for table in tables for x in table[i].tolist()]
 
 
-def _words(tables: Sequence[Any]) -> tuple[Any, int]:
+def _words(tables: Sequence[Floats]) -> tuple[Any, int]:
     """Those of a `Repeat` over these tables, and the address that its slots count from."""
     base = tables[0].ctypes.data
     runs = [n // 8 for table in tables for n in (table.ctypes.data - base, *table.strides)]
-    return np.array([0, len(tables[0]), 0, 0, 0, *runs], np.int64), base
+    head = Repeat.Words(out=0, steps=len(tables[0]), is_stacked=0, scratch=0, enabled=0)
+    return np.array([*head, *runs], np.int64), base
 
 
 class Batches:
@@ -117,7 +132,9 @@ class Batches:
     `state` is their numbers; the rule says what the other rows mean.
     """
 
-    def __init__(self, function: RowFunction, tables: Sequence[Any], size: int, rule: Rule) -> None:
+    def __init__(
+        self, function: RowFunction, tables: Sequence[Floats], size: int, rule: Rule
+    ) -> None:
         self.function, self.tables, self.size, kind = function, tables, size, function.kind
         first, count = len(function.constants), len(function.reads)
         pitch = batches.pitch_of(first + count)
@@ -141,7 +158,7 @@ class Batches:
         for name, value in (self._chunks.fields | fields).items():
             setattr(self._worker.context, name, value)
         write = partial(batches.loop, kind.body, rule, first, count)
-        self._native = library.entry_point((kind, rule, first, count), write, self._lanes, True)
+        self._native = _entry_point((kind, rule, first, count), write, self._lanes, True)
         self._order: Any = None
         self._other: Any = None
 
@@ -191,9 +208,7 @@ class Batches:
         progress, chunks, body = self.progress, self._chunks, self.function.kind.body
         if chunks.function is None:
             write = partial(rows.chunks, body, seed=1.0)
-            chunks.function = library.entry_point(
-                (self.function.kind, 1.0), write, self._lanes, True
-            )
+            chunks.function = _entry_point((self.function.kind, 1.0), write, self._lanes, True)
         start = progress.done * progress.order_stride + progress.start
         fields = {"order": self._worker.context.order or 0, "shared": self._shared()}
         count = min(self.size, progress.rows - progress.start)
@@ -204,11 +219,11 @@ class Batches:
     def _shared(self) -> int:
         return self._banks[self.progress.bank].ctypes.data  # type: ignore[no-any-return]
 
-    def total(self, tables: Sequence[Any]) -> tuple[float, int | None]:
+    def total(self, tables: Sequence[Floats]) -> tuple[float, int | None]:
         """The function's sum over other rows, and the first of them on an unknown path, if any."""
         if self._other is None or self._other[0] is not tables:
             kind, (words, base) = self.function.kind, _words(tables)
-            function = library.entry_point(kind, partial(rows.chunks, kind.body), self._lanes)
+            function = _entry_point(kind, partial(rows.chunks, kind.body), self._lanes, False)
             self._other = (
                 tables,
                 words,

@@ -1,52 +1,42 @@
 """`compile`: the same function, natively wherever it repeats itself."""
 
-import hashlib
 import inspect
 import sys
 import time
-import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, partial, update_wrapper
 from types import MethodType
 from typing import Any
 
-import numpy as np
-
-from autograd_mini.engine import Value, naming, structure
-from autograd_mini.engine.tracing import NotCompiledWarning, TraceError
-from autograd_mini.engine.transforms import Derivative, is_differentiating, is_nested
-from autograd_mini.jit import points
-from autograd_mini.jit.arguments import FIXED, signature
+from autograd_mini.engine import naming, tracing
+from autograd_mini.engine.plain import numbers_in
+from autograd_mini.engine.tracing import TraceError
+from autograd_mini.engine.transforms import Derivative, is_differentiating
+from autograd_mini.jit import pace, points
+from autograd_mini.jit.arguments import Call, by_identity, signature
+from autograd_mini.jit.cache import Cache
+from autograd_mini.jit.checking import CheckedCall, in_python
+from autograd_mini.jit.emit.library import Shelf
 from autograd_mini.jit.llvm import machine
-from autograd_mini.jit.pace import (
-    DROPPED,
-    NEW_FLOAT,
-    NEW_PATH,
-    PATIENCE,
-    REPEATED,
-    SHORTEST_REST,
-    Pace,
-)
-from autograd_mini.jit.paths import MISSED, Path, Paths, Trace
-from autograd_mini.jit.reasons import Reason
-from autograd_mini.jit.record.trace import (
-    MAX_OPERATIONS,
-    Abandoned,
-    collector_paused,
-    freed_in_pieces,
-)
-from autograd_mini.jit.tracer import Call, Recorded, Tracer
-from autograd_mini.jit.watch import Watch
+from autograd_mini.jit.paths import MISSED, Path, Paths
+from autograd_mini.jit.reasons import Reason, warn
+from autograd_mini.jit.record.journal import CallJournal
+from autograd_mini.jit.record.trace import collector_paused
+from autograd_mini.jit.record.trials import Abandoned
+from autograd_mini.jit.tape.instructions import Tape
 
-MAX_SIGNATURES = 64
-_MOST_STATES = 4  # Of what a function reads: a flag that flips back finds its paths again.
-_STEADY = 2
-_MANY_GRAPHS = 100
+_LOOPS_KEPT = 64  # The code of loops that ran natively in calls that did not.
+_NEVER_NATIVE = 100  # So many calls in a row, each with arguments of a new kind, earn the warning.
+_journal = tracing.journal.get
 
 
 def compile(f: Callable[..., Any]) -> "Compiled":
-    """`f`, which runs natively from the third time that it takes a path. The result is the same."""
+    """`f`, which runs as machine code once it has taken a path twice. The result is the same.
+
+    A call that is not native is simply a call of `f`. It may be followed by a second run on
+    stand-ins, which records it. The recording is used only if it reproduces the real call.
+    """
     if not callable(f):
         raise TypeError(f"compile takes a function, not a {type(f).__name__}")
     if autoreload := sys.modules.get("IPython.extensions.autoreload"):
@@ -68,47 +58,46 @@ class Compiled:
     def __init__(self, f: Callable[..., Any]) -> None:
         update_wrapper(self, f, updated=())
         self._function, self._place, self.stats = f, _place_of(f), Stats()
-        self._tracer, self._pace = Tracer(f), Pace()
-        self._cache: dict[Hashable, list[Paths]] = {}
-        self._fixed: dict[int, object] = {}  # The untraced arguments of the last trace, by id.
-        self._confirmed = self._graphs = 0
+        self._cache, self._pace, self._shelf = Cache(f), pace.Pace(), Shelf(_LOOPS_KEPT)
         self._has_warned = False
-        self._on_trust: list[Path] = []
         self._over_points: Compiled | None = None
         self._last: Paths | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if is_nested():
+        outer = _journal()
+        if is_differentiating() or (outer is not None and outer.is_compared):
             return self._nested(args, kwargs)
-        pace = self._pace
-        if pace.rest > 0 and pace.misses > SHORTEST_REST:
-            return self._resting(args, kwargs)
-        numbers: list[Any] = []
+        own_pace, cache = self._pace, self._cache
+        if own_pace.misses > pace.SHORTEST_REST and own_pace.rest > 1:  # Not even worth a look.
+            own_pace.rest -= 1
+            return self._plainly(args, kwargs)
+        inputs: list[Any] = []
         fixed: list[Any] = []
-        key: tuple[Any, ...] = (signature(kwargs, numbers, fixed) if kwargs else None,)
+        seen: dict[int, int] = {}
+        pinned = cache.pinned
+        key: tuple[object, ...] = (
+            cache.of_keywords(kwargs, inputs, fixed, seen) if kwargs else None,
+        )
         for x in args:
-            if id(x) in self._fixed:
-                fixed.append(x)
-                key += ((FIXED, id(x)),)
-            else:
-                key += (signature(x, numbers, fixed),)
+            key += (
+                by_identity(x, fixed) if id(x) in pinned else signature(x, inputs, fixed, seen),
+            )
         misses: list[Any] = []
-        for paths in self._cache.get(key, ()):
-            if paths.watch.holds():
-                result = last.run(numbers, misses) if (last := paths.last) else MISSED
-                if result is MISSED:
-                    result = paths.search(last, numbers, misses)
-                if result is not MISSED:
-                    self.stats.native += 1
-                    pace.misses, self._last = 0, paths
-                    return result
-                break
-        else:
-            paths = None
-        pace.misses += 1
-        if pace.rest > 0:
-            return self._resting(args, kwargs)
-        return self._traced(Call(args, kwargs, key, numbers, fixed), paths, misses)
+        for paths in cache.by_key.get(key, ()):
+            if paths.holds() and (not paths.is_choosy or paths.admits(inputs)):
+                for condition in paths.conditions:
+                    if not condition():
+                        return self._missed(Call(args, kwargs, key, inputs, fixed), None, [], False)
+                path = paths.last
+                result = path.run(inputs, misses) if path else MISSED
+                if result is MISSED and (result := paths.search(path, inputs, misses)) is MISSED:
+                    return self._missed(Call(args, kwargs, key, inputs, fixed), paths, misses)
+                self.stats.native += 1
+                own_pace.misses, self._last = 0, paths
+                if outer is not None and paths.last:
+                    outer.sweeps += paths.last.has_swept
+                return result
+        return self._missed(Call(args, kwargs, key, inputs, fixed), None, misses)
 
     def map(self, *columns: Any) -> Any:
         """f at many points, as `ag.map` compiles it. Each argument and result has a row for each
@@ -119,147 +108,117 @@ class Compiled:
         return points.evaluate(self._over_points, columns)
 
     @property
-    def tape(self) -> Any:
-        """That of the path that was last compiled or run, or None. Print it to read it."""
-        return self._last and self._last.last and self._last.last.tape
+    def tape(self) -> Tape | None:
+        """That of the path that was last compiled or run. Print it to read it."""
+        return self._last.last.tape if self._last and self._last.last else None
 
     # In Python
 
     def _nested(self, args: Any, kwargs: Any) -> Any:
+        journal, trace = _journal(), tracing.current.get()
+        before = journal.sweeps if journal else 0
+        if trace is None:
+            self._note(Reason.NESTED)
         result = self._function(*args, **kwargs)
-        self._note(Reason.NESTED)
-        if is_differentiating() or structure.holds_value((args, kwargs)):
-            return result
-        return structure.mapped(_detached, result)
+        has_swept = journal is not None and journal.sweeps > before
+        return numbers_in(result) if has_swept and not is_differentiating() else result
 
-    def _resting(self, args: Any, kwargs: Any) -> Any:
+    def _plainly(self, args: Any, kwargs: Any) -> Any:
         self.stats.eager += 1
-        pace = self._pace
-        pace.rest -= 1
-        if not pace.seconds:
-            return self._tracer.run(args, kwargs)
-        start = time.perf_counter()
-        result = self._tracer.run(args, kwargs)
-        pace.lengthen(time.perf_counter() - start)
-        return result
+        return in_python(self._function, args, kwargs, CallJournal(self._shelf, is_compared=False))
 
-    def _note(self, reason: str, strain: int = 0, since: float = 0.0) -> None:
-        """Count a call that ran in Python, and rest if too many traces have led nowhere."""
-        stats = self.stats
-        stats.eager += 1
-        is_slow = self._pace.strained(strain, time.perf_counter() - since, stats.native)
-        # A rest would not help calls that return a graph, and would hold up the others.
-        self._graphs += reason == Reason.GRAPH
-        if is_slow or (self._graphs >= _MANY_GRAPHS and not stats.native):
-            reason = reason.replace(Reason.NEW_PATH, Reason.NEVER_REPEATS)
-            is_slow = True
-        stats.reason = Reason.located(reason, self._place)
-        if is_slow and not self._has_warned:
-            self._has_warned = True
-            name = getattr(self, "__name__", "the function")
-            warnings.warn(f"{name} keeps running in Python: {stats.reason}", NotCompiledWarning, 4)
+    def _missed(
+        self, call: Call, paths: Paths | None, misses: list[Any], may_hold: bool = True
+    ) -> Any:
+        """No path serves this call. It runs in Python, and is then recorded if that may pay."""
+        self._pace.misses += 1
+        cache, stats = self._cache, self.stats
+        if not may_hold:
+            self._note(Reason.SETTINGS, warns=self._pace.misses == _NEVER_NATIVE, counts=False)
+            return self._plainly(call.args, call.kwargs)
+        if not self._pace.may_record(stats.native):
+            return self._plainly(call.args, call.kwargs)
+        novelty = None if paths else cache.novelty(call)
+        is_familiar = cache.is_familiar(call)
+        if not is_familiar and not stats.native:
+            reason = novelty if stats.eager and novelty else Reason.FIRST_CALL
+            self._note(reason, warns=self._pace.misses >= _NEVER_NATIVE, counts=False)
+            return self._plainly(call.args, call.kwargs)
+        with collector_paused():
+            return self._recorded(call, paths, misses, novelty, is_familiar)
 
-    # Tracing
-
-    def _traced(self, call: Call, paths: Paths | None, misses: list[Any]) -> Any:
-        start = time.perf_counter()
-        if self._tracer.returns_graph(call):
-            self._note(Reason.GRAPH)
-            return self._function(*call.args, **call.kwargs)
-        try:
-            result, reason, strain = self._attempt(call, paths, misses)
-        except Exception as error:  # The function's own.
-            self._note(Reason.raised(error), NEW_PATH, start)
-            raise
-        self._note(reason, strain, start)
-        return result
-
-    def _attempt(self, call: Call, paths: Paths | None, misses: list[Any]) -> tuple[Any, str, int]:
-        """The call's result, why it was not native, and the strain that this adds."""
-        try:
-            machine.host()
-            with collector_paused(), freed_in_pieces() as nodes:
-                return self._record(call, paths, misses, nodes)
-        except Abandoned as error:
-            setback = error.with_traceback(None)
-            setback.__context__ = None  # Both would keep the recording in memory.
-        except TraceError as error:
-            setback = Abandoned(str(error))
-        result = self._tracer.run_after(setback, call)
-        return result, setback.reason, NEW_PATH if setback.reason == Reason.NEW_PATH else DROPPED
-
-    def _record(
-        self, call: Call, paths: Paths | None, misses: list[Any], nodes: list[Value]
-    ) -> tuple[Any, str, int]:
-        novelty = None if paths else self._novelty(call)
-        paths = paths or Paths(Watch(self._function, call.fixed), call.fixed)
-        if paths.watch.unrepeatable:
-            raise Abandoned(paths.watch.unrepeatable)
-        recorded = self._tracer.record(call, paths.watch)
-        if recorded.recording.reason:
-            return recorded.result, recorded.recording.reason, DROPPED
-        try:
-            trace = Trace(recorded.recording, recorded.stand_ins, recorded.plan.roots)
-            nodes += trace.listing.nodes
-            return recorded.result, *self._learn(call, paths, misses, recorded, trace, novelty)
-        except TraceError as error:
-            return recorded.result, str(error), DROPPED
-
-    def _novelty(self, call: Call) -> str | None:
-        """Why no paths are kept for such a call, unless it is the first."""
-        for paths in self._cache.get(call.key, ()):
-            if change := paths.watch.change():
-                return Reason.changed(change)
-        unseen = [type(x) for x in call.fixed if id(x) not in self._fixed]
-        return Reason.new_arguments(unseen) if self._cache else None
-
-    def _learn(
+    def _recorded(
         self,
         call: Call,
-        paths: Paths,
+        paths: Paths | None,
         misses: list[Any],
-        recorded: Recorded,
-        trace: Trace,
         novelty: str | None,
-    ) -> tuple[str, int]:
-        recording, plan = recorded.recording, recorded.plan
-        listing, states = trace.listing, self._cache.pop(call.key, [])
-        others = [each for each in states if each is not paths]
-        self._cache[call.key] = [paths, *others][:_MOST_STATES]
-        facts = repr((plan.shape, trace.written)).encode()
-        digest = hashlib.sha256(listing.digest() + facts).digest()
-        self._fixed = {id(x): x for x in call.fixed if not hasattr(type(x), "__func__")}
-        is_new = paths.is_new(digest, listing.nodes[listing.given : listing.held])
-        first_time = novelty or Reason.located(Reason.NEW_PATH, recording.guarded_at)
-        # A second run would show what no check can see, such as a clock behind a C function. But a
-        # function that has been steady on other shapes need not prove it again on each new one.
-        is_trusted = recorded.is_repeat or (self._confirmed >= _STEADY and not states)
-        if is_new and (recording.settled_at or not is_trusted):
-            self._make_room()
-            if recording.settled_at:
-                return Reason.located(Reason.NEEDS_FLOAT, recording.settled_at), NEW_FLOAT
-            return first_time, NEW_PATH
-        is_known = digest in paths.known  # Then only rounding can have failed its guard.
-        shapes = list(map(np.shape, call.numbers))
-        path = paths.known.get(digest) or Path(trace, recorded.make_reader, shapes)
-        paths.add(digest, path, misses)
-        self._last = paths
-        self._make_room()
-        self._confirmed += not is_new
-        if not is_new:
-            return Reason.SECOND_TIME, NEW_PATH if is_known else REPEATED
-        unused = [each for each in self._on_trust if not each.calls]
-        strain = NEW_PATH + REPEATED * (len(self._on_trust) - len(unused))
-        self._on_trust = [*unused, path][-PATIENCE:]
-        return first_time, strain
+        is_familiar: bool,
+    ) -> Any:
+        cache, start = self._cache, time.perf_counter()
+        try:
+            machine.host()
+            if paths is None:
+                call, paths = cache.start(call)
+        except TraceError as error:
+            self._charge(str(error), pace.DROPPED, None, 1.0, counts=False)
+            return self._plainly(call.args, call.kwargs)
+        checked = CheckedCall(self._function, call, paths.watch, self._shelf)
+        before = time.perf_counter()
+        try:
+            result = checked.run()
+        except Exception as error:  # The function's own.
+            self._note(Reason.raised(error))
+            raise
+        seconds, path = time.perf_counter() - before, None
+        try:
+            recorded = checked.record()
+            path = Path(recorded, getattr(self, "__name__", "compiled"))
+        except Abandoned as error:
+            reason, debt = error.reason, pace.DROPPED
+        except TraceError as error:
+            reason, debt = str(error), pace.DROPPED
+        else:
+            recording = recorded.recording
+            reason = novelty or Reason.located(Reason.NEW_PATH, recording.guarded_at)
+            debt = (
+                pace.debt_of_path(path.guards)
+                if paths.known
+                else 1
+                if is_familiar
+                else pace.NEW_SHAPE
+            )
+            if recording.settled_at is not None:
+                reason, debt = (
+                    Reason.located(Reason.NEEDS_FLOAT, recording.settled_at),
+                    pace.UNLIKELY,
+                )
+            elif is_familiar and novelty and call.key in cache.by_key:
+                debt = pace.UNLIKELY
+            paths.add(path, recorded.conditions, misses)
+            cache.keep(call.key, paths)
+            self._last = paths
+            del recorded, recording, checked
+            path.free_nodes()
+        self._charge(reason, debt, path, (time.perf_counter() - start) / max(seconds, 1e-7))
+        return result
 
-    def _make_room(self) -> None:
-        def size() -> int:
-            return sum(paths.size for states in list(self._cache.values()) for paths in states)
+    def _charge(
+        self, reason: str, debt: int, path: Path | None, cost: float, counts: bool = True
+    ) -> None:
+        if rests := self._pace.charge(debt, path, cost):
+            reason = reason.replace(Reason.NEW_PATH, Reason.NEVER_REPEATS)
+        self._note(reason, warns=rests, counts=counts)
 
-        while len(self._cache) > MAX_SIGNATURES or size() > 2 * MAX_OPERATIONS:
-            for oldest in list(self._cache)[:1]:  # Another thread may be doing the same.
-                self._cache.pop(oldest, None)
+    def _note(self, reason: str, *, warns: bool = False, counts: bool = True) -> None:
+        self.stats.eager += counts
+        self.stats.reason = Reason.located(reason, self._place)
+        if warns and not self._has_warned:
+            self._has_warned = True
+            name = getattr(self, "__name__", "the function")
+            warn(f"{name} keeps running in Python: {self.stats.reason}")
+
+    # As a method, and in pickles
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
@@ -294,13 +253,6 @@ def _follow_reloads(autoreload: Any) -> None:
         autoreload.update_generic(old._function, new._function)
 
     autoreload.UPDATE_RULES.append((partial(autoreload.isinstance2, typ=Compiled), update))
-
-
-def _detached(x: Any) -> Any:
-    if isinstance(x, Value) or not structure.holds_value(x):
-        return x.data if isinstance(x, Value) else x
-    shape, items = structure.flatten(x)
-    return structure.assemble(shape, list(map(_detached, items)))
 
 
 def _place_of(f: Any) -> str | None:

@@ -1,87 +1,154 @@
-"""The nodes that a trace adds to the graph, beside those of the op table.
+"""The nodes that a recording adds to the graph, beside those of the op table.
 
-A *block* is a node that stands for many numbers in a row, so that an array costs no Python object
-for each of them. Its detail has their `size`, and `numbers` as they were in the recorded call.
+A *block* is a node whose number is a flat array, so that many numbers cost one Python object.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import compress, takewhile
+from itertools import takewhile
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autograd_mini.engine import Value, graph
-from autograd_mini.engine.op import Op
-from autograd_mini.engine.tracing import TraceError
+from autograd_mini.engine.op import ArrayOp, Op
+from autograd_mini.engine.state import Memory
+
+Floats = NDArray[np.float64]
+Adjoints = dict[Value, Any]
 
 
-def _no_rule(*_: Any) -> NoReturn:
-    raise TraceError("this Value comes from a compiled loop; differentiate it inside that call")
+def _no_value(*_: object) -> NoReturn:
+    raise NotImplementedError
 
 
-def _ones(*seen: Any) -> list[float]:
-    return [1.0] * (len(seen) - 1)
+class OwnOp(Op):
+    """One of this module's constants."""
+
+    def __reduce__(self) -> str:
+        return self.name.upper().replace(" ", "_")
 
 
-def _none(*seen: Any) -> list[bool]:
-    return [False] * (len(seen) - 1)
+def _marker(name: str) -> Op:
+    """The op of a node that only a tape computes, and that no gradient flows through."""
+    return OwnOp(
+        name, _no_value, lambda *seen: seen[1:], None, taken=lambda *seen: [False] * len(seen)
+    )
 
 
-def _kind(name: str, partials: Any = _ones, taken: Any = None) -> Op:
-    """The engine's own pass may run through these, but never through a loop."""
-    return Op(name, _no_rule, partials, domain=None, taken=taken)
+ARGUMENT = _marker("argument")  # A number or a block that the caller passes.
+DATA = _marker("data")  # A block of constants.
+GUARD = _marker("guard")  # (x, expected): the path holds only while they are equal.
+EXACT_GUARD = _marker("exact guard")  # The same, where the sign of a zero and NaN matter too.
+ADJOINT = _marker("adjoint")  # (base, node, sweep): base + ∂root/∂node.
 
 
-ARGUMENT = _kind("argument")  # A number or a block that the caller passes.
-DATA = _kind("data")  # A block of constants.
-MEMORY = _kind("memory")  # A block that lives outside, such as an optimiser's. Detail: `Held`.
-GRADIENT = _kind("gradient")  # A Value's .grad as the call found it. Detail: the Value.
-GUARD = _kind("guard")  # (x, expected). Detail: whether the sign of a zero and NaN matter.
-SWEEP = _kind("sweep")  # (root): a backward pass. Detail: the serial after which it starts.
-ADJOINT = _kind("adjoint", taken=_none)  # (base, node, sweep): base + ∂root/∂node.
-PACK = _kind("pack")  # (*numbers): a block of them.
-PART = _kind("part")  # (block): one number or a run of them. Detail: `Part`.
-LOAD = _kind("load")  # (block, index): the number at a traced position.
-UPDATE = _kind("update", taken=_none)  # (shared, *columns): a rule for each row. Detail: `Update`.
-LOOP = _kind("loop", _no_rule)  # (enabled, *state, *row blocks, *free). Detail: `LoopCall`.
+def _choose(index: float, *column: float) -> float:
+    return column[int(index)] if 0 <= index < len(column) else column[0]
 
 
-def _choose_taken(index: Any, *column_and_out: Any) -> list[Any]:
-    return [False, *[index == k for k in range(len(column_and_out) - 1)]]
-
-
-# (index, *column): the entry at a traced position. Unlike LOAD, it is an op like any other.
-CHOOSE = Op(
+# (index, *column): the entry at a traced position. Unlike a load, it is an op like any other.
+CHOOSE = OwnOp(
     "choose",
-    lambda index, *column: column[int(index)],
+    _choose,
     lambda *seen: (0.0, *[1.0] * (len(seen) - 2)),
     domain=None,
-    taken=_choose_taken,
+    taken=lambda index, *rest: (False, *[index == k for k in range(len(rest) - 1)]),
 )
 
 
-@dataclass(eq=False)
-class Block:
-    size: int
-    numbers: Any = None
+class _Constant(ArrayOp):
+    def pull(self, node: Value, upstream: Any, adjoint: Adjoints) -> None:
+        """No gradient flows through it."""
 
 
-@dataclass(eq=False)
-class Held(Block):
-    memory: Any = None
+class MemoryOp(_Constant):
+    """(): a block that lives outside the call, such as what an optimiser remembers."""
+
+    name = "memory"
+
+    def __init__(self, memory: Memory) -> None:
+        self.memory = memory
 
 
-class Part(NamedTuple):
-    offset: int
-    block: Block | None = None
+class GradientOp(_Constant):
+    """(): a Value's .grad as the call found it."""
+
+    name = "gradient"
+
+    def __init__(self, of: Value) -> None:
+        self.of = of
 
 
-@dataclass(eq=False)
-class Update(Block):
-    """Its numbers are 0, or NaN if a result is not finite, and then each column of results."""
+class SweepOp(_Constant):
+    """(root): a backward pass, through the nodes that were made after the serial `after`."""
 
-    rule: Callable[..., Sequence[Any]] | None = None
+    name = "sweep"
+
+    def __init__(self, after: int) -> None:
+        self.after = after
+
+
+class UpdateOp(_Constant):
+    """(shared, *columns): a rule for each row.
+
+    Its numbers are 0, or NaN if a result is not finite, and then each column of results.
+    """
+
+    name = "update"
+
+    def __init__(self, rule: Callable[..., Sequence[Any]]) -> None:
+        self.rule = rule
+
+
+class PackOp(OwnOp, ArrayOp):
+    """(*numbers): a block of them."""
+
+    name = "pack"
+
+    def pull(self, node: Value, upstream: Floats, adjoint: Adjoints) -> None:
+        pass_on(node.inputs, upstream, adjoint)
+
+
+class PartOp(ArrayOp):
+    """(block): its number at `offset`, or as many from there as the node holds."""
+
+    name = "part"
+
+    def __init__(self, offset: int) -> None:
+        self.offset = offset
+
+    def pull(self, node: Value, upstream: Any, adjoint: Adjoints) -> None:
+        amount = upstream if is_block(node) else upstream + 0.0
+        adjoints_of(node.inputs[0], adjoint)[self.offset : self.offset + size(node)] += amount
+
+
+class LoadOp(OwnOp, ArrayOp):
+    """(block, index): the number at a traced position."""
+
+    name = "load"
+
+    def pull(self, node: Value, upstream: float, adjoint: Adjoints) -> None:
+        adjoints_of(node.inputs[0], adjoint)[int(graph.recorded(node)[1])] += upstream + 0.0
+
+
+PACK, LOAD = PackOp(), LoadOp()
+
+
+def adjoints_of(block: Value, adjoint: Adjoints) -> Floats:
+    """As in machine code, -0.0 is the adjoint of a number that no taken branch has reached."""
+    if adjoint[block] is graph.UNREACHED:
+        adjoint[block] = np.full(size(block), -0.0)
+    return adjoint[block]  # type: ignore[no-any-return]
+
+
+def pass_on(sources: Sequence[Value], amounts: Floats, adjoint: Adjoints) -> None:
+    """Add to the adjoints of single numbers."""
+    is_reached = (amounts != 0) | ~np.signbit(amounts)
+    for source, amount, reached in zip(sources, amounts.tolist(), is_reached.tolist(), strict=True):
+        if reached:
+            adjoint[source] += amount
 
 
 @dataclass(eq=False)
@@ -100,11 +167,11 @@ class Loop:
     widths: tuple[int, ...]
     groups: tuple[int, ...] = ()
     is_while: bool = False
-    cache: dict[Any, Any] = field(default_factory=dict)
+    cache: dict[object, Any] = field(default_factory=dict)
 
     @property
     def free_blocks(self) -> list[Value]:
-        return list(takewhile(block_of, self.free))
+        return list(takewhile(is_block, self.free))
 
     def order(self) -> list[Value]:
         """The nodes that a step makes, in order."""
@@ -112,26 +179,28 @@ class Loop:
         order = graph.topological_order(self.outputs, lambda x: x not in given)
         return [x for x in order if x not in given]
 
+    def tables(self) -> set[Value]:
+        """The free blocks that the body only takes entries from or loops over, so need not copy."""
+        if "tables" not in self.cache:
+            tables = set(self.free_blocks)
+            for node in self.order() if tables else ():
+                taken = taken_from(node)
+                tables.difference_update(x for i, x in enumerate(node.inputs) if i not in taken)
+            self.cache["tables"] = tables
+        return self.cache["tables"]  # type: ignore[no-any-return]
 
-def tables_of(loop: Loop) -> set[Value]:
-    """The free blocks that the body only takes entries from or loops over, and so need not copy."""
-    if "tables" not in loop.cache:
-        tables = set(loop.free_blocks)
-        for node in loop.order() if tables else ():
-            taken = taken_from(node)
-            tables.difference_update(x for i, x in enumerate(node.inputs) if i not in taken)
-        loop.cache["tables"] = tables
-    return loop.cache["tables"]  # type: ignore[no-any-return]
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"cache": {}}
 
 
 def taken_from(node: Value) -> list[int]:
     """The positions of the inputs that are such tables to this node."""
-    if graph.operation(node) is not LOOP:
-        return [0] if graph.operation(node) is LOAD else []
-    loop = graph.detail(node).loop
-    tables, first = tables_of(loop), len(node.inputs) - len(loop.free)
-    rows = range(1 + loop.states, first)
-    return [*rows, *[i for i, x in enumerate(loop.free, first) if x in tables]]
+    op = graph.operation(node)
+    if not isinstance(op, LoopOp):
+        return [0] if op is LOAD else []
+    tables, first = op.loop.tables(), len(node.inputs) - len(op.loop.free)
+    rows = range(1 + op.loop.states, first)
+    return [*rows, *[i for i, x in enumerate(op.loop.free, first) if x in tables]]
 
 
 class Run(NamedTuple):
@@ -142,7 +211,7 @@ class Run(NamedTuple):
     across: int
 
 
-HEADER = 2
+IS_KNOWN, STEPS, HEADER = range(3)  # The first numbers of a loop's node.
 PITCH = 16
 
 
@@ -151,56 +220,60 @@ def pitch(count: int) -> int:
     return count + -count % PITCH
 
 
-class LoopCall(Block):
-    """Its numbers are: whether all steps were on known paths, how many were, the last state, the
-    total of each number of y, and then the column of each."""
+class LoopOp(ArrayOp):
+    """(enabled, *state, *row blocks, *free): `count` steps of a loop.
+
+    Its numbers are: whether all steps were on known paths, how many were, the last state, the total
+    of each number of y, and then the column of each.
+    """
+
+    name = "loop"
 
     def __init__(self, loop: Loop, count: int, runs: Sequence[Run]) -> None:
         self.loop, self.count, self.runs = loop, count, tuple(runs)
         self.totals = HEADER + loop.states
         self.columns = self.totals + sum(loop.groups)
-        super().__init__(self.columns + sum(loop.groups) * pitch(count))
+        self.size = self.columns + sum(loop.groups) * pitch(count)
+
+    def parts(
+        self, inputs: Sequence[Any]
+    ) -> tuple[Any, Sequence[Any], Sequence[Any], Sequence[Any]]:
+        """(enabled, state, row blocks, free), of its inputs or of what stands for them."""
+        rows = 1 + self.loop.states
+        free = rows + len(self.runs)
+        return inputs[0], inputs[1:rows], inputs[rows:free], inputs[free:]
 
 
-def block_of(node: Value) -> Block | None:
-    if graph.operation(node) not in _MAY_BE_BLOCKS:
-        return None
-    detail = graph.detail(node)
-    return detail.block if isinstance(detail, Part) else detail
+def is_block(node: Value) -> bool:
+    return type(graph.number(node)) is np.ndarray
 
 
-_MAY_BE_BLOCKS = frozenset({ARGUMENT, DATA, MEMORY, PACK, PART, UPDATE, LOOP})
+def size(node: Value) -> int:
+    return len(graph.number(node)) if is_block(node) else 1
 
 
-def blocks_among(xs: Sequence[Value]) -> list[Value]:
-    may_be = map(_MAY_BE_BLOCKS.__contains__, map(graph.operation, xs))
-    return [x for x in compress(xs, may_be) if block_of(x)]
+def unknown_numbers(count: int) -> Floats:
+    """For a block in a loop's body, whose numbers differ from step to step."""
+    return np.broadcast_to(0.0, count)
 
 
 def data(numbers: Any, op: Op = DATA) -> Value:
-    flat = np.array(numbers, dtype=float, order="C").ravel()
-    return graph.made(op, (), 0.0, Block(flat.size, flat))
+    return graph.made(op, (), np.array(numbers, dtype=float, order="C").ravel())
 
 
 def pack(items: Sequence[Value]) -> Value:
-    return graph.made(PACK, items, 0.0, Block(len(items), np.array([*map(graph.number, items)])))
+    return graph.made(PACK, items, np.array([*map(graph.number, items)], float))
 
 
 def item(block: Value, offset: int) -> Value:
     if graph.operation(block) is PACK:
         return block.inputs[offset]
-    numbers = block_of(block).numbers  # type: ignore[union-attr]
-    number = 0.0 if numbers is None else float(numbers[offset])
-    return graph.made(PART, [block], number, Part(offset))
+    return graph.made(PartOp(offset), [block], float(graph.number(block)[offset]))
 
 
 def load(block: Value, index: Value) -> Value:
-    numbers = block_of(block).numbers  # type: ignore[union-attr]
-    number = 0.0 if numbers is None else float(numbers[int(graph.number(index))])
-    return graph.made(LOAD, [block, index], number)
+    return graph.made(LOAD, [block, index], float(graph.number(block)[int(graph.number(index))]))
 
 
-def part(block: Value, offset: int, size: int) -> Value:
-    numbers = block_of(block).numbers  # type: ignore[union-attr]
-    own = Block(size, None if numbers is None else numbers[offset : offset + size])
-    return graph.made(PART, [block], 0.0, Part(offset, own))
+def part(block: Value, offset: int, count: int) -> Value:
+    return graph.made(PartOp(offset), [block], graph.number(block)[offset : offset + count])

@@ -1,41 +1,58 @@
-"""`Pace`: when a compiled function is traced, and when it is left to run in Python."""
+"""`Pace`: when a compiled function is recorded, and when it is left to run in Python.
 
-# Each trace that leads nowhere adds to the strain, and at this much, tracing takes a rest.
+A recording costs several plain calls, so each one is a *debt* until its path is used. When the debt
+reaches PATIENCE, recording takes a rest. Rests grow, so that a function which never repeats itself
+spends ever less of its time on them.
+"""
+
+from typing import Protocol
+
 PATIENCE = 24
-NEW_PATH, NEW_FLOAT, DROPPED, REPEATED = 1, 6, 8, -4
+DROPPED, UNLIKELY, NEW_SHAPE = 8, 6, 2
+"""The debt of a recording that failed, of one that is unlikely to be used, and of a new shape's."""
 SHORTEST_REST = 32
-_RESTS_PER_TRACE = 20
-_CALLS_PER_RELIEF = 8  # So many native calls save about what one trace costs.
+_GUARDS_PER_DEBT = 4
+_REST_PER_RECORDING = 20  # A rest lasts at least so many times as long as a recording.
+_CALLS_PER_RELIEF = 8  # So many native calls save about what one recording costs.
+
+
+class Used(Protocol):
+    hits: int
+
+
+def debt_of_path(guards: int) -> int:
+    """The more decisions a path holds, the less likely it is to come again."""
+    return min(UNLIKELY, 1 + guards // _GUARDS_PER_DEBT)
 
 
 class Pace:
-    """Rests grow, so that fruitless tracing takes ever less of the time."""
-
-    __slots__ = ("_credited", "_strain", "misses", "rest", "rests", "seconds")
-
     def __init__(self) -> None:
-        self._strain = self._credited = self.rests = 0
         self.rest = 0
-        """How many more calls that find no path are not to be traced."""
+        """How many more calls that find no path are not to be recorded."""
         self.misses = 0
         """How many calls in a row have found no path."""
-        self.seconds = 0.0
-        """What the last trace took, until a plain call has been timed."""
+        self._debt = self._rests = self._native_calls = 0
+        self._unused: list[tuple[Used, int]] = []
 
-    def strained(self, strain: int, seconds: float, native_calls: int) -> bool:
-        """Note a trace, and how many native calls there have been. True if a rest begins."""
-        earned = native_calls // _CALLS_PER_RELIEF
-        self._strain = max(0, max(0, self._strain - (earned - self._credited)) + strain)
-        self._credited = earned
-        if strain <= 0 or self._strain < PATIENCE:
+    def may_record(self, native_calls: int) -> bool:
+        """For a call that has found no path. Native calls since the last one pay off debts."""
+        if native_calls != self._native_calls:
+            relief = native_calls // _CALLS_PER_RELIEF - self._native_calls // _CALLS_PER_RELIEF
+            repaid = sum(debt for path, debt in self._unused if path.hits)
+            self._unused = [(path, debt) for path, debt in self._unused if not path.hits]
+            self._debt, self._native_calls = max(0, self._debt - relief - repaid), native_calls
+            if repaid:
+                self.rest = 0
+        self.rest -= self.rest > 0
+        return not self.rest
+
+    def charge(self, debt: int, path: Used | None, cost_in_calls: float) -> bool:
+        """Note a recording. Returns True if a rest begins."""
+        self._debt = min(self._debt + debt, PATIENCE)
+        if path:
+            self._unused = [*self._unused[-PATIENCE:], (path, debt)]
+        if self._debt < PATIENCE:
             return False
-        self.rests += 1
-        self.rest, self.seconds = SHORTEST_REST << min(self.rests - 1, 20), seconds
-        self._strain = PATIENCE - 2 * NEW_PATH  # Enough for one path to be seen twice.
+        length = max(SHORTEST_REST, int(_REST_PER_RECORDING * cost_in_calls))
+        self.rest, self._rests = length << min(self._rests, 20), self._rests + 1
         return True
-
-    def lengthen(self, eager_seconds: float) -> None:
-        """Once the cost of a plain call is known, rest in proportion to that of a traced one."""
-        ratio = self.seconds / max(eager_seconds, 1e-7)
-        self.rest = int(self.rest * max(1, ratio * _RESTS_PER_TRACE / SHORTEST_REST))
-        self.seconds = 0.0

@@ -80,7 +80,7 @@ class Optimizer:
     @property
     def memory(self) -> list[Memory]:
         if trace := tracing.current.get():
-            trace.drop(
+            trace.abandon(
                 "it uses an optimiser's memory; do that outside, or keep such state in Values"
             )
         return self._memory

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from autograd_mini.engine import calls, loops, structure
-from autograd_mini.engine.transforms import is_nested, keeping_graph
+from autograd_mini.engine.transforms import is_differentiating, keeping_graph
 from autograd_mini.engine.value import next_serial
 from autograd_mini.nn import Module
 from autograd_mini.training.data import Table, as_lists
@@ -17,9 +17,9 @@ from autograd_mini.training.paths import wanted
 def predict(model: Module, xs: Any, *, compile: bool | None = None) -> Table:
     """An array of shape (rows,) for a model with one output, else (rows, outputs).
 
-    It holds plain numbers, unless the call is itself being differentiated or compiled.
+    It holds plain numbers, unless the call is itself being differentiated.
     """
-    nested = is_nested()
+    nested = is_differentiating()
     inputs = inputs_for(model, xs, "xs", keep_values=True)
     if inputs.dtype == object and not (nested or calls.needing(structure.values_in(inputs))):
         inputs = inputs_for(model, xs, "xs")

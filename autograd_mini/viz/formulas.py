@@ -105,7 +105,7 @@ def slopes(node: Value, operands: Sequence[Formula], result: Formula) -> list[Fo
         for source, seen in zip((*node.inputs, node), graph.recorded(node), strict=True)
     )
     known = {x: text for x, text in zip(inputs, operands, strict=True) if isinstance(x, Value)}
-    known[out] = written(op, operands) if len(operands) <= 2 else result  # type: ignore[index]
+    known[out] = written(op, operands) if len(operands) <= 2 else result
     try:
         partials = (op.textbook or op.partials)(*inputs, out)
     except TypeError:  # A user's rule that takes only floats has no formula.

@@ -129,8 +129,8 @@ def test_bare_arrays_compile_to_themselves(f):
     assert difference(f)[0] is None
 
 
-def test_a_mask_of_plain_data_is_a_guard_from_the_second_trace():
-    assert difference(EVERYDAY["mask of data"], [laws.SMOOTH] * 4 + [-laws.SMOOTH]) == (None, 1)
+def test_a_mask_of_plain_data_gives_what_python_gives():
+    assert difference(EVERYDAY["mask of data"], [laws.SMOOTH] * 4 + [-laws.SMOOTH])[0] is None
 
 
 @pytest.mark.parametrize("f", [np.zeros_like, lambda x: x[x > 9]])

@@ -72,7 +72,7 @@ def test_a_result_that_depends_on_a_value_from_outside_is_a_value():
     (w + ag.grad(lambda x: w * x * x)(1.0) ** 2).backward()
     assert w.grad == 25
     assert type(ag.grad(lambda x: w.data * Value(2) * x)(1.0)) is float
-    with pytest.raises(TypeError, match=r"ag\.compile"):
+    with pytest.raises(TypeError, match=r"ag\.plain"):
         float(ag.grad(lambda x: w * x)(1.0))
 
 
@@ -144,5 +144,5 @@ def test_sparse_derivatives_drop_into_scipy():
 
 def test_a_sparse_matrix_cannot_hold_values():
     w = Value(math.pi)
-    with pytest.raises(TypeError, match=r"ag\.compile"):
+    with pytest.raises(TypeError, match=r"ag\.plain"):
         ag.jacobian(lambda x: w * x, sparse=True)([1, 2]).toarray()

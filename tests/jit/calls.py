@@ -8,6 +8,7 @@ import numpy as np
 
 import autograd_mini as ag
 from autograd_mini.engine.structure import split
+from autograd_mini.engine.tracing import StandIn
 
 
 def native(f):
@@ -31,8 +32,8 @@ def assert_same(ours, eager, rtol=1e-9):
     """In structure and in numbers."""
     found, expected = [], []
     assert split(ours, found) == split(eager, expected)
-    assert not any(type(x).__module__.startswith("autograd_mini") for x in found)
-    expected = [x.data if isinstance(x, ag.Value) else x for x in expected]
+    assert not any(isinstance(x, StandIn) for x in found)
+    found, expected = ag.plain((found, expected))
     np.testing.assert_allclose(np.array(found, float), np.array(expected, float), rtol, 1e-11)
 
 

@@ -2,7 +2,6 @@ import gc
 import itertools
 import math
 import pickle
-from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -98,9 +97,8 @@ def test_it_composes_with_every_transformation():
 
 def test_nothing_is_simplified_that_changes_a_nan():
     assert np.isnan(native(lambda x: [x * 0, x - x, x / x, ag.sqrt(-x) ** 2])(math.inf)).all()
-    assert native(lambda x: 1 / (x + 0.0))(-0.0) == math.inf
-    for f in lambda x: 1 / ag.sum([x, x]), lambda x: 1 / ag.dot([x], [1]):
-        assert native(f)(-0.0) == f(Value(-0.0)).data == math.inf
+    for f in lambda x: 1 / (x + 0.0), lambda x: 1 / ag.sum([x, x]), lambda x: 1 / ag.dot([x], [1]):
+        assert native(f)(Value(-0.0)).data == f(Value(-0.0)).data == math.inf
 
 
 def test_arguments_and_results_keep_their_structure():
@@ -138,9 +136,9 @@ def test_threads_share_one_compiled_function():
         )
 
 
-def test_arrays_of_any_type_and_stride_share_a_path_with_their_like():
+def test_arrays_of_any_stride_share_a_path_with_their_like():
     fast, grid = ag.compile(lambda x: np.sum(x * x)), np.arange(12.0).reshape(3, 4)
-    given = grid[0], grid[1, ::-1], np.arange(4, dtype=">f4"), grid.T[:, 1], np.arange(4), grid.T
+    given = grid[0], grid[1, ::-1], np.arange(4, dtype=">f8"), grid.T[:, 1], np.arange(4), grid.T
     assert list(map(fast, given)) == [14, 126, 14, 126, 14, 506]
     assert fast.stats.native == 2
 
@@ -189,7 +187,7 @@ def test_a_hot_tape_is_unrolled_and_gives_the_same_numbers(monkeypatch):
         return rosenbrock(ag.relu(x)) + ag.where(x[1] > 0, ag.log(x[1]), 0) if x[0] < 0 else x[2]
 
     fast, x = ag.compile(ag.value_and_grad(f)), np.linspace(-1, 1, 70)
-    for point in x, x, x, x, x, -abs(x), -x:
+    for point in x, x, x, x, x, -x, -abs(x):
         for ours, eager in zip(fast(point), ag.value_and_grad(f)(point), strict=True):
             np.testing.assert_allclose(ours, eager, rtol=1e-13)
     assert (fast.stats.native, "unrolled" in str(fast.tape)) == (4, True)
@@ -225,7 +223,7 @@ def test_long_sums_of_every_kind_match_numpy():
 def modules(monkeypatch):
     """The IR of each module that is compiled from now on."""
     texts, code = [], machine.Code
-    monkeypatch.setattr(library, "_compiled", OrderedDict())
+    library.forget()
     monkeypatch.setattr(
         machine, "Code", lambda ir, target: texts.append(str(ir)) or code(ir, target)
     )
@@ -239,14 +237,32 @@ def test_labels_names_and_the_cpu_never_enter_the_ir(modules):
     assert not any("marker" in text or "x86" in text for text in modules)
 
 
-def test_functions_share_their_handlers_and_old_code_is_freed(modules, monkeypatch):
+def test_functions_share_their_handlers(modules):
     native(lambda x: ag.sin(x) * x)(1.0)
-    count, [*_, routine] = len(modules), library._compiled.values()
+    count = len(modules)
     native(lambda x: x * x * ag.sin(x * x))(1.0)
     assert len(modules) == count
-    engine = routine.code._engine
-    del routine, _
-    monkeypatch.setattr(library, "MAX_FUNCTIONS", 0)
-    native(ag.cos)(1.0)
+
+
+@pytest.mark.parametrize("steps", [9, 9000])
+def test_machine_code_is_freed_with_its_function(steps, monkeypatch):
+    def decay(rate):
+        return ag.scan(lambda s, _: (ag.sin(s) * rate, None), 1.0, length=steps)[0]
+
+    def engines_of_a_function():
+        engines.clear()
+        fast = native(ag.grad(decay))
+        fast(0.5)
+        assert engines
+        assert not any(engine.closed for engine in engines)
+        return engines
+
+    engines, compiled = [], machine._compiled
+    monkeypatch.setattr(
+        machine, "_compiled", lambda *xs: engines.append((made := compiled(*xs))[0]) or made
+    )
+    engines_of_a_function()  # This one also compiles the handlers that all functions share.
     gc.collect()
-    assert engine.closed
+    engines_of_a_function()
+    gc.collect()
+    assert all(engine.closed for engine in engines)

@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import sys
 
 import numpy as np
 import pytest
@@ -150,15 +149,13 @@ def test_backward_through_an_older_graph_runs_in_python():
     assert (w.grad, fast.stats.native) == (16, 0)
 
 
-def test_a_function_of_values_compiles_unless_it_returns_their_graph():
+def test_a_step_may_take_its_weights_as_an_argument():
     def step(weights, x):
         (weights["w"] * x).backward()
         return weights["w"].grad
 
     fast, weights = ag.compile(step), {"w": Value(1)}
     assert ([fast(weights, 2.0) for _ in range(4)], fast.stats.native) == ([2, 4, 6, 8], 2)
-    square = ag.compile(lambda v: v * v)
-    assert [square(weights["w"]).op for _ in range(3)] == ["mul"] * 3
 
 
 def test_an_optimiser_made_inside_the_function_starts_afresh_at_each_call():
@@ -191,16 +188,3 @@ def test_a_step_may_write_its_optimisers_memory():
         step = wrap(step)
         found.append([step() or w.data for _ in range(6)])
     assert found[0] == found[1]
-
-
-def test_a_step_with_no_try_of_its_own_is_recorded_without_settrace():
-    model, seen = ag.nn.MLP(1, [1], seed=0), []
-    optimizer = ag.nn.Adam(model.parameters())
-
-    def step(x):
-        model([x]).backward()
-        optimizer.step()
-        seen.append(sys.gettrace())
-
-    ag.compile(step)(1.0)
-    assert seen == [sys.gettrace()]

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import autograd_mini as ag
-from autograd_mini.jit.record import loops as recorded_loops
 from autograd_mini.jit.run import threads
+from autograd_mini.jit.run.program import Workspace
 from tests.jit.calls import assert_same, native, run
 from tests.jit.targets import TARGETS, compiling_for
 
@@ -250,10 +250,10 @@ def test_a_loop_that_is_the_same_for_all_rows_runs_once():
 
 
 def test_many_paths_are_recorded_before_the_loop_is_compiled(monkeypatch):
-    runs, evaluate = [], recorded_loops.evaluate
-    monkeypatch.setattr(recorded_loops, "evaluate", lambda *xs: runs.append(1) or evaluate(*xs))
-    fast = ag.compile(lambda xs: ag.map(lambda i: 2 * xs[i], range(50)))
-    assert fast(np.arange(50.0)).tolist() == [*range(0, 100, 2)]
+    runs, start = [], Workspace.__init__
+    monkeypatch.setattr(Workspace, "__init__", lambda *xs: runs.append(1) or start(*xs))
+    fast = ag.compile(lambda xs: ag.map(lambda i: [*range(50)][i], np.arange(50_000) // 1000))
+    assert fast(np.arange(50.0))[::1000].tolist() == [*range(50)]
     assert len(runs) == 1
 
 

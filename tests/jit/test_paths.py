@@ -1,5 +1,6 @@
 """Compiling does not change the function: branches, whole numbers, state, errors and limits."""
 
+import gc
 import inspect
 import json
 import logging
@@ -9,6 +10,7 @@ import pickle
 import random
 import sys
 import time
+import tracemalloc
 import warnings
 from collections import defaultdict, namedtuple
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +26,7 @@ from scipy import linalg, stats
 
 import autograd_mini as ag
 from autograd_mini import Value
-from autograd_mini.jit import compiled, paths, tracer
+from autograd_mini.jit import cache, checking, paths
 from autograd_mini.jit.record import trace
 from tests.jit.calls import assert_same, native, run
 
@@ -116,7 +118,7 @@ def test_a_while_loop_is_native_on_every_path_seen_twice():
         fast(a)
     eager = fast.stats.eager
     np.testing.assert_allclose(list(map(fast, points)), [(a**0.5, 0.5 / a**0.5) for a in points])
-    assert 10 < fast.stats.eager == eager
+    assert 5 < fast.stats.eager == eager
 
 
 Point = namedtuple("Point", "x y")
@@ -160,11 +162,9 @@ def guesses(x):
         (lambda x: x[x > 0] * 2, [(np.array([2.0, -3]),), (np.array([-2.0, -3]),)]),
         (lambda p, s: Point(p.y, Scaled(p.x * s.by)), [(Point(1.0, 2), Scaled(3.0))]),
         (lambda x: "big" if x > 1 else None, [(2.0,), (0.0,)]),
-        (lambda x: f"{x:.1f}", [(2.0,), (0.5,)]),
-        (lambda x: float(f"{x:.1f}") * 2, [(2.01,), (0.5,)]),
         (catches, [(2.0,), (0.0,)]),
         (guesses, [(2.0,), (-3.0,)]),
-        (lambda table, i: ag.take(table, i), [(np.eye(3), i) for i in (0, 2, -1)]),
+        (lambda table, i: 2 * ag.take(table, i), [(np.eye(3), i) for i in (0, 2, -1)]),
         (lambda i: ag.take([[1, 2], [3, 4]], i)[1] // 3, [(0,), (1,)]),
     ],
 )
@@ -178,8 +178,19 @@ def test_whole_numbers_and_bools_keep_their_types():
     assert list(map(type, native(lambda n: (n + 1, n / 2, n > 0))(3))) == [int, float, bool]
 
 
-def test_where_python_has_no_answer_ieee_gives_one():
-    assert native(lambda x: ag.where(x != 0, 1 / x, 0) + 1 / (1 + x**400))(0.0) == 1
+def test_pythons_floats_raise_and_turn_complex_where_python_does():
+    for f, bad, error in [
+        (lambda x: ag.where(x != 0, 1 / x, 0), 0.0, ZeroDivisionError),
+        (lambda x: 1 / (1 + x**400), 1e3, OverflowError),
+        (lambda x: x**-1, 0.0, ZeroDivisionError),
+        (lambda x: ag.sum(ag.map(lambda i: 1 / (x - i), range(9000))), 8999.0, ZeroDivisionError),
+        (lambda x: ag.while_loop(lambda s: s > 0, lambda s: s - 1, 1 / x), 0.0, ZeroDivisionError),
+    ]:
+        fast = native(f)
+        assert fast(0.5) == pytest.approx(f(0.5))
+        with pytest.raises(error):
+            fast.compiled(bad)
+    assert native(lambda x: 1 / x)(math.inf) == 0
     root = ag.compile(lambda x: x**0.5)
     assert [root(x) for x in (4.0, 9.0, 16.0, -4.0)] == [2, 3, 4, (-4.0) ** 0.5]
 
@@ -191,7 +202,7 @@ def test_an_index_out_of_range_raises_as_in_python(table, index):
     assert (fast(2), fast(-3), fast(1.0)) == (3, 1, 2)
     with pytest.raises(IndexError):
         fast.compiled(index)
-    assert fast.compiled.stats.eager == 5
+    assert (fast(1), fast.compiled.stats.native) == (2, 4)
 
 
 @quiet
@@ -272,10 +283,37 @@ def test_an_object_that_is_returned_holds_plain_numbers():
     assert [type(fast(1.0).y) for _ in range(3)] == [float] * 3
 
 
-def test_a_native_call_does_not_print(capsys):
-    fast = ag.compile(lambda x: print(f"x is {x:.1f}") or x * 2)
-    assert [fast(float(x)) for x in range(4)] == [0, 2, 4, 6]
-    assert capsys.readouterr().out == "x is 0.0\nx is 1.0\n"
+@quiet
+@pytest.mark.parametrize(
+    "speak",
+    [
+        lambda x: print(f"x is {x:.1f}"),
+        lambda x: print("x is 2.0"),
+        lambda x: print("x is", x, file=sys.stdout),
+        lambda x: ag.map(lambda i: print("x is 2.0") if i == 8000 else None, range(9000)),
+    ],
+)
+def test_a_path_that_prints_does_so_once_in_every_call(speak, capsys):
+    fast = ag.compile(lambda x: (speak(x) if x > 1 else None) or x * 2)
+    assert [fast(x) for x in (0.0, 0.5, 1.0, 2.0, 2.0, 2.0, 2.0)] == [0, 1, 2, 4, 4, 4, 4]
+    assert (capsys.readouterr().out, fast.stats.native) == ("x is 2.0\n" * 4, 1)
+
+
+@quiet
+def test_a_logger_that_is_turned_on_later_hears_every_call(caplog):
+    log = logging.getLogger("lesson")
+    fast = native(lambda x: log.debug("x is %s", x) or x * 2)
+    assert fast(1.0) == 2
+    with caplog.at_level(logging.DEBUG, "lesson"):
+        assert [fast.compiled(x) for x in (1.0, 2.0, 3.0)] == [2, 4, 6]
+    assert caplog.messages == ["x is 1.0", "x is 2.0", "x is 3.0"]
+
+
+def test_a_warning_is_given_once_in_every_call():
+    fast = ag.compile(lambda x: warnings.warn("large", stacklevel=1) if x > 1 else x)
+    with pytest.warns(UserWarning, match="large") as caught:
+        assert [fast(x) for x in (0.0, 0.5, 1.0, 2.0, 2.0)] == [0, 0.5, 1, None, None]
+    assert ([each.filename for each in caught], fast.stats.native) == ([__file__] * 2, 1)
 
 
 def test_a_flag_that_flips_back_finds_its_path_again():
@@ -284,7 +322,7 @@ def test_a_flag_that_flips_back_finds_its_path_again():
     for _ in range(5):
         for model.training in True, False:
             assert fast(1.0) == 3 - model.training
-    assert fast.stats.eager == 4
+    assert fast.stats.eager == 3
 
 
 def test_a_primitive_follows_what_it_closes_over():
@@ -302,8 +340,8 @@ def test_a_worker_thread_inside_a_transformation_keeps_the_graph():
 
 
 def test_paths_that_never_repeat_get_one_warning_and_few_traces(monkeypatch):
-    traces, record = [], tracer.Tracer.record
-    monkeypatch.setattr(tracer.Tracer, "record", lambda *a: traces.append(1) or record(*a))
+    traces, record = [], checking.CheckedCall.record
+    monkeypatch.setattr(checking.CheckedCall, "record", lambda *a: traces.append(1) or record(*a))
     fast, rows = ag.compile(lambda xs: sorted(xs)[7]), np.random.default_rng(0).random((3000, 20))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -317,11 +355,11 @@ def test_paths_that_never_repeat_get_one_warning_and_few_traces(monkeypatch):
 
 def test_the_caches_are_bounded(monkeypatch):
     monkeypatch.setattr(paths, "MAX_PATHS", 5)
-    monkeypatch.setattr(compiled, "MAX_SIGNATURES", 3)
+    monkeypatch.setattr(cache, "MAX_SIGNATURES", 3)
     fast = native(lambda x, n: x.sum() * len(range(n)))
     for size, n in [(1, n) for n in range(12)] + [(size, 1) for size in range(1, 8)]:
         assert fast(np.ones(size), n) == size * n
-        known = [each.known for states in fast.compiled._cache.values() for each in states]
+        known = [each.known for states in fast.compiled._cache.by_key.values() for each in states]
         assert len(known) <= 3
         assert max(map(len, known)) <= 5
 
@@ -456,11 +494,12 @@ def test_a_call_in_python_returns_the_functions_own_object():
 
 def test_an_error_of_the_functions_own_does_not_spoil_later_traces():
     fast, rows = ag.compile(lambda xs, i: ag.sum(ag.map(ag.sin, xs)) * [1, 2][i]), np.ones(50_000)
-    with pytest.raises(IndexError):
-        fast(rows, 2)
+    for _ in range(2):
+        with pytest.raises(IndexError):
+            fast(rows, 2)
     assert fast.stats.reason.endswith("it raised IndexError (list index out of range)")
     assert [fast(rows, 0) for _ in range(3)] == pytest.approx([50_000 * math.sin(1)] * 3)
-    assert fast.stats.native == 1
+    assert fast.stats.native == 2
 
 
 def test_a_function_that_is_nearly_always_native_gets_no_warning():
@@ -469,7 +508,7 @@ def test_a_function_that_is_nearly_always_native_gets_no_warning():
         warnings.simplefilter("error")
         for i in range(2000):
             fast(0.5 if i % 100 else 1.5 + i / 2001)
-    assert fast.stats.eager == 22
+    assert fast.stats.eager == 21
 
 
 def test_the_warning_names_the_cause_and_a_line_of_the_users():
@@ -489,7 +528,7 @@ def test_the_warning_names_the_cause_and_a_line_of_the_users():
     assert "a new function" in warning_of(lambda g: g(1.0), lambda: [lambda x: x])
     assert "text" in warning_of(lambda s: len(s), lambda: [str(box.epoch)])
     assert "TypeError" in warning_of(lambda x: json.dumps(x), lambda: [1.0])
-    assert "return .data" in warning_of(lambda x: x * 2, lambda: [Value(1)])
+    assert "float32" in warning_of(lambda x: x * 2, lambda: [np.ones(2, np.float32)])
 
 
 class Spring:
@@ -544,18 +583,17 @@ def test_an_error_that_is_caught_on_plain_numbers_too_is_part_of_the_path():
         except TypeError:
             return x * 2
 
-    before, fast = sys.gettrace(), native(total)
+    fast = native(total)
     assert (fast(1.5), fast(2.5), fast([1.0, 3.0])) == (3, 5, 4)
-    assert sys.gettrace() is before
 
 
-def test_text_that_is_not_printed_is_guarded_beside_text_that_is():
-    def f(x, y):
-        print(f"{y:.1f}", y, file=sys.stderr)
-        logging.getLogger("quiet").debug(f"{y}")
-        return {str(x): len(f"{x}") * y}
-
-    fast = ag.compile(f)
-    calls = [(1.5, 1.1), (1.5, 2.2), (1.5, 3.3), (22.25, 1.0)]
-    assert [fast(*args) for args in calls] == [f(*args) for args in calls]
-    assert fast.stats.native == 1
+def test_the_memory_of_kept_shapes_is_bounded(monkeypatch):
+    monkeypatch.setattr(cache, "MAX_BYTES", 10**6)
+    fast = native(lambda xs: ag.sum(ag.map(ag.sin, xs)))
+    tracemalloc.start()
+    for size in range(20_000, 20_020):
+        assert fast(np.zeros(size)) == 0
+    gc.collect()
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < 3 * 10**6  # All twenty would take 6.4 MB.

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from mpmath import mp
 
-import autograd_mini as ag
 from autograd_mini.engine.op import OPS
 from autograd_mini.jit.llvm.vector_math import FUNCTIONS
+from tests.jit.calls import native
 from tests.jit.targets import TARGETS, compiling_for
 from tests.oracle import EXACT
 
@@ -21,7 +21,7 @@ def test_within_four_ulp_of_mpmath(name):
         exact = [EXACT[name](mp.mpf(x)) for x in xs]
         for target in TARGETS[1], TARGETS[-1]:
             with compiling_for(target):
-                ours = ag.compile(OPS[name]).map(xs)
+                ours = native(OPS[name]).map(xs)
             for x, y, truth in zip(xs, ours, exact, strict=True):
                 assert y == float(truth) or abs(y - truth) <= 4 * mp.mpf(math.ulp(float(truth))), x
 
@@ -30,6 +30,6 @@ def test_within_four_ulp_of_mpmath(name):
 def test_special_values_and_signed_zeros_match_libm(name):
     xs = [0.0, -0.0, math.inf, -math.inf, math.nan, -1e308, -2000.0]
     xs += {"log": [1.0, -1.0], "log1p": [-1.0]}.get(name, [1e308])
-    assert list(map(repr, ag.compile(OPS[name]).map(xs).tolist())) == [
+    assert list(map(repr, native(OPS[name]).map(xs).tolist())) == [
         repr(OPS[name].value(x)) for x in xs
     ]

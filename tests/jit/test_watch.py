@@ -1,6 +1,5 @@
 """Each case is a small program that defines `f`, run as a module of its own."""
 
-import collections
 import io
 import sys
 import textwrap
@@ -667,55 +666,3 @@ def test_an_unchanged_model_is_checked_without_the_slow_comparison(monkeypatch):
 def test_too_much_state_is_refused(monkeypatch, module, limit, held):
     monkeypatch.setattr(module, limit, 100)
     assert "too much to watch: more than 100" in Watch(lambda: held).unrepeatable
-
-
-class StandIn(float):
-    pass
-
-
-@pytest.mark.parametrize(
-    ("setup", "store", "fetch"),
-    [
-        ("xs = []", "xs.append(x)", "xs[0]"),
-        ("xs = []", "xs.append({'a': (1, [x])})", "xs[0]['a'][1][0]"),
-        ("xs = []; P = collections.namedtuple('P', 'a')", "xs.append(P(x))", "xs[0].a"),
-        ("xs = []", "b = Box(); b.me, b.v = b, x; xs.append(b)", "xs[0].v"),
-        ("xs = []", "xs.append(lambda: x)", "xs[0]()"),
-        ("xs = []", "xs.append(functools.partial(max, x))", "xs[0].args[0]"),
-        ("xs = []", "xs.append(np.array([[x]], object))", "xs[0][0, 0]"),
-        ("d = {}", "d[x] = 1", "next(iter(d))"),
-        ("d = collections.OrderedDict()", "d[1] = x", "d[1]"),
-        ("s = set()", "s.add(x)", "s.pop()"),
-        ("q = collections.deque(maxlen=1)", "q.append(x)", "q[0]"),
-        ("a = np.zeros(1, object)", "a[0] = x", "a[0]"),
-        ("", "global last; last = x", "last"),
-        ("b = Box()", "b.last = x", "b.last"),
-        ("b = Box()", "setattr(b, 'a' + str(1), x)", "b.a1"),
-        ("b = Box(); b.last = 2.0", "b.last = x", "b.last"),
-        ("", "Box.last = x", "Box.last"),
-        ("b = type('S', (), {'__slots__': ['v']})()", "b.v = x", "b.v"),
-        ("t = ()", "global t\n for _ in range(5000): t = (x, t)", "t[1][1][0]"),
-    ],
-)
-def test_stand_ins_are_replaced_wherever_the_call_left_them(setup, store, fetch):
-    scope = program(f"{setup}\ndef f(x):\n {store}")
-    watch = Watch(scope["f"])
-    scope["f"](StandIn(2.0))
-    watch.replace(lambda x: float(x) if type(x) is StandIn else x)
-    found = eval(fetch, scope)
-    assert (type(found), found) == (float, 2.0)
-
-
-def test_replacing_keeps_containers_and_cells_in_place():
-    last, log = None, collections.defaultdict(list)
-    inner = log["a"]
-
-    def f(x):
-        nonlocal last
-        last = x
-        log["a"].append(x)
-
-    watch = Watch(f)
-    f(StandIn(1.0))
-    watch.replace(lambda x: str(x) if type(x) is StandIn else x)
-    assert (last, inner, log["a"] is inner) == ("1.0", ["1.0"], True)

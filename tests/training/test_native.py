@@ -1,5 +1,4 @@
 import copy
-from collections import OrderedDict
 from contextlib import nullcontext
 from functools import partial
 from unittest import mock
@@ -172,7 +171,7 @@ def test_by_default_all_that_pays_is_compiled():
 @pytest.fixture
 def compiled_lines(monkeypatch):
     sizes, code = [], machine.Code
-    monkeypatch.setattr(library, "_compiled", OrderedDict())
+    library.forget()
     monkeypatch.setattr(
         machine, "Code", lambda ir, target: sizes.append(str(ir).count("\n")) or code(ir, target)
     )
@@ -202,7 +201,7 @@ class Deep(Module):
 def test_the_code_grows_with_neither_width_nor_depth(compiled_lines, loss):
     sizes = []
     for width, depth in (49, 2), (145, 2), (49, 12):  # The widths leave the same remainders.
-        library._compiled.clear()
+        library.forget()
         compiled_lines.clear()
         ag.fit(
             Deep(width, depth), np.eye(width)[:9], np.eye(width)[:9], loss, epochs=1, compile=True

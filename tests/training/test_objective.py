@@ -122,8 +122,8 @@ class Corner(Module):
         self.w = Value(0)
 
     def __call__(self, image):
-        is_as_promised = type(image[1]) is list and isinstance(image[0][2], np.float64 | Value)
-        return self.w * image[1][2] if is_as_promised and type(image) is list else None
+        is_as_promised = isinstance(image[1], list) and isinstance(image[0][2], np.float64 | Value)
+        return self.w * image[1][2] if is_as_promised and isinstance(image, list) else None
 
 
 IMAGES = np.arange(24).reshape(4, 2, 3)

@@ -50,7 +50,7 @@ def loop(body: Body, rule: Rule, first: int, count: int, site: Site) -> None:
     """The rule applies to `count` of the shared numbers, from the `first`."""
     function, context, lanes = site.function, site.context, site.target.lanes
     progress = Struct(context["progress"], Progress)
-    swept, pitch = rows.Rows(body, site, context["words"]), pitch_of(first + count)
+    swept, pitch = rows.Tiles(body, site, context["words"]), pitch_of(first + count)
     partials, width, chunk = context["partials"], rows.partial_size(body), context["chunk_rows"]
     goes_on = Variable(function.constant(True))
 

@@ -1,14 +1,14 @@
 """A loop's body inside the loop's code: in registers if it is small, else interpreted."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from autograd_mini.jit import nodes
 from autograd_mini.jit.emit.context import drive
 from autograd_mini.jit.emit.frame import UNREACHED, Frame, Registers
 from autograd_mini.jit.emit.site import Site
 from autograd_mini.jit.llvm.ir import Reg
-from autograd_mini.jit.tape.instructions import Body
+from autograd_mini.jit.tape.instructions import Body, Repeat
 
 IS_KNOWN, GOES_ON, FIRST_STATE = range(3)  # Among a body's outputs.
 
@@ -17,11 +17,13 @@ class BodyCode:
     """Loops always write and read the body's slots in memory. For an inline body that memory is on
     the stack, where LLVM turns it into registers."""
 
-    def __init__(self, body: Body, site: Site, memory: Frame, words: Reg) -> None:
+    def __init__(self, body: Body, site: Site, at: Reg, memory: Callable[[Reg], Frame]) -> None:
+        """`at` is where the loop's words are. `memory` gives the body's frame, from its scratch."""
         self.body, self.site, self.function, self.lanes = body, site, site.function, site.lanes
-        self.out, self.count = words.word(0), words.word(1)
-        self.is_stacked = words.word(2).differs(0)
-        self.own = memory
+        self.words = Repeat.Words(*at.words(body.state_words))
+        self.out, self.count = self.words.out, self.words.steps
+        self.is_stacked = self.words.is_stacked.differs(0)
+        self.own, self._run_words = memory(self.words.scratch), at.at(body.run_words)
         if body.is_inline:
             room = f"[{body.size * site.lanes} x double]"
             self.own = Frame(self.function.stack(room), self.function.stack(room), site.lanes)
@@ -65,8 +67,8 @@ class BodyCode:
     def step(self, panels: Reg) -> None:
         tape = self.body.tape
         if self.body.is_inline:
-            constants = dict(zip(*(part.tolist() for part in tape.constants), strict=True))
-            self._registers = Registers(self.own, constants, tape.exposed)
+            constants, inert = tape.constants.by_slot(), set(tape.inert.tolist())
+            self._registers = Registers(self.own, constants, tape.exposed, inert=inert)
             self._registers.run(tape)
         else:
             self._interpret(panels, is_reverse=False)
@@ -89,9 +91,23 @@ class BodyCode:
                 site.address_of(table.entries), len(table.entries), memory, panels, lambda _: None
             )
 
-    def runs(self, words: Reg) -> Iterator[tuple[int, int, bool, list[Reg]]]:
-        """For each run of a row: its first slot, its width, whether it varies, and its words."""
-        body, slot = self.body, self.row
+    def runs(self) -> Iterator["RowPart"]:
+        body, slot, size = self.body, self.row, len(nodes.Run._fields)
         for i, (width, varies) in enumerate(zip(body.widths, body.runs_vary, strict=True)):
-            yield slot, width, varies, [words.word(3 * i + k) for k in range(3)]
+            yield RowPart(slot, width, varies, *self._run_words.at(size * i).words(size))
             slot += width
+
+
+class RowPart(NamedTuple):
+    """A `nodes.Run`, as the loop's code sees it."""
+
+    slot: int
+    """Of its first number in the body."""
+    width: int
+    varies: bool
+    start: Reg
+    down: Reg
+    across: Reg
+
+    def place(self, row: Reg, k: Reg | int) -> Reg:
+        return self.start + row * self.down + self.across * k

@@ -34,7 +34,7 @@ class Context(ctypes.Structure):
         first_chunk=INT, last_chunk=INT, chunk_rows=INT,
         start=INT, count=INT,  # Of the rows to sweep.
         progress=POINTER,  # Of `Batches`.
-        partials=POINTER, partial_size=INT,  # For each chunk: see `Rows.sweep`.
+        partials=POINTER, partial_size=INT,  # For each chunk: see `Tiles.sweep`.
     )  # fmt: skip
 
 

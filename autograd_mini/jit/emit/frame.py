@@ -7,11 +7,11 @@ In memory, an adjoint that no taken branch has reached is -0.0, and a computed o
 import operator
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from autograd_mini.jit.llvm.ir import FLOAT, INT, POINTER, Reg, Variable
 from autograd_mini.jit.llvm.symbols import condition, number, symbolic
-from autograd_mini.jit.tape.instructions import Apply, Refer
+from autograd_mini.jit.tape.instructions import Apply, Instruction, Refer
 
 UNREACHED = -0.0
 Slot = Reg | int
@@ -91,10 +91,10 @@ class Frame:
         adjoint = self.get_adjoint(slot)
         return Flow(adjoint, frozenset([is_reached(adjoint)]))
 
-    def forward(self, kind: Apply, words: Sequence[Any]) -> None:
+    def forward(self, kind: Apply, words: Sequence[Slot]) -> None:
         self.set(words[0], symbolic(kind.op, *self._operands(kind, words)))
 
-    def reverse(self, kind: Apply, words: Sequence[Any], flow: Flow) -> None:
+    def reverse(self, kind: Apply, words: Sequence[Slot], flow: Flow) -> None:
         """The backward pass's own step: each input gets the adjoint times its partial."""
         op, seen = kind.op, (*self._operands(kind, words), self.get(words[0]))
         taken = symbolic(op.taken, *seen) if op.taken else [True] * kind.arity
@@ -104,7 +104,7 @@ class Frame:
                 part = flow if is_one else Flow(flow.amount * self.wide(partial), flow.reached)
                 self.push(slot, part if test is True else part.only_if(test))
 
-    def _operands(self, kind: Apply, words: Sequence[Any]) -> list[Any]:
+    def _operands(self, kind: Apply, words: Sequence[Slot]) -> list[Any]:
         exponent = [] if kind.exponent is None else [kind.exponent]
         return [*map(self.get, words[1:]), *exponent]
 
@@ -172,14 +172,14 @@ class Registers(Frame):
             super().push(slot, self.flows.pop(slot))
         return super().pull(slot)
 
-    def run(self, steps: Iterable[Any]) -> None:
-        for kind, words, _ in steps:
-            self.forward(kind, words)
+    def run(self, steps: Iterable[Instruction]) -> None:
+        for step in steps:
+            self.forward(cast(Apply, step.kind), step.words)
 
-    def run_back(self, steps: Sequence[Any]) -> None:
+    def run_back(self, steps: Sequence[Instruction]) -> None:
         for kind, words, varies in reversed(steps):
             if varies and (flow := self.pull(words[0])):
-                self.reverse(kind, words, flow)
+                self.reverse(cast(Apply, kind), words, flow)
         for slot, flow in self.flows.items():
             if slot not in self.inert:
                 super().push(slot, flow)

@@ -24,7 +24,7 @@ def emit(kind: Any, site: Site) -> None:
 @emit.register
 def _apply(kind: kinds.Apply, site: Site) -> None:
     for frame, at in site.each(kind):
-        words = [at.word(i) for i in range(kind.width)]
+        words = at.words(kind.width)
         if not site.is_reverse:
             frame.forward(kind, words)
         elif site.lanes > 1:
@@ -51,15 +51,16 @@ def _unrolled(kind: kinds.Unrolled, site: Site) -> None:
 
 @emit.register
 def _product(kind: kinds.Product, site: Site) -> None:
-    for words in site.instructions(kind):
-        (products.on_panels if site.lanes > 1 else products.on_one_row)(kind, site, words)
+    write = products.on_panels if site.lanes > 1 else products.on_one_row
+    for at in site.instructions(kind):
+        write(kind, site, kind.Words(*at.words(kind.width)))
 
 
 @emit.register
 def _take(kind: kinds.Take, site: Site) -> None:
-    for frame, words in site.each(kind):
-        out, index, table, step, count = (words.word(i) for i in range(kind.width))
-        wanted, last = frame.get(index), (count - 1).convert("sitofp", FLOAT)
+    for frame, at in site.each(kind):
+        out, position, table, step, length = kind.Words(*at.words(kind.width))
+        wanted, last = frame.get(position), (length - 1).convert("sitofp", FLOAT)
         # A NaN fails the first test too.
         safe = (wanted > 0.0).select(wanted, 0.0).at_most(last).convert("fptosi", INT)
         if kind.is_referenced:
@@ -73,15 +74,16 @@ def _take(kind: kinds.Take, site: Site) -> None:
             for i, place in enumerate(places):
                 adjoints.at(place).accumulate(adjoint.lane(i))
         else:
-            frame.set(out, site.function.vector([values.at(at).load() for at in places]))
+            frame.set(out, site.function.vector([values.at(x).load() for x in places]))
 
 
 @emit.register
 def _refer(kind: kinds.Refer, site: Site) -> None:
-    for frame, words in site.each(kind):
-        *ends, lanes = _place(words.word(1), kind.is_shared, frame, site)
+    for frame, at in site.each(kind):
+        words = kind.Words(*at.words(kind.width))
+        *ends, lanes = _place(words.table, kind.is_shared, frame, site)
         for i, x in enumerate([*[end.convert("ptrtoint", INT) for end in ends], lanes]):
-            frame.value(words.word(0) + i).store(x)
+            frame.value(words.out + i).store(x)
 
 
 def _place(table: Reg, is_shared: bool, frame: Frame, site: Site) -> tuple[Reg, Reg, Reg]:
@@ -93,47 +95,54 @@ def _place(table: Reg, is_shared: bool, frame: Frame, site: Site) -> tuple[Reg, 
 
 @emit.register
 def _guard(kind: kinds.Guard, site: Site) -> None:
-    for frame, words in site.each(kind):
-        x, expected = (frame.get(words.word(i)) for i in range(2))
+    for frame, at in site.each(kind):
+        x, expected = map(frame.get, kind.Words(*at.words(kind.width)))
         fails = x.differs(expected)
         if kind.is_exact:
             bits = x.convert("bitcast", INT).differs(expected.convert("bitcast", INT))
             fails = bits & (x.equals(x) | expected.equals(expected))
-        site.context["stopped_at"] = words
+        site.context["stopped_at"] = at
         site.function.leave(fails, site.function.constant(OFF_PATH))
 
 
 @emit.register
 def _sweep(kind: kinds.Sweep, site: Site) -> None:
-    for frame, words in site.each(kind):
-        for i in 2, 4, 6:
-            start = words.word(i)
-            site.fill(frame.adjoint(start), words.word(i + 1) - start, UNREACHED)
-        frame.set_adjoint(words.word(0), 1.0)
+    for frame, at in site.each(kind):
+        words = kind.Words(*at.words(kind.width))
+        for start, end in (
+            (words.computed, words.computed_end),
+            (words.inputs, words.inputs_end),
+            (words.added, words.added_end),
+        ):
+            site.fill(frame.adjoint(start), end - start, UNREACHED)
+        frame.set_adjoint(words.root, 1.0)
 
 
 @emit.register
 def _adjoint(kind: kinds.Adjoint, site: Site) -> None:
-    for frame, words in site.each(kind):
-        out, base, slot, count = map(words.word, range(kind.width))
-        for i, width in site.in_vectors(count):
+    for frame, at in site.each(kind):
+        out, base, slot, length = kind.Words(*at.words(kind.width))
+        for i, width in site.in_vectors(length):
             total = frame.value(base + i).load(width) + frame.adjoint(slot + i).load(width)
             frame.value(out + i).store(total)
 
 
 @emit.register
 def _transfer(kind: kinds.Transfer, site: Site) -> None:
-    for frame, words in site.each(kind):
-        ends = [frame.value(words.word(0)), words.word(1, POINTER)]
-        size = words.word(2) * 8
+    for frame, at in site.each(kind):
+        words = kind.Words(*at.words(kind.width))
+        ends, size = (
+            [frame.value(words.slot), words.address.convert("inttoptr", POINTER)],
+            words.length * 8,
+        )
         arguments = [*ends[:: 1 if kind.is_inward else -1], size, site.function.constant(False)]
         site.function.call("llvm.memcpy.p0.p0.i64", arguments)
 
 
 @emit.register
 def _update(kind: kinds.Update, site: Site) -> None:
-    for frame, words in site.each(kind):
-        out, shared, *columns = (frame.value(words.word(i)) for i in range(kind.width))
+    for frame, at in site.each(kind):
+        out, shared, *columns = map(frame.value, at.words(kind.width))
         results = [out.at(1 + i * kind.count) for i in range(kind.columns - 1)]
         rates = [shared.at(i).load() for i in range(kind.shared)]
         out.store(each_row(site, kind.rule, rates, columns, results, kind.count))

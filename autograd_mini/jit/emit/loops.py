@@ -17,14 +17,13 @@ from autograd_mini.jit.tape.instructions import Repeat
 
 
 class Steps(BodyCode):
-    def __init__(self, kind: Repeat, site: Site, outer: Frame, words: Reg) -> None:
+    def __init__(self, kind: Repeat, site: Site, outer: Frame, at: Reg) -> None:
         body, self.outer = kind.body, outer
-        scratch, self.enabled = words.word(3), words.word(4)
-        memory = Frame(outer.value(scratch), outer.adjoint(scratch), site.lanes)
-        super().__init__(body, site, memory, words)
-        self.initial, self.run_words = words.at(5), words.at(5 + body.states)
-        self.free_words = self.run_words.at(3 * len(body.widths))
-        references = map(self.free_words.word, count(len(body.free_sizes)))
+        super().__init__(
+            body, site, at, lambda x: Frame(outer.value(x), outer.adjoint(x), site.lanes)
+        )
+        self.initial, self.free_words = at.at(body.state_words), at.at(body.free_words)
+        references = map(at.word, count(body.reference_words))
         self.homes = [Reference(outer, next(references)) if r else outer for r in kind.referenced]
         """Where each run of a row lies."""
         self.state, self.next_state = body.bound + 1, body.outputs + FIRST_STATE
@@ -36,8 +35,8 @@ class Steps(BodyCode):
         for k in self.each(body.ys):
             own.set(body.totals + k, 0.0)
         steps, is_known = self._run(stack=None)
-        outer.set(self.out, is_known)
-        outer.set(self.out + 1, steps.convert("sitofp", FLOAT))
+        outer.set(self.out + nodes.IS_KNOWN, is_known)
+        outer.set(self.out + nodes.STEPS, steps.convert("sitofp", FLOAT))
         for k in self.each(body.states):
             outer.set(self.final + k, own.get(self.state + k))
         for k in self.each(body.ys):
@@ -91,10 +90,9 @@ class Steps(BodyCode):
         self.step_back(self.one)
         for k in self.each(body.states):
             own.set(carried + k, if_active(own.get_adjoint(self.state + k), own.get(carried + k)))
-        for home, run in zip(self.homes, self.runs(self.run_words), strict=True):
-            slot, width, varies, (start, down, across) = run
-            for k in self.each(width * varies):
-                home.add_adjoint(start + i * down + across * k, own.get_adjoint(slot + k))
+        for home, run in zip(self.homes, self.runs(), strict=True):
+            for k in self.each(run.width * run.varies):
+                home.add_adjoint(run.place(i, k), own.get_adjoint(run.slot + k))
         spend(self.site.context, body.cost * self.lanes)
 
     def _start(self) -> None:
@@ -102,7 +100,7 @@ class Steps(BodyCode):
         self.load_constants(own)
         for own_slot, outer_slot in self._free():
             own.set(own_slot, outer.get(outer_slot))
-        own.set(self.body.bound, outer.get(self.enabled))
+        own.set(self.body.bound, outer.get(self.words.enabled))
         for k in self.each(self.body.states):
             own.set(self.state + k, outer.get(self.initial.word(k)))
 
@@ -169,10 +167,9 @@ class Steps(BodyCode):
         return Frame(start, start, self.lanes)
 
     def _load_row(self, i: Reg) -> None:
-        for home, run in zip(self.homes, self.runs(self.run_words), strict=True):
-            slot, width, _, (start, down, across) = run
-            for k in self.each(width):
-                self.own.set(slot + k, home.get(start + i * down + across * k))
+        for home, run in zip(self.homes, self.runs(), strict=True):
+            for k in self.each(run.width):
+                self.own.set(run.slot + k, home.get(run.place(i, k)))
 
     def _free(self) -> Iterator[tuple[Any, Reg]]:
         """Emit something for each free number: yield its slot here and its slot outside."""

@@ -13,16 +13,16 @@ _ROWS_AT_ONCE = 4
 _VECTORS_AT_ONCE = 4
 
 
-def _matrix(kind: Product, memory: Reg, words: Reg) -> Matrix:
-    return Matrix(memory.at(words.word(2)), kind.height, kind.length, kind.down, kind.across)
+def _matrix(kind: Product, memory: Reg, words: "Product.Words[Reg]") -> Matrix:
+    return Matrix(memory.at(words.matrix), kind.height, kind.length, kind.down, kind.across)
 
 
-def on_panels(kind: Product, site: Site, words: Reg) -> None:
+def on_panels(kind: Product, site: Site, words: "Product.Words[Reg]") -> None:
     """Many rows at once. An output that no branch reached is multiplied by 0, not skipped."""
     function, context, lanes = site.function, site.context, site.target.lanes
     values, adjoints = function.arguments[1:3]
     shared, gradient, stride = context["shared"], context["shared_adjoints"], context["stride"]
-    out, vector, bias = (words.word(i) for i in (0, 1, 3))
+    out, vector, bias = words.out, words.vector, words.bias
 
     def panels(memory: Reg, slot: Reg) -> Panels:
         return Panels(memory.at(slot * site.lanes), stride, site.lanes, site.panels)
@@ -73,11 +73,11 @@ def _leave_out_unreached(
                 address.store(reached.get().select(address.load(lanes), nothing))
 
 
-def on_one_row(kind: Product, site: Site, words: Reg) -> None:
+def on_one_row(kind: Product, site: Site, words: "Product.Words[Reg]") -> None:
     """One vector, which lies along the lanes."""
     function, lanes = site.function, site.target.lanes
     values, adjoints = function.arguments[1:3]
-    out, vector, bias = (words.word(i) for i in (0, 1, 3))
+    out, vector, bias = words.out, words.vector, words.bias
     matrix, inputs = _matrix(kind, values, words), values.at(vector)
     whole, rest = kind.length - kind.length % lanes, kind.length % lanes
 

@@ -39,17 +39,17 @@ def partial_size(body: Body) -> int:
     return size + -size % 8  # Whole cache lines, so that threads do not share one.
 
 
-class Rows(BodyCode):
+class Tiles(BodyCode):
     """`words` are those of the `Repeat`, whose slots are in the context's values."""
 
     def __init__(self, body: Body, site: Site, words: Reg) -> None:
         context = site.context
         memory = Frame(context["own"], context["own_adjoints"], site.lanes)
-        super().__init__(body, site, memory, words)
+        super().__init__(body, site, words, lambda _: memory)
         self.outer = Frame(context["values"], context["adjoints"], 1)
         self.order = context["order"]
         self.has_order = self.order.convert("ptrtoint", INT).differs(0)
-        self.run_list = list(self.runs(words.at(5)))
+        self.run_list = list(self.runs())
         self.most, self.stride = panels_of(body, site.lanes), stride_of(body, site.lanes)
         for frame, _ in self._panels(self.most):
             self.load_constants(frame)
@@ -138,7 +138,7 @@ class Rows(BodyCode):
         offsets = function.vector([function.constant(float(i)) for i in range(lanes)])
         frame.set(self.body.bound, offsets < (stop - row).convert("sitofp", FLOAT))
         is_whole = (row + lanes <= stop) & ~self.has_order
-        for slot, width, _, (start, down, across) in self.run_list:
+        for slot, width, _, start, down, across in self.run_list:
             is_dense = is_whole & down.equals(1)
             with function.when(is_dense):
                 for k in self.each(width):
@@ -162,7 +162,7 @@ class Rows(BodyCode):
 
     def _scatter(self, frame: Frame, row: Reg, stop: Reg) -> None:
         rows = self._rows(row, stop)
-        for slot, width, varies, (start, down, across) in self.run_list:
+        for slot, width, varies, start, down, across in self.run_list:
             for k in self.each(width * varies):
                 adjoint, places = frame.get_adjoint(slot + k), rows * down + (start + across * k)
                 for i in range(self.lanes):
@@ -208,7 +208,7 @@ def chunks(body: Body, site: Site, seed: float | None = None) -> None:
     The chunks do not depend on the count of threads, so neither do the bits of their sum.
     """
     context, function = site.context, site.function
-    rows = Rows(body, site, context["words"])
+    rows = Tiles(body, site, context["words"])
     first, size = context["first_chunk"], context["chunk_rows"]
 
     def seed_of(k: Any) -> Reg:

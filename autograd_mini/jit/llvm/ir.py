@@ -123,6 +123,9 @@ class Reg:
     def word(self, offset: Reg | int, kind: str = INT) -> Reg:
         return self.at(offset).load(kind=kind)
 
+    def words(self, count: int) -> list[Reg]:
+        return [self.word(i) for i in range(count)]
+
     def store(self, value: Reg) -> None:
         store = "store volatile" if self.function.keeps_stores else "store"
         self.function.lines.append(f"{store} {value}, {self}, align 8")

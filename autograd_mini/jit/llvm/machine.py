@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -13,6 +14,9 @@ from typing import Any
 from autograd_mini.engine.tracing import TraceError
 from autograd_mini.jit.llvm.ir import Module
 from autograd_mini.jit.llvm.symbols import LIBM
+
+Entry = Callable[[int], int]
+"""Machine code that takes one address, and returns a status."""
 
 # A child that was forked while another thread was inside LLVM could never use it.
 lock = threading.RLock()
@@ -73,11 +77,11 @@ class Code:
         with lock:
             return self._engine.get_function_address(name)  # type: ignore[no-any-return]
 
-    def function(self, name: str) -> Any:
-        """A callable of one pointer, which releases the GIL and keeps this code alive."""
+    def function(self, name: str, kept: object = None) -> Entry:
+        """It releases the GIL, and keeps this code alive, with whatever else is to be `kept`."""
         function: Any = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(self.address(name))
-        function.code = self
-        return function
+        function.kept = self, kept
+        return function  # type: ignore[no-any-return]
 
 
 def _compiled(text: str, target: Target) -> tuple[Any, Any]:

@@ -1,34 +1,48 @@
-"""`ag.map`, `ag.scan` and `ag.while_loop` in a trace: one node, however many steps it takes.
+"""`ag.map`, `ag.scan` and `ag.while_loop` under `compile`.
 
-The first step runs as it would anyway. If it shows that the body cannot be repeated natively, the
-plain loop simply goes on from there, and the trace unrolls it.
+A loop's first step always runs as it would anyway. A short loop in Python's own call simply goes
+on. A long one is a unit of its own: its body is recorded and compared with that step, and then runs
+natively, as one node of the graph. A step on an unknown path stops it, runs in Python, and is
+recorded too. Once a step has an effect or cannot be recorded, the rest of the loop runs in Python.
+
+In a recording, a short loop becomes one node as well, so that its paths stay those of one step.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice, repeat
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from autograd_mini.engine import Value, graph, loops, table
+from autograd_mini.engine import Value, graph, loops, structure, table, tracing
 from autograd_mini.engine.structure import Container, Layout, Shape, split
-from autograd_mini.engine.value import lift
+from autograd_mini.engine.tracing import TraceError
+from autograd_mini.engine.value import lift, next_serial
 from autograd_mini.jit import nodes
+from autograd_mini.jit.llvm import machine
 from autograd_mini.jit.reasons import Reason
-from autograd_mini.jit.record.bodies import Paths, enabling
-from autograd_mini.jit.record.effects import Effects
+from autograd_mini.jit.record.bodies import LoopJournal, StepPath, StepPaths, spread_over
+from autograd_mini.jit.record.comparing import number_in
+from autograd_mini.jit.record.in_place import InPlace
+from autograd_mini.jit.record.merging import enabling, merged
+from autograd_mini.jit.record.native_loops import NativeLoop
+from autograd_mini.jit.record.recording import Recording
 from autograd_mini.jit.record.rows import LARGE, Rows, array_of
 from autograd_mini.jit.record.sorts import VALUE, Sort, sort_of
 from autograd_mini.jit.record.sources import Source, UnlikeRowsError, are_exact, same, sources_of
-from autograd_mini.jit.record.trace import Abandoned
+from autograd_mini.jit.record.trace import collector_paused
+from autograd_mini.jit.record.trials import Abandoned, abandon
 from autograd_mini.jit.run import threads
-from autograd_mini.jit.run.evaluating import evaluate
 from autograd_mini.jit.watch import Watch
 
-_UNROLLED_INSIDE = 32
-LONG = 5000
+# A loop is long if it has more steps than this, or if they make more than LONG_WORK nodes. In a
+# call that is about to be recorded, its code is needed anyway, so fewer steps will do.
+LONG, LONG_IF_COMPARED, LONG_WORK = 5000, 250, 20_000
+UNROLLED_INSIDE = 32  # A branch-free loop of so few steps is written out in the body around it.
+_WORK_OF_A_STEP = 4
 
 
 @dataclass
@@ -36,200 +50,347 @@ class Request:
     """Any of the three loops, as a scan. A while loop has a `condition`, and no count."""
 
     name: str
+    functions: tuple[Callable[..., Any], ...]
     step: loops.Step
     state: Any
-    xs: Any = None
+    columns: Sequence[Any] = ()
     count: int | None = None
     condition: Callable[[Any], Any] | None = None
 
+    def rows(self, start: int = 0) -> Iterator[tuple[Any, ...]]:
+        rows = zip(*map(_rows_of, self.columns), strict=True) if self.columns else repeat(())
+        return islice(rows, start if self.columns else 0, None)
 
-def run(trace: Effects, plain_loop: Callable[..., Any], depth: int, *arguments: Any) -> Any:
+
+def run(journal: LoopJournal, plain_loop: Callable[..., Any], *arguments: Any) -> Any:
+    """What plain_loop(*arguments) returns."""
     if plain_loop is loops.plain_while:
         condition, body, state = arguments
-        request = Request("while_loop", lambda s, _: (body(s), None), state, condition=condition)
-        return _Recorder(trace, request, (condition, body), depth).result()[0]
+        request = Request(
+            "while_loop",
+            (condition, body),
+            lambda s, _: (body(s), None),
+            state,
+            condition=condition,
+        )
+        return _Run(request, journal).result()[0]
+    if arguments[-1] < 2:
+        return plain_loop(*arguments)
     if plain_loop is loops.plain_scan:
         step, state, xs, count = arguments
-        return _Recorder(trace, Request("scan", step, state, xs, count), (step,), depth).result()
+        columns = () if xs is None else (xs,)
+        request = Request(
+            "scan", (step,), lambda s, x: step(s, *x or [None]), state, columns, count
+        )
+        return _Run(request, journal).result()
     f, xs, count = arguments
-    request = Request("map", lambda _, row: (None, f(*row)), None, _Columns(xs), count)
-    return _Recorder(trace, request, (f,), depth).result()[1]
+    return _Run(
+        Request("map", (f,), lambda _, row: (None, f(*row)), None, xs, count), journal
+    ).result()[1]
 
 
-@dataclass
-class _Columns:
-    columns: Any
+class _Taken(NamedTuple):
+    """A step that Python has taken."""
+
+    position: int
+    state: list[Any]
+    """The numbers of the state before it."""
+    results: list[float]
 
 
-@dataclass
-class _Recorder:
-    trace: Effects
-    request: Request
-    functions: tuple[Any, ...]
-    depth: int
-    sources: list[Source] = field(default_factory=list)
-    y_layout: Layout | None = None
+class _Run:
+    """One run of a loop, and how far it has come."""
+
+    def __init__(self, request: Request, journal: LoopJournal) -> None:
+        self.request, self.journal = request, journal
+        self.recording = cast(Recording | None, tracing.current.get())
+        self.state, self.position, self.rows = request.state, 0, request.rows()
+        self.items: list[Any] = []
+        """The numbers of the state."""
+        self.layout = split(self.state, self.items)
+        self.goes_on = True if request.condition is None else request.condition(self.state)
+        self.ys = loops.Stack()
+        self.native_ys: Callable[[], Any] | None = None
+        """Gives the results of the steps that ran natively, which come before `ys`."""
 
     def result(self) -> tuple[Any, Any]:
-        trace, request = self.trace, self.request
-        self.initial: list[Any] = []
-        self.state_layout = split(request.state, self.initial)
-        self.goes_on = True if request.condition is None else request.condition(request.state)
-        if request.count in (0, 1) or not are_exact(self.initial):
-            return self._plainly([])
-        if not getattr(self.goes_on, "plain", self.goes_on):
-            return self._plainly([])
-        watch = Watch(self.functions[0], self.functions[1:])
-        guards, before = len(trace.guards), (trace.last_effect, trace.reason)
-        first = loops.state_and_y(request.step(request.state, next(self._rows())))
-        loops.check_state(request.name, self.state_layout, first[0])
-        new = list(trace.guards.values())[guards:]
-        is_short = self.depth and not new and (request.count or math.inf) <= _UNROLLED_INSIDE
-        has_effects = before != (trace.last_effect, trace.reason) or not trace.is_on
-        if is_short or not (request.count or self.initial):
-            return self._plainly([first])
-        if has_effects or watch.change():
-            return self._plainly([first], Reason.EFFECT_IN_LOOP)
-        if watch.unrepeatable:
-            return self._plainly([first], watch.unrepeatable)
-        if any(map(graph.detail, new)):
-            return self._plainly([first], Reason.NEEDS_FLOAT)
-        try:
-            self.row_layout = self._sources()
-        except UnlikeRowsError:
-            return self._plainly([first], Reason.UNLIKE_ROWS)
-        for _ in new:
-            trace.guards.popitem()
-        result = self._natively()
-        if watch.change():
-            raise Abandoned(Reason.at(Reason.EFFECT_IN_LOOP), may_unroll=True)
-        return result
+        taken: list[_Taken] = []
+        if are_exact(self.items) and (self.request.count or self.items) and _holds(self.goes_on):
+            try:
+                if self.recording or self._proves_long(taken):
+                    return self._as_one_node(taken)
+            except _UnsuitableError as error:
+                if self.recording and (self.request.count or 0) > LONG:
+                    abandon(str(error))  # Python takes the steps sooner than it records them.
+        while self.goes_on:
+            self._step()
+        ys = self.ys.result()
+        return self.state, ys if self.native_ys is None else _joined(self.native_ys(), ys, self.ys)
 
-    def _rows(self) -> Iterator[Any]:
-        xs = self.request.xs
-        if isinstance(xs, _Columns):
-            return zip(*map(_rows_of, xs.columns), strict=True)
-        return iter(lambda: None, 0) if xs is None else _rows_of(xs)
-
-    def _plainly(self, done: list[tuple[Any, Any]], why: str | None = None) -> tuple[Any, Any]:
+    def _step(self) -> None:
         request = self.request
-        if why and (request.count or 0) > LONG:
-            raise Abandoned(Reason.at(why))  # Python takes the steps sooner than it records them.
-
-        def step(state: Any, x: Any) -> Any:
-            return done.pop() if done else request.step(state, x)
-
+        self.state, y = loops.state_and_y(request.step(self.state, next(self.rows)))
+        self.items = loops.checked_state(request.name, self.layout, self.state)
         if request.condition is None:
-            rows = list(islice(self._rows(), request.count))
-            return loops.plain_scan(step, request.state, rows, len(rows))
-        if not self.goes_on:
-            return request.state, None
-        state = step(request.state, None)[0]
-        loops.check_state(request.name, self.state_layout, state)
-        return loops.plain_while(request.condition, lambda s: step(s, None)[0], state), None
+            self.ys.add(y)
+        self.position += 1
+        self.journal.steps += 1
+        self.goes_on = (
+            request.condition(self.state) if request.condition else self.position != request.count
+        )
 
-    def _sources(self) -> Layout:
-        xs, trace = self.request.xs, self.trace
-        if isinstance(xs, _Columns):
-            parts = tuple(sources_of(trace, column, self.sources) for column in xs.columns)
-            return Layout(None, Container(tuple), parts)
-        return Layout() if xs is None else sources_of(trace, xs, self.sources)
+    def _noted_step(self) -> _Taken:
+        before, start = self.items, len(self.ys.items)
+        self._step()
+        goes_on = _truth(self.goes_on) if self.request.condition else True
+        results = map(number_in, [goes_on, *self.items, *self.ys.items[start:]])
+        return _Taken(self.position - 1, before, list(results))
+
+    def _work_since(self, start: tuple[int, int]) -> int:
+        return next_serial() - start[0] + _WORK_OF_A_STEP * (self.journal.steps - start[1])
+
+    def _proves_long(self, taken: list[_Taken]) -> bool:
+        """In Python's own call. It takes steps until that is plain."""
+        count, start = self.request.count, (next_serial(), self.journal.steps)
+        most = LONG_IF_COMPARED if self.journal.is_compared else LONG
+        if count is None:
+            while self.goes_on and self.position < most and self._work_since(start) <= LONG_WORK:
+                self._step()
+            return bool(self.goes_on)
+        if count <= most:
+            taken.append(self._noted_step())
+        return count > most or (count > 2 and count * self._work_since(start) > LONG_WORK)
+
+    def _watched_step(self, watch: Watch) -> _Taken:
+        """A real step, after which the loop can go on natively only if it had no effect."""
+        journal, recording = self.journal, self.recording
+        before = journal.changes, recording and recording.last_effect
+        was_compared, journal.is_compared = journal.is_compared, True
+        try:
+            taken = self._noted_step()
+        finally:
+            journal.is_compared = was_compared
+        if before != (journal.changes, recording and recording.last_effect) or watch.change():
+            raise _UnsuitableError(Reason.EFFECT_IN_LOOP)
+        return taken
+
+    def _as_one_node(self, taken: list[_Taken]) -> tuple[Any, Any]:
+        request, recording = self.request, self.recording
+        try:
+            machine.host()
+        except TraceError as error:
+            raise _UnsuitableError(str(error)) from None
+        watch = Watch(request.functions[0], request.functions[1:])
+        if watch.unrepeatable:
+            raise _UnsuitableError(watch.unrepeatable)
+        watch.begin()
+        if recording:
+            recording.guard_the_finite()
+        guards = recording.assumed.guards if recording else {}
+        count, start, may_start = len(guards), (next_serial(), self.journal.steps), self.goes_on
+        taken.append(self._watched_step(watch))
+        is_short = (request.count or 1) * self._work_since(start) <= LONG_WORK
+        is_inside = recording is not None and recording.active is not None
+        if is_inside and len(guards) == count and (request.count or math.inf) <= UNROLLED_INSIDE:
+            raise _UnsuitableError("")
+
+        # The first step's guards are of no concern to the call if the loop becomes a node.
+        own = [guards.popitem() for _ in range(len(guards) - count)][::-1]
+        finite = recording.assumed.finite[:] if recording else []
+        if recording:
+            recording.assumed.finite.clear()
+        unit = _Unit(self, watch, taken[0], may_start)
+        try:
+            with collector_paused():
+                return unit.result(taken, may_step_through=bool(recording) and is_short)
+        except _UnsuitableError:
+            guards.update(own)
+            if recording:
+                recording.assumed.finite[:] = finite
+            raise
+        finally:
+            unit.trace.is_on = unit.trace is recording
+
+
+class _UnsuitableError(Exception):
+    """The rest of the loop must run in Python, for this reason."""
+
+
+class _Unit:
+    """A loop as one node."""
+
+    def __init__(self, run: _Run, watch: Watch, first: _Taken, may_start: Any) -> None:
+        self.run, self.request, self.watch, self.first = run, run.request, watch, first
+        self.trace = run.recording or Recording()
+        self.trace.needs_real_bools |= watch.needs_real_bools
+        self.may_start = may_start if run.recording else True
+        self.sources: list[Source] = []
+        self.in_place = InPlace(run.state)
+
+    def result(self, taken: list[_Taken], may_step_through: bool) -> tuple[Any, Any]:
+        run = self.run
+        with _or_unsuitable():
+            parts = tuple(sources_of(self.trace, x, self.sources) for x in self.request.columns)
+            self.row_layout = Layout(None, Container(tuple), parts)
+            sorts = [*map(sort_of, self.first.state), *[s for x in self.sources for s in x.sorts]]
+            states = len(self.first.state)
+            self.paths = StepPaths(self.trace, run.journal, self.watch, self._step, sorts, states)
+            first, *_ = [self.paths.learn(self._numbers(step), step.results) for step in taken]
+            node = self._stepped_through(first) if may_step_through else None
+            if node is None:
+                count = self.request.count or threads.ENDLESS
+                self.paths.sample(
+                    first, self._row, range(1, count) if states else spread_over(count)
+                )
+                node = self._node()
+        while not graph.number(node)[nodes.IS_KNOWN]:
+            self._learn_from(node)
+            with _or_unsuitable():
+                node = self._node()
+        if run.recording:
+            self.trace.guard(nodes.item(node, nodes.IS_KNOWN), is_exact=False)
+            self.trace.is_rounded = True
+        run.journal.has_loops = True
+        run.journal.steps += int(graph.number(node)[nodes.STEPS])
+        self.trace.is_on = self.trace is run.recording
+        return self.in_place.written_back(self._state(node)), self._stacked(node)
 
     def _step(self, held: list[Any]) -> list[Any]:
-        request, items = self.request, iter(held)
-        state, y = loops.state_and_y(
-            request.step(self.state_layout.fill(items), self.row_layout.fill(items))
-        )
-        loops.check_state(request.name, self.state_layout, state)
-        goes_on = True if request.condition is None else request.condition(state)
-        results = [goes_on if type(goes_on) is bool else _truth(goes_on)]
-        split(state, results)
-        layout = split(y, results, (list,))
-        self.y_layout = self.y_layout or layout
-        if not same(layout, self.y_layout):
-            raise Abandoned(Reason.at(Reason.LOOP_PATHS), may_unroll=True)
+        """A step, from and to flat lists of numbers."""
+        request, run, items = self.request, self.run, iter(held)
+        before, row = run.layout.fill(items), self.row_layout.fill(items)
+        with self.in_place.noting(before, row) as returned:
+            state, y = loops.state_and_y(request.step(before, row))
+            returned(state)
+        goes_on = True if request.condition is None else _truth(request.condition(state))
+        results = [goes_on, *loops.checked_state(request.name, run.layout, state)]
+        if not same(split(y, results, (list,)), run.ys.layout or Layout()):
+            abandon(Reason.UNLIKE_ROWS)
         return results
 
     def _row(self, i: int) -> list[float]:
         return [x for source in self.sources for x in source.numbers(i)]
 
-    def _natively(self) -> tuple[Any, Any]:
-        trace, request, states = self.trace, self.request, len(self.initial)
-        initial = list(map(lift, self.initial))
-        sorts = [*map(sort_of, self.initial), *[s for source in self.sources for s in source.sorts]]
-        paths = Paths(trace, self._step, sorts, states)
-        paths.sample(list(map(graph.number, initial)), self._row, request.count or threads.ENDLESS)
+    def _numbers(self, step: _Taken) -> list[float]:
+        return [*map(number_in, step.state), *self._row(step.position)]
 
-        shapes: list[Shape] = []
-        self.y_layout.build(shapes.append)  # type: ignore[union-attr]
-        runs = [(source.block, *run) for source in self.sources for run in source.runs()]
-        enabled = self._enabled()
-        trace.has_loops = True
-        while True:
-            loop = paths.merged(
-                enabled,
-                widths=tuple(width for _, width, _ in runs),
-                groups=tuple(map(math.prod, shapes)),
-                is_while=request.count is None,
+    def _stepped_through(self, first: StepPath) -> Value | None:
+        """A short loop's numbers come from recording each step, so that they are Python's own."""
+        count, paths, start = self.request.count, self.paths, next_serial()
+        if (count or 0) > LONG_IF_COMPARED:
+            return None
+        steps, restarts = [first.numbers], paths.restarts
+        while len(steps) != count and steps[-1][0]:
+            if len(steps) == LONG_IF_COMPARED or next_serial() - start > 4 * LONG_WORK:
+                return None
+            steps.append(
+                paths.learn([*steps[-1][1 : 1 + paths.states], *self._row(len(steps))]).numbers
             )
-            inputs = [enabled, *initial, *[block for block, _, _ in runs], *loop.free]
-            count = request.count or steps_allowed(states, any(map(graph.varies, inputs)))
-            node = call(loop, count, [run for _, _, run in runs], inputs, now=True)
-            numbers = graph.detail(node).numbers
-            is_known = trace.compare(table.equal, nodes.item(node, 0), lift(1.0))
-            if is_known.plain:
-                break
-            state = numbers[nodes.HEADER : nodes.HEADER + states].tolist()
-            paths.discover([*state, *self._row(int(numbers[1]))])
-        bool(is_known)  # Asking records the guard.
-        final = (nodes.item(node, nodes.HEADER + k) for k in range(states))
-        state = self.state_layout.fill(map(trace.held_as, paths.sorts[:states], final))
-        return state, self._stacked(node, paths.y_sorts)
+        if paths.restarts != restarts:
+            return self._stepped_through(paths.learn(self._numbers(self.first)))
+        ys = np.array(steps)[:, 1 + paths.states :].T
+        columns = np.pad(ys, [(0, 0), (0, nodes.pitch(len(steps)) - len(steps))])
+        state = steps[-1][1 : 1 + paths.states]
+        return self._node(np.concatenate([[1, len(steps)], state, ys.sum(axis=1), columns.ravel()]))
+
+    def _node(self, numbers: nodes.Floats | None = None, count: int | None = None) -> Value:
+        shapes: list[Shape] = []
+        (self.run.ys.layout or Layout()).build(shapes.append)
+        runs = [(source.block, *run) for source in self.sources for run in source.runs()]
+        widths, groups = tuple(width for _, width, _ in runs), tuple(map(math.prod, shapes))
+        count, enabled = count or self.request.count, self._enabled()
+        loop = merged(self.paths, enabled, widths, groups, is_while=count is None)
+        inputs = [
+            enabled,
+            *map(lift, self.first.state),
+            *[block for block, _, _ in runs],
+            *loop.free,
+        ]
+        count = count or threads.steps_allowed(loop.states, any(map(graph.varies, inputs)))
+        return NativeLoop(loop, count, [run for _, _, run in runs]).node(inputs, numbers)
 
     def _enabled(self) -> Value:
         """In a body, all paths run; but a loop on one that a row did not take might never end."""
-        conditions = [] if type(self.goes_on) is bool else [lift(_truth(self.goes_on))]
+        conditions = [] if type(self.may_start) is bool else [lift(_truth(self.may_start))]
         if (active := self.trace.active) is None:
             return enabling(lift(1.0), conditions)
-        guards = [graph.made(table.equal, g.inputs, 1.0) for g in self.trace.guards.values()]
-        return enabling(active, conditions + guards)
+        guards = self.trace.assumed.guards.values()
+        return enabling(
+            active, conditions + [graph.made(table.equal, g.inputs, 1.0) for g in guards]
+        )
 
-    def _stacked(self, node: Value, sorts: list[Sort]) -> Any:
-        trace, found, start = self.trace, graph.detail(node), 0
-        pitch = nodes.pitch(found.count)
+    def _learn_from(self, stopped: Value) -> None:
+        """Native code has stopped at a step on no known path."""
+        run, numbers = self.run, graph.number(stopped)
+        done = int(numbers[nodes.STEPS])
+        if run.recording or self.first.position + done < run.position:
+            state = numbers[nodes.HEADER :][: self.paths.states].tolist()
+            with _or_unsuitable():
+                return self.paths.discover([*state, *self._row(done)])
+        run.journal.has_loops, self.trace.is_on = True, False
+        run.state, run.goes_on = self.in_place.written_back(self._state(stopped)), True
+        run.items = loops.checked_state(self.request.name, run.layout, run.state)
+        run.position = self.first.position + done
+        run.rows, run.ys = self.request.rows(done), loops.Stack(run.ys.layout, done)
+        if self.request.count:
+            run.native_ys = lambda: self._stacked(self._node(count=done))
+        step = run._watched_step(self.watch)
+        self.trace.is_on = True
+        with _or_unsuitable():
+            return self.paths.discover(self._numbers(step), step.results)
+
+    def _state(self, node: Value) -> Any:
+        sorts = self.paths.sorts[: self.paths.states]
+        final = (nodes.item(node, nodes.HEADER + k) for k in range(len(sorts)))
+        return self.run.layout.fill(map(self.trace.held_as, sorts, final))
+
+    def _stacked(self, node: Value) -> Any:
+        op, sorts, start = cast(NativeLoop, graph.operation(node)), self.paths.y_sorts, 0
+        pitch = nodes.pitch(op.count)
 
         def column(shape: Shape) -> Any:
             nonlocal start
             own = range(start, start := start + math.prod(shape))
             if not own:
-                return np.empty((found.count, *shape))
+                return np.empty((op.count, *shape))
             sort = Sort(max(sorts[k].level for k in own), True)
-            block = nodes.part(node, found.columns + own[0] * pitch, len(own) * pitch)
+            block = nodes.part(node, op.columns + own[0] * pitch, len(own) * pitch)
             graph.mark(block, varies=sort.level == VALUE, is_numpy=False)
-            numbers = graph.detail(block).block.numbers.reshape(*shape, pitch)
-            view = np.moveaxis(numbers[..., : found.count], -1, 0)
-            totals = [nodes.item(node, found.totals + k) for k in own] if view.size > LARGE else []
-            return array_of(trace, block, view, sort, totals)
+            view = np.moveaxis(graph.number(block).reshape(*shape, pitch)[..., : op.count], -1, 0)
+            totals = [nodes.item(node, op.totals + k) for k in own] if view.size > LARGE else []
+            return array_of(self.trace, block, view, sort, totals)
 
-        return self.y_layout.build(column)  # type: ignore[union-attr]
-
-
-def steps_allowed(states: int, varies: bool) -> int:
-    return threads.MAX_STATE_BYTES // 8 // (1 + states) if varies else threads.ENDLESS
+        return (self.run.ys.layout or Layout()).build(column)
 
 
-def call(
-    loop: nodes.Loop, count: int, runs: list[nodes.Run], inputs: list[Value], *, now: bool
-) -> Value:
-    """A loop's node. With `now`, the loop runs, so that its results are the call's real numbers."""
-    node = graph.made(nodes.LOOP, inputs, 0.0, nodes.LoopCall(loop, count, runs))
-    if now:
-        [graph.detail(node).numbers], _ = evaluate([node], lambda x: x is node)
-    return node
+@contextmanager
+def _or_unsuitable() -> Iterator[None]:
+    """Around what only tries a loop, and runs none of its real steps."""
+    try:
+        yield
+    except Abandoned as error:
+        raise _UnsuitableError(error.reason) from None
+    except UnlikeRowsError:
+        raise _UnsuitableError(Reason.UNLIKE_ROWS) from None
+    except TraceError as error:
+        raise _UnsuitableError(str(error)) from None
+
+
+def _joined(first: Any, rest: Any, stack: loops.Stack) -> Any:
+    """Two stacked results, one after the other."""
+    if not stack.count:
+        return first
+    if (found := structure.opened(first)) and (others := structure.opened(rest)):
+        return found[0].holding(
+            [_joined(*pair, stack) for pair in zip(found[1], others[1], strict=True)]
+        )
+    return np.concatenate([first, rest]) if structure.is_array(first) else first
 
 
 def _truth(x: Any) -> Any:
-    return x if isinstance(x, bool | np.bool_) else x != 0
+    if isinstance(x, bool | np.bool_):
+        return x
+    return x != 0 if structure.is_number(x) else bool(x)
 
 
 def _rows_of(xs: Any) -> Iterator[Any]:
@@ -237,3 +398,8 @@ def _rows_of(xs: Any) -> Iterator[Any]:
     if found := loops.columns_of(xs):
         return (found[0].holding(list(row)) for row in zip(*map(_rows_of, found[1]), strict=True))
     return map(xs.__getitem__, range(len(xs))) if type(xs) is Rows else loops.rows_of(xs)
+
+
+def _holds(condition: Any) -> bool:
+    """It leaves no guard."""
+    return bool(number_in(condition) if structure.is_number(condition) else condition)

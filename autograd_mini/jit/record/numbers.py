@@ -8,17 +8,16 @@ from __future__ import annotations
 
 import math
 import operator
-import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograd_mini.engine import Value, border, graph, table
+from autograd_mini.engine import Value, graph, table
 from autograd_mini.engine.op import OPS, Op
 from autograd_mini.engine.tracing import StandIn
 from autograd_mini.engine.value import lift
-from autograd_mini.jit import frames
+from autograd_mini.jit.reasons import Reason
 
 if TYPE_CHECKING:
     from autograd_mini.jit.record.trace import Guarded
@@ -27,24 +26,16 @@ FLOATS, INTS, BOOLS = (float, np.float64), (int, np.int64), (bool, np.bool_)
 KINDS = frozenset(FLOATS + INTS + BOOLS)
 EXACT = 2**53  # A float holds every whole number below this.
 
-_MAY_RAISE = frozenset({"div", "pow", "mod", "floordiv"})
-_AS_IEEE = frozenset({"div", "pow"})  # So that ag.where(x != 0, 1 / x, 0) has an answer.
+_DIVISIONS = frozenset({"div", "mod", "floordiv"})
 _FACTS = frozenset({"dtype", "ndim", "shape", "size", "imag"})
 
 
 def _operator(name: str, python: Callable[[Any, Any], Any], *, swap: bool = False) -> Any:
     def method(self: Number, other: Any) -> Any:
         if type(other) is not Number and type(other) not in KINDS:
-            if isinstance(other, np.floating | np.integer):
-                other = np.float64(other) if other.dtype.kind == "f" else np.int64(other)
-            elif isinstance(other, Value) or hasattr(other, "__array__"):
+            if isinstance(other, Value) or hasattr(other, "__array__"):
                 return NotImplemented
-            else:  # Such as a list to repeat, or a Fraction.
-                return python(*(other, self.settle())[:: 1 if swap else -1])
-        if name in ("less", "less_equal") and self.recording.is_on:
-            border.refuse_lost_nan(self, other, is_strict=name == "less")
-        elif name == "add" and type(self.plain) is np.bool_:
-            border.refuse_in_a_loop("count")
+            return python(*(other, self.settle())[:: 1 if swap else -1])  # A list, or a Fraction.
         return self._apply(OPS[name], python, *((other, self) if swap else (self, other)))
 
     return method
@@ -90,9 +81,23 @@ class Number(StandIn):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # So that isinstance(x, float) is as it would be.
-        # But this function of pandas' would go on to call float(), and so settle the number.
-        is_converting = sys._getframe(1).f_code.co_name == "maybe_prepare_scalar_for_op"
-        return Number if is_converting else type(self.plain)
+        return type(self.plain)
+
+    @property
+    def __array_struct__(self) -> Any:
+        """NumPy is putting it in a bare array. As objects, conditions would go wrong under `~` and
+        `+`, so they become real bools; and the loops over objects would pass over a NaN."""
+        if type(self.plain) in BOOLS:
+            return np.array(self.settle()).__array_struct__
+        if self.recording.is_on:
+            self.recording.note_numpy()
+            if not self.recording.assume_finite(self.node) and self != self:
+                self.recording.abandon(Reason.BARE_NAN)
+        raise AttributeError("__array_struct__")
+
+    def __array_ufunc__(self, *args: Any, **kwargs: Any) -> Any:
+        self.recording.note_numpy()
+        return super().__array_ufunc__(*args, **kwargs)
 
     def settle(self) -> Any:
         self.recording.guard(self.node, is_exact=type(self.plain) in FLOATS)
@@ -114,6 +119,8 @@ class Number(StandIn):
     def _record(self, op: Op, inputs: Sequence[Any]) -> Any:
         if any(isinstance(x, Value) for x in inputs):
             return lift(self)._record(op, inputs)
+        if isinstance(self.plain, np.generic):
+            self.recording.note_numpy()
         nodes = list(map(lift, inputs))
         result = op.value(*map(graph.number, nodes))
         return self.recording.stand_in(graph.made(op, nodes, result), result)
@@ -123,14 +130,14 @@ class Number(StandIn):
         plains = [x.plain if type(x) is Number else x for x in xs]
         if not recording.is_on:
             return python(*plains)
-        is_risky = op.name in _MAY_RAISE and not any(isinstance(x, np.generic) for x in plains)
-        is_caught = is_risky and (op.name not in _AS_IEEE or frames.may_catch())
+        is_numpy = any(isinstance(x, np.generic) for x in plains)
+        if is_numpy:
+            recording.note_numpy()
         try:
             result = python(*plains)
         except ArithmeticError:
-            if is_caught or not is_risky:
-                return python(*map(settled, xs))
-            return self._record(op, xs)  # The function has no answer, so IEEE's stands.
+            _guard_the_cause(op, xs)
+            raise
         kind = type(result)
         if kind in BOOLS and op is table.add:
             op = table.either
@@ -139,22 +146,13 @@ class Number(StandIn):
         if kind not in KINDS or is_bitwise or is_huge:
             return python(*map(settled, xs))
         new = recording.stand_in(graph.made(op, list(map(lift, xs)), 0.0), result)
-        if type(new) is Number:
-            self._guard_the_type(op, xs, new, is_risky, is_caught)
-        return new
-
-    def _guard_the_type(
-        self, op: Op, xs: Sequence[Any], new: Number, is_risky: bool, is_caught: bool
-    ) -> None:
-        """Other numbers could make Python raise, turn complex, or keep more digits than a float."""
-        if type(new.plain) in INTS or is_caught:
-            bound = EXACT if type(new.plain) in INTS else math.inf
-            bool(abs(new.as_type(float)) < float(bound))
+        if kind in INTS:
+            bool(abs(new.as_type(float)) < float(EXACT))  # Beyond that, a float loses its digits.
+        elif not is_numpy and _may_raise(op, xs[-1]) and not recording.assume_finite(new.node):
+            _guard_the_cause(op, xs)
         if op is table.power and type(xs[1]) is Number and all(map(_is_whole, xs)):
             bool(xs[1] < 0)  # 2 ** -1 is a float.
-        is_real_power = op is table.power and is_risky and not isinstance(xs[1], int)
-        if is_real_power and (type(xs[1]) is Number or not xs[1].is_integer()):
-            bool(xs[0] < 0)
+        return new
 
     __add__, __radd__ = _both_ways("add", operator.add)
     __sub__, __rsub__ = _both_ways("sub", operator.sub)
@@ -198,8 +196,6 @@ class Number(StandIn):
         return self == 0 if type(self.plain) is np.bool_ else ~self.settle()
 
     def __bool__(self) -> bool:
-        if type(self.plain) not in BOOLS:
-            border.refuse_in_a_loop("truth")
         return bool(settled(self if type(self.plain) in BOOLS else self != 0))
 
     def __int__(self) -> int:
@@ -215,9 +211,8 @@ class Number(StandIn):
         return str(self._to_show())
 
     def _to_show(self) -> Any:
-        if not frames.is_printing():
-            return self.settle()
-        self.recording.has_made_text = True
+        if self.recording.is_on:
+            self.recording.abandon(Reason.TEXT)
         return self.plain
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -238,10 +233,21 @@ class Number(StandIn):
             return lambda: self.as_type(type(self.plain.item()))
         if name != "data" and hasattr(self.plain, name):
             return getattr(self.plain if name in _FACTS else self.settle(), name)
-        if name not in ("data", "backward") and callable(getattr(Value, name, None)):
-            self.recording.uses_methods |= frames.is_reading(name)
-            return lambda *others: self.recording.plain(getattr(self.node, name)(*others), others)
         return getattr(self.plain, name)
+
+
+def _may_raise(op: Op, last: Any) -> bool:
+    """Where Python raises or turns complex, machine code gives an infinity or a NaN."""
+    return op is table.power or (op.name in _DIVISIONS and type(last) is Number)
+
+
+def _guard_the_cause(op: Op, xs: Sequence[Any]) -> None:
+    """Whether Python raises here depends on nothing but what this guards."""
+    if op.name in _DIVISIONS:
+        bool(xs[1] == 0)
+    elif bool(xs[0] == xs[0]):  # A NaN stays one.
+        for x in xs:
+            settled(x)
 
 
 def _is_whole(x: Any) -> bool:

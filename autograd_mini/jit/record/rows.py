@@ -10,10 +10,11 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from autograd_mini.engine import Value, functions, graph, loops, structure, table
 from autograd_mini.engine.tracing import LargeArray
-from autograd_mini.jit import frames, nodes
+from autograd_mini.engine.value import lift
+from autograd_mini.jit import nodes
 from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.record.sorts import FLOAT, INT, VALUE, Sort
-from autograd_mini.jit.record.trace import Abandoned, Guarded
+from autograd_mini.jit.record.trace import Guarded
 
 LARGE = 512
 _WORTH_A_LOOP = 2000  # Fewer rows of arithmetic are recorded sooner than a loop is compiled.
@@ -24,12 +25,12 @@ def array_of(
 ) -> Any:
     """What the user's code holds for a view of a block's numbers."""
     rows = Rows(trace, block, view, sort, totals)
-    return rows if view.size > LARGE else rows.expanded()
+    return rows if view.size > LARGE and (trace.is_on or sort.level == VALUE) else rows.expanded()
 
 
 def offsets_of(view: Any, block: Value) -> Any:
     """For each element of a view, its position in the block."""
-    start = view.ctypes.data - nodes.block_of(block).numbers.ctypes.data  # type: ignore[union-attr]
+    start = view.ctypes.data - graph.number(block).ctypes.data
     offsets = np.array(start // 8)
     for length, stride in zip(view.shape, view.strides, strict=True):
         offsets = np.add.outer(offsets, np.arange(length) * (stride // 8))
@@ -49,7 +50,6 @@ class Rows(LargeArray, NDArrayOperatorsMixin):
         self.totals = totals
         """If a loop made all of it: the total of each number of a row."""
         self._dense: Any = None
-        trace.has_rows = True
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -60,9 +60,10 @@ class Rows(LargeArray, NDArrayOperatorsMixin):
 
     def expanded(self) -> Any:
         """With a node for each element."""
-        if not self.trace.is_on:
+        if self.trace.is_on:
+            self.trace.check_size(self.size)
+        elif self.sort.level != VALUE:
             return self.plain() if self.ndim else self.plain()[()]
-        self.trace.check_size(self.size)
         offsets = offsets_of(self.view, self.block).ravel().tolist()
         items = [self.trace.held_as(self.sort, nodes.item(self.block, at)) for at in offsets]
         return structure.assemble(self.shape, items)
@@ -74,8 +75,6 @@ class Rows(LargeArray, NDArrayOperatorsMixin):
         return self._dense
 
     def total(self) -> Any:
-        if not self.trace.is_on:
-            return functions.sum(self.dense)
         if not self.totals:
             copy = loops.map(lambda row: functions.sum([row]), self)
             return copy.total() if type(copy) is Rows and copy.totals else functions.sum(copy)
@@ -99,7 +98,7 @@ class Rows(LargeArray, NDArrayOperatorsMixin):
 
     def _can_add_along(self, axis: Any) -> bool:
         is_an_axis = type(axis) is int and -self.ndim <= axis < self.ndim
-        return self.trace.is_on and (axis is None or (is_an_axis and len(self) > _WORTH_A_LOOP))
+        return axis is None or (is_an_axis and len(self) > _WORTH_A_LOOP)
 
     def _added(self, axis: int | None) -> Any:
         if axis is None or self.ndim == 1:
@@ -126,8 +125,15 @@ class Rows(LargeArray, NDArrayOperatorsMixin):
             return self._viewing(self.view[keys if any(k is ... for k in keys) else (*keys, ...)])
         return self.dense[key]
 
-    def __setitem__(self, *_: Any) -> None:
-        raise Abandoned(Reason.at(Reason.WRITES_ROWS), may_unroll=True)
+    def __setitem__(self, key: Any, numbers: Any) -> None:
+        if self.trace.is_on:
+            self.trace.abandon(Reason.WRITES_ROWS)
+        dense = self.dense
+        dense.flags.writeable = True
+        dense[key] = numbers
+        items = list(map(lift, dense.flat))
+        self.block, self.totals = nodes.pack(items), ()
+        self.view = graph.number(self.block).reshape(self.shape)
 
     def __len__(self) -> int:
         return len(self.view)
@@ -143,12 +149,14 @@ class Rows(LargeArray, NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if any(type(x) is Rows for x in kwargs.get("out", ())):
-            self.__setitem__()
+            [out] = kwargs.pop("out")
+            out[...] = getattr(ufunc, method)(*inputs, **kwargs)
+            return out
         is_column = [not structure.is_number(x) for x in inputs]
         columns = [x for x, is_many in zip(inputs, is_column, strict=True) if is_many]
         are_alike = all(type(x) in (Rows, np.ndarray) and x.shape == self.shape for x in columns)
         is_simple = method == "__call__" and not kwargs and ufunc.signature is None
-        if not (is_simple and are_alike and self.trace.is_on and len(self) > _WORTH_A_LOOP):
+        if not (is_simple and are_alike and len(self) > _WORTH_A_LOOP):
             return getattr(ufunc, method)(*_dense(inputs), **_dense(kwargs))
 
         def of_row(*row: Any) -> Any:
@@ -175,10 +183,7 @@ class Rows(LargeArray, NDArrayOperatorsMixin):
         return np.array, (self.dense, None)
 
     def __repr__(self) -> str:
-        if not frames.is_printing():
-            return repr(self.dense)
-        self.trace.has_made_text = True
-        return repr(self.plain())
+        return repr(self.dense)
 
     def holds_value(self) -> bool:
         return bool(self.sort.level == VALUE and graph.varies(self.block))

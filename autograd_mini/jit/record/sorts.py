@@ -36,8 +36,8 @@ def sort_of(x: Any) -> Sort:
 
 
 def sort_in(array: Any) -> Sort | None:
-    """Of an array's elements, if a float holds each exactly enough."""
-    level = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT}.get(array.dtype.kind)
-    if level == INT and array.itemsize == 8 and array.size:
+    """Of an array's elements, if a float holds each, and computes with it as its dtype does."""
+    level = {"b1": BOOL, "i8": INT, "f8": FLOAT}.get(array.dtype.str[1:])
+    if level == INT and array.size:
         level = level if max(array.max(), -int(array.min())) < 2**53 else None
     return None if level is None else Sort(level, True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_mini.engine import Value, loops
+from autograd_mini.engine import Value, graph, loops
 from autograd_mini.engine.structure import RECORDED, Layout, split
 from autograd_mini.engine.value import lift
 from autograd_mini.jit import nodes
@@ -31,7 +31,7 @@ class Source:
     sorts: list[Sort]
 
     def numbers(self, row: int) -> list[float]:
-        numbers = nodes.block_of(self.block).numbers  # type: ignore[union-attr]
+        numbers = graph.number(self.block)
         return numbers[np.array(self.offsets, int) + row * self.down].tolist()  # type: ignore[no-any-return]
 
     def runs(self) -> Iterator[tuple[int, nodes.Run]]:
@@ -54,12 +54,12 @@ def sources_of(trace: Guarded, xs: Any, sources: list[Source]) -> Layout:
     if found := loops.columns_of(xs):
         return Layout(None, found[0], tuple(sources_of(trace, part, sources) for part in found[1]))
     xs = xs.to_numpy() if type(xs) is not Rows and hasattr(xs, "to_numpy") else xs
-    if type(xs) is Rows and xs.trace is trace:
+    if type(xs) is Rows:
         block, view, sort = xs.block, xs.view, xs.sort
     elif (plain := _plain_array(xs)) is not None:
         array, sort = plain
         block = trace.data(array)
-        view = nodes.block_of(block).numbers.reshape(array.shape)  # type: ignore[union-attr]
+        view = graph.number(block).reshape(array.shape)
     else:
         layout, items, sorts = items_of(xs)
         if items:
@@ -102,8 +102,8 @@ def items_of(rows: Any) -> tuple[Layout, list[Any], list[Sort]]:
 def are_exact(items: list[Any]) -> bool:
     """Whether floats can stand for them all."""
     return all(
-        isinstance(x, (*RECORDED, float, np.floating, np.bool_))
-        or (isinstance(x, int | np.integer) and abs(int(x)) < EXACT)
+        isinstance(x, (*RECORDED, float, np.bool_))
+        or (isinstance(x, int | np.int64) and abs(int(x)) < EXACT)
         for x in items
     )
 

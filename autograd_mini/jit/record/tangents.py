@@ -7,32 +7,69 @@ in later steps too. So if its derivatives will be taken, a step at a tip is on n
 """
 
 from collections.abc import Iterable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any
 
-from autograd_mini.engine import Value, calls, graph, table
+from autograd_mini.engine import Value, calls, cones, graph, sweeps, table, tracing
 from autograd_mini.engine.cones import CONES
 from autograd_mini.engine.op import Op
 from autograd_mini.engine.sweeps import Arrivals, carry
+from autograd_mini.engine.tracing import TraceError
 from autograd_mini.engine.value import lift
 from autograd_mini.jit import nodes
+from autograd_mini.jit.record import expansion
 from autograd_mini.jit.record.bodies import placeholder
-from autograd_mini.jit.record.loops import call
+from autograd_mini.jit.record.native_loops import NativeLoop
+from autograd_mini.jit.record.recording import Recording
+from autograd_mini.jit.record.trace import has_no_nan, under
 
+MAX_DIRECTIONS = 64
 Arrived = dict[Value, Arrivals]
+Rows = list[dict[int, Any]]
 
 
 def derivatives(
-    order: Sequence[Value], outputs: Sequence[Value], inputs: Sequence[Value], *, is_last: bool
-) -> tuple[list[dict[int, Any]], list[Value]]:
-    """As `sweeps.derivatives` going forward, through the nodes of `order`.
+    outputs: Sequence[Value],
+    inputs: Sequence[Value],
+    *,
+    symbolic: bool,
+    forward: bool,
+    has_loops: bool,
+) -> Rows:
+    """As `sweeps.derivatives`, in a graph that may hold loops."""
+    since, is_traced = max(map(graph.serial, inputs), default=0), bool(tracing.current.get())
+    if has_loops and any(map(_is_loop, graph.topological_order(outputs, since=since))):
+        if not symbolic and not is_traced and len(outputs) < len(inputs):
+            found = [graph.adjoints(output, since) for output in outputs]
+            return [{j: each[x] for j, x in enumerate(inputs) if x in each} for each in found]
+        try:
+            sweep = partial(_through_loops, is_last=not symbolic)
+            return (
+                cones.through_tips(sweep, outputs, inputs) if symbolic else sweep(outputs, inputs)
+            )
+        except TraceError:
+            outputs = expansion.without_loops(outputs, since)
+    plain = partial(sweeps.derivatives, symbolic=symbolic or is_traced, forward=forward)
+    return cones.through_tips(plain, outputs, inputs) if symbolic else plain(outputs, inputs)
 
-    Unless these derivatives are the last, they hold only if each of the second list is 1.
-    """
+
+def _is_loop(node: Value) -> bool:
+    return isinstance(graph.operation(node), nodes.LoopOp) and graph.varies(node)
+
+
+def _through_loops(outputs: Sequence[Value], inputs: Sequence[Value], *, is_last: bool) -> Rows:
+    if len(inputs) > MAX_DIRECTIONS:
+        raise TraceError("too many inputs to carry a tangent for each")
     arrived: Arrived = {x: {j: (1.0, True)} for j, x in enumerate(inputs)}
+    order = graph.topological_order(outputs, since=min(map(graph.serial, inputs)))
     checks = _push(order, arrived, now=True, is_last=is_last)
-    return [dict(_of(arrived, output)) for output in outputs], checks
+    rows = [dict(_of(arrived, output)) for output in outputs]
+    if not all(check == 1 for check in checks):
+        raise TraceError("a step is at the tip of a cone")
+    if not has_no_nan([lift(x) for row in rows for x in row.values()]):
+        raise TraceError("a NaN may come from a branch that was not taken")
+    return rows
 
 
 def _push(order: Sequence[Value], arrived: Arrived, *, now: bool, is_last: bool) -> list[Value]:
@@ -40,25 +77,22 @@ def _push(order: Sequence[Value], arrived: Arrived, *, now: bool, is_last: bool)
     checks: list[Value] = []
     used: dict[Value, set[int]] = {}
     for node in order:
-        if graph.operation(node) is nodes.PART and not graph.is_leaf(node):
-            used.setdefault(node.inputs[0], set()).add(graph.detail(node).offset)
+        if isinstance(op := graph.operation(node), nodes.PartOp) and not graph.is_leaf(node):
+            used.setdefault(node.inputs[0], set()).add(op.offset)
     results: dict[Value, dict[int, Arrivals]] = {}
     for node in order:
         op, sources = graph.operation(node), node.inputs
         if node in arrived or not graph.varies(node) or not any(x in arrived for x in sources):
             continue
         own: Arrivals = {}
-        if op is nodes.LOOP:
-            tangents = _Tangents(node, arrived, used.get(node, set()), now, is_last)
+        if isinstance(op, nodes.LoopOp):
+            tangents = _Tangents(op, node, arrived, used.get(node, set()), now, is_last)
             results[node] = tangents.results()
             checks += tangents.checks
-        elif op is nodes.PART and sources[0] in results:
-            own = results[sources[0]].get(graph.detail(node).offset, {})
-        elif op is nodes.PART:
-            own = _live(
-                (d, nodes.item(block, graph.detail(node).offset))
-                for d, block in _of(arrived, sources[0])
-            )
+        elif isinstance(op, nodes.PartOp) and sources[0] in results:
+            own = results[sources[0]].get(op.offset, {})
+        elif isinstance(op, nodes.PartOp):
+            own = _live((d, nodes.item(block, op.offset)) for d, block in _of(arrived, sources[0]))
         elif op is nodes.LOAD:
             own = _live((d, nodes.load(block, sources[1])) for d, block in _of(arrived, sources[0]))
         elif op is nodes.PACK:
@@ -67,10 +101,10 @@ def _push(order: Sequence[Value], arrived: Arrived, *, now: bool, is_last: bool)
                 (d, nodes.pack([_tangent(arrived, x, d) for x in sources])) for d in directions
             )
         else:
-            for source, partial, taken in graph.local_derivatives(node, symbolic=True):
+            for source, slope, taken in graph.local_derivatives(node, symbolic=True):
                 if taken is not False and source in arrived:
-                    carry(arrived[source], partial, taken, own)
-        if own or op is nodes.LOOP:
+                    carry(arrived[source], slope, taken, own)
+        if own or isinstance(op, nodes.LoopOp):
             arrived[node] = own
     return checks
 
@@ -108,24 +142,27 @@ class _Tangents:
     """The loop of one node's tangents. A *direction* is an input that is differentiated by."""
 
     def __init__(
-        self, node: Value, outside: Arrived, used: set[int], now: bool, is_last: bool
+        self,
+        op: nodes.LoopOp,
+        node: Value,
+        outside: Arrived,
+        used: set[int],
+        now: bool,
+        is_last: bool,
     ) -> None:
-        self.found: nodes.LoopCall = graph.detail(node)
+        self.found = op
         self.loop = loop = self.found.loop
         self.outside, self.used, self.now, self.is_last = outside, used, now, is_last
         self.checks: list[Value] = []
-        self.enabled, *rest = node.inputs
-        runs = len(loop.widths)
-        self.initial, self.blocks = rest[: loop.states], rest[loop.states : loop.states + runs]
-        self.shared = rest[loop.states + runs :]
+        self.enabled, self.initial, self.blocks, self.shared = op.parts(node.inputs)
         self.state, self.row = loop.bound[1 : 1 + loop.states], loop.bound[1 + loop.states :]
         self.next_state, self.y = loop.outputs[2 : 2 + loop.states], loop.outputs[2 + loop.states :]
         self.order = loop.order()
         self.inside: Arrived = {}
 
     def _seed(self, inner: Value, direction: int) -> Value:
-        block = nodes.block_of(inner)
-        new = placeholder(0.0, varies=True, block=block and nodes.Block(block.size))
+        number = nodes.unknown_numbers(nodes.size(inner)) if nodes.is_block(inner) else 0.0
+        new = placeholder(number, varies=True)
         self.inside.setdefault(inner, {})[direction] = new, True
         return new
 
@@ -151,7 +188,7 @@ class _Tangents:
         free += [
             (self._seed(x, d), lift(t)) for x, outer in list(free) for d, t in _of(outside, outer)
         ]
-        free.sort(key=lambda pair: nodes.block_of(pair[0]) is None)
+        free.sort(key=lambda pair: not nodes.is_block(pair[0]))
         row, blocks, runs, widths = [*self.row], [*self.blocks], [*found.runs], [*loop.widths]
         for block, run, (a, b) in zip(self.blocks, found.runs, _spans(loop.widths), strict=True):
             for d, tangent in _of(outside, block) if graph.varies(self.row[a]) else ():
@@ -161,10 +198,13 @@ class _Tangents:
                 widths.append(b - a)
         carried = self._carried()
         state = [*self.state, *[self._seed(self.state[k], d) for k, d in carried]]
-        checks = _push(self.order, inside, now=False, is_last=self.is_last)
+        with under(trace := Recording(), None):  # So that the rules choose with `where`.
+            checks = _push(self.order, inside, now=False, is_last=self.is_last)
+        if trace.assumed.guards:
+            raise TraceError("a primitive's rule branches")
         if not self.is_last:
-            cones = [x for x in self.order if graph.operation(x) in CONES and x in inside]
-            checks += [_is_off_tip(cone, inside) for cone in cones]
+            lengths = [x for x in self.order if graph.operation(x) in CONES and x in inside]
+            checks += [_is_off_tip(cone, inside) for cone in lengths]
 
         pitch = nodes.pitch(found.count)
         groups = [
@@ -185,10 +225,12 @@ class _Tangents:
         )  # fmt: skip
         initial = [*self.initial, *[_tangent(outside, self.initial[k], d) for k, d in carried]]
         inputs = [self.enabled, *initial, *blocks, *[outer for _, outer in free]]
-        node = call(new, found.count, runs, inputs, now=self.now)
+        made = NativeLoop(new, found.count, runs)
+        node = made.node(inputs, None if self.now else nodes.unknown_numbers(made.size))
         if checks:
             self.checks.append(nodes.item(node, 0))
-        made, results, start = graph.detail(node), {}, 0  # type: ignore[var-annotated]
+        results: dict[int, Arrivals] = {}
+        start = 0
 
         def note(offset: int, direction: int, tangent: Value) -> None:
             results.setdefault(offset, {})[direction] = tangent, True

@@ -1,18 +1,21 @@
-"""`Guarded`: the part of a trace that hands out stand-ins, and notes what was decided on them."""
+"""`Guarded`: the part of a recording that hands out stand-ins, and notes what was decided on
+them."""
 
 import gc
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from math import inf, isfinite
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from autograd_mini.engine import Value, graph, table, tracing
 from autograd_mini.engine.op import Op
 from autograd_mini.engine.value import leaf, lift, next_serial
-from autograd_mini.jit import frames, nodes
-from autograd_mini.jit.reasons import Reason
+from autograd_mini.jit import nodes
+from autograd_mini.jit.reasons import Reason, running_line
+from autograd_mini.jit.record import trials
 from autograd_mini.jit.record.numbers import Number
 from autograd_mini.jit.record.sorts import VALUE, Sort
 
@@ -20,28 +23,20 @@ MAX_OPERATIONS = 10_000_000
 _LOCATED_GUARDS = 8
 
 
-class Abandoned(BaseException):  # So that no `except Exception` in the traced function hides it.
-    """The traced call cannot go on. What it did is undone, and the function runs in Python."""
-
-    def __init__(self, reason: str, *, may_unroll: bool = False, may_settle: bool = False) -> None:
-        """The flags say which options of a `Recording` might help the next trace."""
-        self.reason, self.may_unroll, self.may_settle = reason, may_unroll, may_settle
-        self.caught: frozenset[Any] = frozenset()
-        """Where the function caught errors that may be the trace's."""
-
-
 @contextmanager
-def under(trace: Any) -> Iterator[None]:
-    token = tracing.current.set(trace)
+def under(trace: tracing.Trace | None, journal: tracing.Journal | None) -> Iterator[None]:
+    """The engine reports to these for a while."""
+    tokens = tracing.current.set(trace), tracing.journal.set(journal)
     try:
         yield
     finally:
-        tracing.current.reset(token)
+        tracing.current.reset(tokens[0])
+        tracing.journal.reset(tokens[1])
 
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """A graph has no cycles, yet looking for them takes most of the time of recording it."""
+    """A graph has no cycles, yet looking for them takes most of the time of making it."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -51,24 +46,24 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-@contextmanager
-def freed_in_pieces() -> Iterator[list[Value]]:
-    """A list for a graph's nodes, oldest first. To free them all at once would hold up Ctrl-C."""
-    nodes: list[Value] = []
-    yield nodes
-    while nodes:
-        del nodes[-10_000:]
+class Assumptions(NamedTuple):
+    """What must hold for a call, or for one step of a loop, to go the way that was recorded."""
+
+    guards: dict[Value, Value]
+    """For each node whose number steered it, the guard on that."""
+    finite: list[Value]
+    """Nodes that must be finite, and have no guard yet. One guard will serve them all."""
 
 
 class Guarded:
-    def __init__(self) -> None:
+    def __init__(self, *, needs_real_bools: bool = False) -> None:
         self.since = next_serial()
-        self.guards: dict[Value, Value] = {}
-        """For each node whose number steered the call, the guard on it."""
-        self.reason: str | None = None
-        """Why the trace cannot be reused."""
+        self.assumed = Assumptions({}, [])
         self.is_on = True
-        self.uses_methods = self.has_made_text = self.has_loops = self.has_rows = False
+        self.needs_real_bools = needs_real_bools
+        self.is_rounded = False
+        """Whether some of its numbers were computed in another order than Python's."""
+        self.uses_numpy = False
         self.guarded_at: str | None = None
         self.settled_at: str | None = None
         """The lines of an early guard, and of the first on a float that is not whole."""
@@ -76,39 +71,57 @@ class Guarded:
         """While a loop's body is recorded apart from the call: whether its row is a real one."""
         self._data: dict[bytes, Value] = {}
 
-    def drop(self, reason: str) -> None:
-        reason = Reason.at(reason)
-        if self.active is not None:
-            raise Abandoned(reason, may_unroll=True)
-        self.reason = self.reason or reason
+    def abandon(self, reason: str) -> NoReturn:
+        trials.abandon(reason)
 
     def check_size(self, more: int = 0) -> None:
-        """Past the limit, the rest of the call runs on plain numbers."""
         if next_serial() + more - self.since > MAX_OPERATIONS:
-            reason = Reason.too_large(MAX_OPERATIONS)
-            if self.has_loops or more:
-                raise Abandoned(Reason.at(reason))
-            self.drop(reason)
-            self.is_on = False
-            tracing.current.set(None)
+            self.abandon(Reason.too_large(MAX_OPERATIONS))
+
+    def note_numpy(self) -> None:
+        """NumPy is about to compute with traced numbers."""
+        self.uses_numpy = self.is_rounded = True
+        trials.rely_on_numpy_being_quiet()
 
     def guard(self, node: Value, *, is_exact: bool) -> None:
-        if self.is_on and node not in self.guards:
-            if is_exact and not self.settled_at and graph.number(node) % 1:
-                self.settled_at = frames.where()
-            if len(self.guards) < _LOCATED_GUARDS:
-                self.guarded_at = frames.where() or self.guarded_at
-            expected = leaf(table.constant, graph.number(node))
-            self.guards[node] = graph.made(nodes.GUARD, (node, expected), 0.0, is_exact)
+        guards = self.assumed.guards
+        if not self.is_on or node in guards:
+            return
+        if is_exact and self.active is not None:
+            self.abandon(Reason.NEEDS_FLOAT)
+        if is_exact and self.settled_at is None and graph.number(node) % 1:
+            self.settled_at = running_line() or ""
+        if len(guards) < _LOCATED_GUARDS:
+            self.guarded_at = running_line() or self.guarded_at
+        expected = leaf(table.constant, graph.number(node))
+        guards[node] = graph.made(
+            nodes.EXACT_GUARD if is_exact else nodes.GUARD, (node, expected), 0.0
+        )
+
+    def assume_finite(self, node: Value) -> bool:
+        """If it is finite now, the path holds only while it is. Returns whether it is."""
+        if is_finite := isfinite(graph.number(node)):
+            self.assumed.finite.append(node)
+        return is_finite
+
+    def guard_the_finite(self) -> None:
+        """At the end, and before a loop, which might otherwise never end."""
+        if finite := self.assumed.finite:
+            size = graph.made(table.absolute, [graph.made(table.total, finite, 0.0)], 0.0)
+            self.guard(graph.made(table.less, (size, lift(inf)), 1.0), is_exact=False)
+            finite.clear()
 
     def stand_in(self, node: Value, plain: Any) -> Any:
         """The stand-in for a plain number, whose origin is this new node."""
-        if graph.serial(node) - self.since > MAX_OPERATIONS and self.is_on:
-            self.check_size()
         if not self.is_on:
             return plain
+        if graph.serial(node) - self.since > MAX_OPERATIONS:
+            self.check_size()
         graph.set_number(node, float(plain))
         graph.mark(node, varies=False, is_numpy=isinstance(plain, np.generic))
+        if self.needs_real_bools and type(plain) is bool:
+            self.guard(node, is_exact=False)
+            return plain
         return Number(self, node, plain)
 
     def held_as(self, sort: Sort, node: Value) -> Any:
@@ -116,12 +129,6 @@ class Guarded:
         if sort.level == VALUE:
             return graph.mark(node, varies=True, is_numpy=sort.is_numpy)
         return self.stand_in(node, sort.type(graph.number(node)))
-
-    def plain(self, result: Any, others: Sequence[Any]) -> Any:
-        """What a method of Value gave on a stand-in, with these other arguments."""
-        if not isinstance(result, Value) or any(isinstance(x, Value) for x in others):
-            return result
-        return self.stand_in(graph.made(table.identity, [result], 0.0), graph.number(result))
 
     def compare(self, op: Op, a: Value, b: Value) -> Any:
         kind = np.bool_ if graph.is_numpy(a) or graph.is_numpy(b) else bool
@@ -131,8 +138,12 @@ class Guarded:
     def data(self, array: Any) -> Value:
         """A block of constants. A table that is read many times is stored once."""
         block = nodes.data(array)
-        return self._data.setdefault(hashlib.sha256(graph.detail(block).numbers).digest(), block)
+        if not self.is_on:
+            return block
+        return self._data.setdefault(hashlib.sha256(graph.number(block)).digest(), block)
 
-    def has_no_nan(self, numbers: Sequence[Value]) -> bool:
-        total = table.total(lift(0.0), *numbers)
-        return bool(self.compare(table.equal, total, total))
+
+def has_no_nan(numbers: Sequence[Value]) -> bool:
+    """In a recording, this becomes a guard."""
+    total = table.total(lift(0.0), *numbers)
+    return bool(total == total)

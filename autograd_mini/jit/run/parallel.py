@@ -10,9 +10,11 @@ from autograd_mini.jit import nodes
 from autograd_mini.jit.emit import library, rows
 from autograd_mini.jit.emit.context import DONE
 from autograd_mini.jit.llvm import machine
+from autograd_mini.jit.nodes import Floats
 from autograd_mini.jit.run import threads
 from autograd_mini.jit.run.threads import Worker, aligned
 from autograd_mini.jit.tape.instructions import Body, Repeat
+from autograd_mini.jit.tape.listing import Ints
 
 _MOST_CHUNKS = 64
 _CHUNK_WORK = 400_000  # Less than this is done before another thread wakes.
@@ -69,9 +71,9 @@ class Chunks:
         )
 
 
-def _rows_overlap(body: Body, run_words: Any, count: int) -> bool:
+def _rows_overlap(body: Body, words: Ints, count: int) -> bool:
     """As in x[1:] beside x[:-1], where two threads would add to one adjoint."""
-    runs = run_words[: 3 * len(body.widths)].reshape(-1, 3).tolist()
+    runs = words[body.run_words : body.free_words].reshape(-1, len(nodes.Run._fields)).tolist()
     spans = []
     for (start, down, across), width, varies in zip(runs, body.widths, body.runs_vary, strict=True):
         if varies:
@@ -86,15 +88,19 @@ class ParallelLoop:
     """One parallel `Repeat` of a tape, in one direction, on one copy of the tape's memory."""
 
     def __init__(
-        self, kind: Repeat, words: Any, is_reverse: bool, values: Any, adjoints: Any
+        self, kind: Repeat, words: Ints, is_reverse: bool, values: Floats, adjoints: Floats
     ) -> None:
         body = kind.body
         self.is_reverse, self.values, self.adjoints, self.ys = is_reverse, values, adjoints, body.ys
-        self.out, self.count, _, _, self.enabled = words[:5].tolist()
-        starts, sizes = words[len(words) - len(body.free_sizes) :], np.array(body.free_sizes, int)
+        head = Repeat.Words(*words[: body.state_words].tolist())
+        self.out, self.count, self.enabled = head.out, head.steps, head.enabled
+        starts, sizes = (
+            words[body.free_words : body.reference_words],
+            np.array(body.free_sizes, int),
+        )
         self.free = np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
         self.shared = aligned(len(self.free))
-        self.is_alone = is_reverse and _rows_overlap(body, words[5:], self.count)
+        self.is_alone = is_reverse and _rows_overlap(body, words, self.count)
         lanes = rows.lanes_of(body, machine.host())
         function = library.entry_point(kind, partial(rows.chunks, body), lanes, is_reverse)
         arrays = {"values": values, "adjoints": adjoints, "words": words, "shared": self.shared}

@@ -1,158 +1,209 @@
-"""`Program`: a tape, ready to run."""
+"""`Program`: a tape, ready to run. `Workspace`: the memory that one run of it needs."""
 
-from collections.abc import Callable, Iterable, Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autograd_mini.jit.emit import library
 from autograd_mini.jit.emit.context import DONE, OFF_PATH
+from autograd_mini.jit.emit.frame import UNREACHED
+from autograd_mini.jit.nodes import Floats
 from autograd_mini.jit.run import threads
 from autograd_mini.jit.run.parallel import ParallelLoop
 from autograd_mini.jit.run.threads import Worker, aligned
-from autograd_mini.jit.tape.instructions import Product, Repeat, Sweep, Tape, Transfer
+from autograd_mini.jit.tape.instructions import Guard, Refer, Repeat, Sweep, Tape, Transfer
+from autograd_mini.jit.tape.listing import Ints, Mask
 
-Copies = Sequence[tuple[Any, Any]]
-"""Pairs of arrays: slots, and the addresses outside that they are copied from or to."""
-Exit = tuple[int, bytes]
-"""Which guard failed, and the number that it found."""
+_AGAIN = -1
+
+
+class Copies(NamedTuple):
+    """Slots, and the addresses outside the tape that they are copied from or to."""
+
+    slots: Ints
+    addresses: Ints
+
+
+class Exit(NamedTuple):
+    """How a guard failed."""
+
+    guard: int
+    found: bytes
+
+
+NO_COPIES = Copies(np.zeros(0, np.int64), np.zeros(0, np.int64))
+
+
+class Schedule:
+    """Instructions in the order in which they run, as the interpreter's table."""
+
+    def __init__(self, tape: Tape, order: Ints, is_reverse: Mask) -> None:
+        self.words = tape.words
+        self.table, firsts = library.table(tape, order, is_reverse, 1)
+        self.maps: dict[int, tuple[Repeat, Ints, bool]] = {}
+        """The entries that Python starts, with their kinds, words and directions."""
+        for entry in np.flatnonzero(self.table.entries[:, 0] == 0).tolist():
+            at = order[firsts[entry]]
+            kind, start = tape.kinds[tape.codes[at]], tape.starts[at]
+            assert isinstance(kind, Repeat)
+            words = tape.words[start : start + kind.width]
+            self.maps[entry] = kind, words, bool(is_reverse[firsts[entry]])
 
 
 class Program:
-    def __init__(
-        self,
-        tape: Tape,
-        blocks: Iterable[tuple[int, Any]] = (),
-        reads: Copies = (),
-        writes: Copies = (),
-    ) -> None:
-        """`blocks` are constant arrays with their slots. The writes wait for every guard."""
-        self.tape, self.blocks = tape, list(blocks)
+    def __init__(self, tape: Tape, reads: Copies = NO_COPIES, writes: Copies = NO_COPIES) -> None:
+        """The reads come first. The writes wait for every guard."""
+        self.tape, self._copies = tape, (reads, writes)
         self.has_loops = any(isinstance(kind, Repeat) for kind in tape.kinds)
-        whole, reads_count = _with_transfers(tape, reads, writes)
-        order, is_reverse = _order(whole, reads_count)
-        self.table, firsts = library.table(whole, order, is_reverse, 1)
-        self.words = whole.words
-        self.multiplies_by_zero = any(
-            isinstance(inner, Product)
-            for kind in tape.kinds
-            if isinstance(kind, Repeat) and kind.is_parallel
-            for inner in kind.body.tape.kinds
-        )
-        """Whether its reverse does so where the engine would skip a branch."""
         self.interpret = library.interpreter()
-        # The entries that Python starts, with their instructions.
-        self.parallel = {}
-        for entry in np.flatnonzero(self.table.entries[:, 0] == 0).tolist():
-            at = order[firsts[entry]]
-            kind, start = whole.kinds[whole.codes[at]], whole.starts[at]
-            self.parallel[entry] = (
-                kind,
-                self.words[start : start + kind.width],
-                is_reverse[firsts[entry]],
-            )
-        self.spare: list[Memory] = []
+        self.spare: list[Workspace] = []
 
-    def memory(self) -> "Memory":
-        """Memory that no other thread is using. Append it to `spare` afterwards."""
-        try:
-            return self.spare.pop()
-        except IndexError:
-            return Memory(self)
+    @cached_property
+    def forward(self) -> Schedule:
+        tape, reads = _with_transfers(self.tape, *self._copies)
+        return Schedule(tape, *_order(tape, reads))
+
+    @cached_property
+    def reverse(self) -> Schedule:
+        """The whole tape, backward. A loop alone needs no forward run, but for its references."""
+        tape = self.tape
+        refers = np.flatnonzero(
+            np.array([isinstance(k, Refer) for k in tape.kinds] or [False])[tape.codes]
+        )
+        order = np.concatenate([refers, library.reversible(tape, 0, len(tape))])
+        return Schedule(tape, order, np.arange(len(order)) >= len(refers))
+
+    def __reduce__(self) -> tuple[type, tuple[Tape]]:
+        return Program, (self.tape,)
 
 
-class Memory:
-    """A program's slots, with all that one run of it needs."""
+class Workspace:
+    """A program's slots. One thread uses it at a time."""
 
     def __init__(self, program: Program) -> None:
-        tape, entries = program.tape, program.table.entries
+        tape = program.tape
         self.values, self.adjoints = aligned(tape.size + 1), aligned(tape.size + 1)
-        self.values[tape.constants[0]] = tape.constants[1]
-        for slot, numbers in program.blocks:
+        self.values[tape.constants.slots] = tape.constants.numbers
+        for slot, numbers in tape.blocks.items():
             self.values[slot : slot + len(numbers)] = numbers
         self.cells = memoryview(self.values)
-        self._words, self._table, self._interpret = program.words, program.table, program.interpret
-        self._worker = worker = Worker()
-        worker.context.values, worker.context.adjoints = (
-            self.values.ctypes.data,
-            self.adjoints.ctypes.data,
-        )
-        worker.context.table, worker.context.entries = entries.ctypes.data, len(entries)
         self.arguments: list[tuple[Any, Any, int]] = []
-        self._steps: list[Callable[[], int]] = []
-        for before, after in pairwise([-1, *program.parallel, len(entries)]):
-            if after > before + 1:
-                self._steps.append(
-                    partial(self._stretch, entries[before + 1 :].ctypes.data, after - before - 1)
-                )
-            if after in program.parallel:
-                kind, words, is_reverse = program.parallel[after]
-                loop = ParallelLoop(kind, words, bool(is_reverse), self.values, self.adjoints)
-                self._steps.append(partial(_status_of, loop))
-        self.run: Callable[[], int] = self._in_steps
-        """Returns DONE or OFF_PATH."""
-        if self._steps and not program.has_loops:
-            self.run = partial(program.interpret, worker.address)
+        """For its owner: (where, under which key, and which) of a call's numbers is to be put."""
+        self._program, self._worker = weakref.proxy(program), Worker()  # It keeps its spares.
+        self._worker.context.values = self.values.ctypes.data
+        self._worker.context.adjoints = self.adjoints.ctypes.data
 
-    def _stretch(self, table: int, entries: int) -> int:
+    @cached_property
+    def run(self) -> Callable[[], int]:
+        """Call it to run the program here. It returns DONE or OFF_PATH."""
+        program, context = self._program, self._worker.context
+        entries = program.forward.table.entries
+        if program.has_loops or not len(entries):
+            return partial(_run, self._steps(program.forward))
+        context.table, context.entries = entries.ctypes.data, len(entries)
+        return partial(program.interpret, self._worker.address)
+
+    @cached_property
+    def _backward(self) -> list[Callable[[], int]]:
+        return self._steps(self._program.reverse)
+
+    def run_back(self, slots: Ints | slice, seeds: Floats) -> None:
+        """After a run, fill the adjoints, given those of the results."""
+
+        def seed() -> int:
+            self.adjoints[:] = UNREACHED
+            if isinstance(slots, slice):
+                self.adjoints[slots] = seeds
+            else:  # Two results may share a slot.
+                np.add.at(self.adjoints, slots, seeds)
+            return DONE
+
         context = self._worker.context
-        context.table, context.entries = table, entries
-        return threads.run(self._interpret, [self._worker])
-
-    def _in_steps(self) -> int:
-        """After a lack of time or room, which `threads.run` mends, it starts again."""
-        with np.errstate(all="ignore"):
-            while True:
-                status = next(filter(None, (step() for step in self._steps)), DONE)
-                if status in (DONE, OFF_PATH):
-                    return status
+        forward = context.table, context.entries
+        try:
+            _run([seed, *self._backward])
+        finally:
+            context.table, context.entries = forward
 
     def exit(self) -> Exit:
-        word = (self._worker.context.stopped_at - self._words.ctypes.data) // 8
-        found, expected = self._words[word : word + 2].tolist()
-        return expected, self.values[found].tobytes()
+        """After a run that returned OFF_PATH."""
+        words = self._program.forward.words
+        at = (self._worker.context.stopped_at - words.ctypes.data) // 8
+        guard = Guard.Words(*words[at : at + len(Guard.Words._fields)].tolist())
+        return Exit(guard.expected, self.values[guard.found].tobytes())
+
+    def _steps(self, schedule: Schedule) -> list[Callable[[], int]]:
+        """Stretches for the interpreter, and between them the maps, which may use threads."""
+        steps: list[Callable[[], int]] = []
+        entries = schedule.table.entries
+        for before, after in pairwise([-1, *schedule.maps, len(entries)]):
+            if stretch := after - before - 1:
+                first = entries[before + 1 :].ctypes.data
+                steps.append(
+                    partial(_interpreted, self._program.interpret, self._worker, first, stretch)
+                )
+            if after in schedule.maps:
+                loop = ParallelLoop(*schedule.maps[after], self.values, self.adjoints)
+                steps.append(partial(_mapped, loop))
+        return steps
 
 
-def _status_of(loop: ParallelLoop) -> int:
-    return DONE if loop() else -1
+def _run(steps: Sequence[Callable[[], int]]) -> int:
+    """After a lack of time or room, which `threads.run` mends, it starts again."""
+    with np.errstate(all="ignore"):
+        while True:
+            status = next(filter(None, (step() for step in steps)), DONE)
+            if status in (DONE, OFF_PATH):
+                return status
+
+
+def _interpreted(interpret: Callable[[int], int], worker: Worker, table: int, entries: int) -> int:
+    worker.context.table, worker.context.entries = table, entries
+    return threads.run(interpret, [worker])
+
+
+def _mapped(loop: ParallelLoop) -> int:
+    return DONE if loop() else _AGAIN
 
 
 def _with_transfers(tape: Tape, reads: Copies, writes: Copies) -> tuple[Tape, int]:
-    """The tape with its copies in and out. Each run of consecutive numbers is one instruction."""
-    runs = []
-    for copies in reads, writes:
-        slots, addresses = (
-            np.concatenate([[], *[pair[i] for pair in copies]]).astype(np.int64) for i in (0, 1)
-        )
-        is_first = np.ones(len(slots), bool)
-        is_first[1:] = (np.diff(slots) != 1) | (np.diff(addresses) != 8)
-        firsts = np.flatnonzero(is_first)
-        runs.append(
-            np.stack([slots[firsts], addresses[firsts], np.diff(firsts, append=len(slots))], 1)
-        )
-    before, after = map(len, runs)
-    starts = len(tape.words) + 3 * np.arange(before + after)
+    """The tape with its copies in and out, and the count of instructions that were put in front."""
+    inward, outward = _runs(reads), _runs(writes)
+    before, after = len(inward), len(outward)
+    starts = len(tape.words) + Transfer(True).width * np.arange(before + after)
     code = len(tape.kinds)
     return replace(
         tape,
         kinds=[*tape.kinds, Transfer(True), Transfer(False)],
         codes=np.concatenate([np.full(before, code), tape.codes, np.full(after, code + 1)]),
         starts=np.concatenate([starts[:before], tape.starts, starts[before:]]),
-        words=np.concatenate([tape.words, *[run.ravel() for run in runs]]),
+        words=np.concatenate([tape.words, inward.ravel(), outward.ravel()]),
         varies=np.concatenate([np.zeros(before, bool), tape.varies, np.zeros(after, bool)]),
     ), before
 
 
-def _order(tape: Tape, shift: int) -> tuple[Any, Any]:
+def _runs(copies: Copies) -> Ints:
+    """The words of a `Transfer` for each run of consecutive numbers."""
+    slots, addresses = copies
+    is_first = np.ones(len(slots), bool)
+    is_first[1:] = (np.diff(slots) != 1) | (np.diff(addresses) != 8)
+    firsts = np.flatnonzero(is_first)
+    words = Transfer.Words(slots[firsts], addresses[firsts], np.diff(firsts, append=len(slots)))
+    return np.stack(words, axis=1)
+
+
+def _order(tape: Tape, shift: int) -> tuple[Ints, Mask]:
     """The instructions as they run: after each sweep come the ones that it covers, in reverse."""
     is_sweep = np.array([isinstance(kind, Sweep) for kind in tape.kinds])
     parts, done = [], 0
     for at in np.flatnonzero(is_sweep[tape.codes]).tolist():
-        first = shift + int(tape.words[tape.starts[at] + 1])
-        parts += [np.arange(done, at + 1), library.reversible(tape, first, at)]
+        first = Sweep.Words(*tape.words[tape.starts[at] :][: Sweep().width].tolist()).first
+        parts += [np.arange(done, at + 1), library.reversible(tape, shift + first, at)]
         done = at + 1
     parts.append(np.arange(done, len(tape)))
     return np.concatenate(parts), np.repeat(np.arange(len(parts)) % 2 == 1, [*map(len, parts)])

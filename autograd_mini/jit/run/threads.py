@@ -77,6 +77,11 @@ def aligned(size: int) -> Any:
     return spare[start : start + size]
 
 
+def steps_allowed(states: int, varies: bool) -> int:
+    """For a while loop, which keeps each state if a gradient may flow through it."""
+    return MAX_STATE_BYTES // 8 // (1 + states) if varies else ENDLESS
+
+
 def too_many_states() -> MemoryError:
     return MemoryError(
         f"the states that a loop keeps for its gradient pass the limit of {MAX_STATE_BYTES:,} "

@@ -1,20 +1,21 @@
 """From a listing to a tape: an instruction for each row that is computed."""
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from autograd_mini.engine import table
+from autograd_mini.engine import Value, graph, table
 from autograd_mini.engine.op import Op
 from autograd_mini.jit import nodes
 from autograd_mini.jit.llvm.symbols import POWERS
 from autograd_mini.jit.tape import instructions as kinds
-from autograd_mini.jit.tape import passes
 from autograd_mini.jit.tape.bodies import body_from
-from autograd_mini.jit.tape.instructions import Apply, Body, Kind, Product, Repeat, Tape
-from autograd_mini.jit.tape.listing import NONE, Listing, digest_of, listing_of
-from autograd_mini.jit.tape.slots import Slots
+from autograd_mini.jit.tape.instructions import Apply, Body, Instruction, Kind, Repeat, Tape
+from autograd_mini.jit.tape.listing import NONE, Ints, Listing, digest_of, listing_of
+from autograd_mini.jit.tape.matrices import DotGroup
+from autograd_mini.jit.tape.passes import PASSES
+from autograd_mini.jit.tape.slots import Placement, Setting, TablePlace, index_of, place, table_of
 
 _WIDEST = 16  # Longer sums are sums of parts, so that few kinds serve every length.
 _JOINED_BY = {table.total: table.total, table.dot: table.total, table.logsumexp: table.logsumexp}
@@ -22,38 +23,100 @@ _JOINED_BY |= {table.norm: table.norm}
 _COPY = Apply(table.identity, 1)
 
 
-class Assembly(Slots):
-    def __init__(
-        self,
-        listing: Listing,
-        *,
-        shared: int = 0,
-        nested: bool = False,
-        wide: bool = False,
-        referenced: Collection[int] = (),
-    ) -> None:
-        super().__init__(listing, shared, nested, wide, referenced)
-        self.size = int(self.sizes.sum())
-        self._has_branches = wide and bool(self.varies[listing.where(table.where)].any())
+@dataclass(frozen=True)
+class Assembled:
+    tape: Tape
+    placement: Placement
+    outputs: int
+    """In a body, the first of the slots that hold its results side by side."""
+
+
+def assemble(listing: Listing, setting: Setting = Setting()) -> Assembled:  # noqa: B008
+    """It uses the listing up."""
+    for run_pass in PASSES:
+        run_pass(listing)
+    writer = _Writer(listing, setting, placement := place(listing, setting))
+    for row in placement.special:
+        writer.add_special(row)
+    outputs = 0
+    if setting.is_body:
+        outputs = writer.side_by_side(listing.roots.tolist(), len(listing.nodes), anew=True)
+    return Assembled(writer.tape(), placement, outputs)
+
+
+def body_of(loop: nodes.Loop, *, is_parallel: bool, has_lanes: bool) -> Body:
+    if (key := (is_parallel, has_lanes)) not in loop.cache:
+        digest_of(loop)  # Before its listing is used up.
+        listing = loop.cache.pop("listing", None) or listing_of(loop)
+        tables = frozenset([] if is_parallel else listing.rows(loop.tables()).tolist())
+        setting = Setting(True, has_lanes, len(loop.free) * is_parallel, tables)
+        found = assemble(listing, setting)
+        loop.cache[key] = body_from(
+            loop, found.tape, found.placement, setting, found.outputs, is_parallel
+        )
+    return loop.cache[key]  # type: ignore[no-any-return]
+
+
+def multiplies_by_zero(node: Value) -> bool:
+    """Whether it is a map with a matrix product. Across lanes, that skips a branch by multiplying
+    by 0, so a NaN in its gradient may be one that the engine would not give."""
+    op = graph.operation(node)
+    if not isinstance(op, nodes.LoopOp) or op.loop.states or not graph.varies(node):
+        return False
+    body = body_of(op.loop, is_parallel=True, has_lanes=True)
+    return any(isinstance(kind, kinds.Product) for kind in body.tape.kinds)
+
+
+class _Writer:
+    """Writes the instructions of the special rows one by one, and then all others at once."""
+
+    def __init__(self, listing: Listing, setting: Setting, placement: Placement) -> None:
+        self.listing, self.setting, self.placement = listing, setting, placement
+        self.slot: list[int] = (
+            placement.slots.tolist() if placement.special or setting.is_body else []
+        )
+        self.size = int(placement.sizes.sum())
+        """It grows as instructions ask for slots of their own."""
         self.exposed: set[int] = set()
-        self._added: list[tuple[int, Kind, Sequence[int], bool]] = []
+        self.rows: list[int] = []
+        self.instructions: list[Instruction] = []
         self._copies: dict[tuple[int, ...], int] = {}
-        self._sizes_at: list[tuple[int, int]] = []
-        self._slot: list[int] = self.slots.tolist() if self.special or nested else []
-        self._targets: dict[int, list[int]] = {}
+        self._size_before: dict[int, int] = {}
+        self._has_branches = bool(listing.varies[listing.where(table.where)].any())
+        self._wanted_from: dict[int, list[int]] = {}
         for _, target, sweep in map(listing.operands, listing.computed(nodes.ADJOINT)):
-            self._targets.setdefault(sweep, []).append(target)
-        for row in self.special:
-            self._sizes_at.append((row, self.size))
-            self._add_special(row)
+            self._wanted_from.setdefault(sweep, []).append(target)
 
-    def _new(self, count: int = 1) -> int:
-        self.size += count
-        return self.size - count
+    def add_special(self, row: int) -> None:
+        self._size_before[row] = self.size
+        op, operands = self.listing.op(row), self.listing.operands(row)
+        out, slots = self.slot[row], [self.slot[x] for x in operands]
+        if row in self.placement.products:
+            return self._product(row, self.placement.products[row])
+        if op is nodes.PACK:
+            self.slot[row] = self.placement.slots[row] = self.side_by_side(operands, row)
+            return None
+        if not op.has_arrays and not isinstance(op, nodes.OwnOp):
+            return self._apply(row, op, out, slots)
+        self.exposed.update(slots)
+        if op is nodes.ADJOINT:
+            return self._adjoint(row, kinds.Adjoint.Words(out, slots[0], slots[1], 1))
+        if isinstance(op, nodes.SweepOp):
+            return self._sweep(row, op, root=slots[0])
+        if isinstance(op, nodes.LoopOp):
+            return self._loop(row, op)
+        if isinstance(op, nodes.UpdateOp):
+            shared, count = (self.listing.sizes[x] for x in operands[:2])
+            return self._add(
+                row, kinds.Update(op.rule, shared, len(slots) - 1, count), [out, *slots]
+            )
+        if op in (nodes.LOAD, nodes.CHOOSE):
+            return self._take(row)
+        return self._add(row, kinds.Guard(is_exact=op is nodes.EXACT_GUARD), slots)
 
-    def in_a_row(self, rows: Sequence[int], at: int, *, anew: bool = False) -> int:
+    def side_by_side(self, rows: Sequence[int], at: int, *, anew: bool = False) -> int:
         """The first of consecutive slots that hold these rows, or copies of them."""
-        slots = tuple(self._slot[x] for x in rows)
+        slots = tuple(self.slot[x] for x in rows)
         start = slots[0] if slots else 0
         if anew:
             start = self._copied(rows, at)
@@ -64,209 +127,201 @@ class Assembly(Slots):
         self.exposed.update(range(start, start + len(slots)))
         return start
 
+    def _add(self, row: int, kind: Kind, words: Sequence[int], varies: bool | None = None) -> None:
+        self.rows.append(row)
+        varies = bool(self.listing.varies[row]) if varies is None else varies
+        self.instructions.append(Instruction(kind, tuple(words), varies))
+
+    def _new(self, count: int = 1) -> int:
+        self.size += count
+        return self.size - count
+
     def _copied(self, rows: Sequence[int], at: int) -> int:
         first = self._new(len(rows))
         for out, row in enumerate(rows, first):
-            self._added.append((at, _COPY, (out, self._slot[row]), self.varies[row]))
+            self._add(at, _COPY, (out, self.slot[row]), bool(self.listing.varies[row]))
         return first
-
-    def _add_special(self, row: int) -> None:
-        listing, op = self.listing, self.listing.op(row)
-        operands, out = listing.operands(row), self._slot[row]
-        slots = [self._slot[x] for x in operands]
-        kind: Kind
-        if row in self.matrices:
-            kind, words = self._product(self.matrices[row], row)
-        elif op is nodes.PACK:
-            self._slot[row] = self.slots[row] = self.in_a_row(operands, row)
-            return
-        elif op is nodes.GUARD:
-            kind, words = kinds.Guard(listing.detail(row)), slots
-        elif op is nodes.ADJOINT:
-            self.exposed.update(slots)
-            self._collect(row, [out, *slots[:2]])
-            return
-        elif op is nodes.SWEEP:
-            kind, words = kinds.Sweep(), self._sweep(row, slots[0])
-            self._copies.clear()  # A later sweep may not come back this far.
-        elif op is nodes.UPDATE:
-            shared, count = (self.blocks[x].size for x in operands[:2])
-            kind = kinds.Update(listing.detail(row).rule, shared, len(slots) - 1, count)
-            words = [out, *slots]
-        elif op is nodes.LOOP:
-            kind, words = self._loop(row, slots)
-        elif op in (nodes.LOAD, nodes.CHOOSE):
-            kind, words = self._take(row, operands)
-        else:
-            self._apply(row, op, out, slots)
-            return
-        self.exposed.update(words if row in self.matrices else slots)
-        is_varying = self.varies[self.matrices[row].dots if row in self.matrices else row].any()
-        self._added.append((row, kind, words, bool(is_varying)))
-
-    def _collect(self, row: int, words: list[int]) -> None:
-        """Adjoints that lie side by side, as a model's do, are read by one instruction."""
-        if self._added and isinstance(self._added[-1][1], kinds.Adjoint):
-            at, _, last, _ = self._added[-1]
-            if at + last[3] == row and [x + last[3] for x in last[:3]] == words:
-                last[3] += 1  # type: ignore[index]
-                return
-        self._added.append((row, kinds.Adjoint(), [*words, 1], False))
 
     def _apply(self, row: int, op: Op, out: int, slots: list[int]) -> None:
         n = len(slots) // 2 if op is table.dot else len(slots)
         if n <= _WIDEST or op not in _JOINED_BY:
             kind = Apply(op, len(slots), text=self.listing.texts.get((op, len(slots)), ""))
-            self._added.append((row, kind, (out, *slots), self.varies[row]))
-            return
+            return self._add(row, kind, (out, *slots))
         parts = []
         for start in range(0, n, _WIDEST):
             stop = min(start + _WIDEST, n)
             parts.append(self._new())
             partners = slots[n + start : n + stop] if op is table.dot else []
             self._apply(row, op, parts[-1], slots[start:stop] + partners)
-        self._apply(row, _JOINED_BY[op], out, parts + (slots[2 * n :] if op is table.dot else []))
+        bias = slots[2 * n :] if op is table.dot else []
+        return self._apply(row, _JOINED_BY[op], out, parts + bias)
 
-    def _product(self, matrix: passes.Matrix, row: int) -> tuple[Kind, list[int]]:
-        address, (top, below, *_) = self.address, matrix.rows * 2
-        biases = address[matrix.biases[:2]].tolist()
-        weights = [x for line in matrix.rows for x in line] + matrix.biases
-        kind = Product(
-            len(matrix.dots),
-            len(top),
+    def _adjoint(self, row: int, words: "kinds.Adjoint.Words[int]") -> None:
+        """Adjoints that lie side by side, as a model's do, are read by one instruction."""
+        if self.instructions and isinstance((last := self.instructions[-1]).kind, kinds.Adjoint):
+            run = kinds.Adjoint.Words(*last.words)
+            following = run.out + run.length, run.base + run.length, run.slot + run.length, 1
+            if self.rows[-1] + run.length == row and words == following:
+                self.instructions[-1] = last._replace(words=run._replace(length=run.length + 1))
+                return
+        self._add(row, kinds.Adjoint(), words, varies=False)
+
+    def _product(self, row: int, group: DotGroup) -> None:
+        address, varies = self.placement.addresses, self.listing.varies
+        top, below, *_ = group.lines * 2
+        biases = address[group.biases[:2]].tolist()
+        weights = [x for line in group.lines for x in line] + group.biases
+        kind = kinds.Product(
+            height=len(group.dots),
+            length=len(top),
             down=int(address[below[0]] - address[top[0]]),
             across=int(address[top[1]] - address[top[0]]) if len(top) > 1 else 1,
             bias_step=max(1, biases[-1] - biases[0]) if biases else None,
-            vector_varies=bool(self.varies[list(matrix.vector)].any()),
-            matrix_varies=bool(self.varies[weights].any()),
-            is_on_a_branch=self._has_branches,
+            vector_varies=bool(varies[list(group.vector)].any()),
+            matrix_varies=bool(varies[weights].any()),
+            is_on_a_branch=self.setting.has_lanes and self._has_branches,
         )
-        if not self.nested:  # What `grad` makes of an input is computed, so it may be unrolled.
+        if (
+            not self.setting.is_body
+        ):  # What `grad` makes of an input is computed, so may be unrolled.
             self.exposed.update(address[weights].tolist())
-        vector = self.in_a_row(matrix.vector, row, anew=kind.is_on_a_branch)
-        return kind, [
-            self._slot[matrix.dots[0]],
-            vector,
-            int(address[top[0]]),
-            *(biases or [0])[:1],
-        ]
+        words = kinds.Product.Words(
+            out=self.slot[group.dots[0]],
+            vector=self.side_by_side(group.vector, row, anew=kind.is_on_a_branch),
+            matrix=int(address[top[0]]),
+            bias=biases[0] if biases else 0,
+        )
+        self.exposed.update(words)
+        self._add(row, kind, words, bool(varies[group.dots].any()))
 
-    def _take(self, row: int, operands: list[int]) -> tuple[Kind, list[int]]:
-        is_load = self.listing.op(row) is nodes.LOAD
-        found = self._table(row)
-        if found:
-            place = found
-        elif is_load:
-            place = self._slot[operands[0]], 1, self.blocks[operands[0]].size
-        else:
-            place = self.in_a_row(operands[1:], row), 1, len(operands) - 1
-        words = [self._slot[row], self._slot[operands[is_load]], *place]
-        return kinds.Take(bool(found and self.shared), operands[0] in self.referenced), words
+    def _take(self, row: int) -> None:
+        listing, operands = self.listing, self.listing.operands(row)
+        where = among_inputs = table_of(listing, row, self.placement.addresses)
+        if not where and listing.op(row) is nodes.LOAD:
+            where = TablePlace(self.slot[operands[0]], 1, listing.sizes[operands[0]])
+        where = where or TablePlace(self.side_by_side(operands[1:], row), 1, len(operands) - 1)
+        kind = kinds.Take(
+            is_shared=bool(among_inputs and self.setting.shared),
+            is_referenced=operands[0] in self.setting.referenced,
+        )
+        self._add(
+            row, kind, kinds.Take.Words(self.slot[row], self.slot[index_of(listing, row)], *where)
+        )
 
-    def _sweep(self, row: int, root: int) -> list[int]:
-        """The row to start from stands where `tape` will put the instruction to start from."""
-        listing = self.listing
-        first = listing.row_after(listing.detail(row))
-        is_inside = listing.is_computed[first:row] & (self.sizes[first:row] > 0)
-        inside = first + np.flatnonzero(is_inside & ~self.is_early[first:row])
-        early = first + np.flatnonzero(is_inside & self.is_early[first:row])
-        targets = self._targets.get(row, [])
-        ranges = []
-        for rows in inside, np.concatenate([early, targets]).astype(np.int64):
-            slots = self.slots[rows]
-            ranges += (
-                [slots.min(), (slots + self.sizes[rows].clip(1)).max()] if len(rows) else [0, 0]
-            )
-        added = next((size for at, size in self._sizes_at if at >= first), self.size)
-        return [root, first, *ranges, added, self.size]
+    def _sweep(self, row: int, op: nodes.SweepOp, root: int) -> None:
+        """Its first word is a row for now. `tape` puts that row's instruction in its place."""
+        listing, placement = self.listing, self.placement
+        first = listing.row_after(op.after)
+        is_inside = listing.is_computed[first:row] & (placement.sizes[first:row] > 0)
+        is_early = placement.is_early[first:row]
+        inputs = [*(first + np.flatnonzero(is_inside & is_early)), *self._wanted_from.get(row, [])]
+        added = next(size for at, size in self._size_before.items() if at >= first)
+        words = kinds.Sweep.Words(
+            first,
+            root,
+            *self._span(first + np.flatnonzero(is_inside & ~is_early)),
+            *self._span(np.array(inputs, np.int64)),
+            added,
+            self.size,
+        )
+        self._add(row, kinds.Sweep(), words)
+        self._copies.clear()  # A later sweep may not come back this far.
 
-    def _loop(self, row: int, slots: list[int]) -> tuple[Kind, list[int]]:
-        call: nodes.LoopCall = self.listing.detail(row)
-        loop = call.loop
-        is_parallel = not (self.nested or loop.states or loop.is_while)
-        body = body_of(loop, is_parallel=is_parallel, wide=self.wide or is_parallel)
-        operands, first_run = self.listing.operands(row), 1 + loop.states
-        first_free = first_run + len(call.runs)
-        runs, references, referenced = [], [], []
-        for block, run in zip(operands[first_run:], call.runs, strict=False):
-            referenced.append(is_elsewhere := block < self.shared or block in self.referenced)
-            references += [self._reference(block, row)] if is_elsewhere else []
-            runs += [run.offset + (0 if is_elsewhere else self._slot[block]), run.down, run.across]
-        tables = set() if is_parallel else nodes.tables_of(loop)
+    def _span(self, rows: Ints) -> tuple[int, int]:
+        """From the first of these rows' slots to the end of the last."""
+        slots, sizes = self.placement.slots[rows], self.placement.sizes[rows]
+        return (int(slots.min()), int((slots + sizes.clip(1)).max())) if len(rows) else (0, 0)
+
+    def _loop(self, row: int, op: nodes.LoopOp) -> None:
+        loop, setting = op.loop, self.setting
+        is_parallel = not (setting.is_body or loop.states or loop.is_while)
+        body = body_of(loop, is_parallel=is_parallel, has_lanes=setting.has_lanes or is_parallel)
+        enabled, state, blocks, shared = op.parts(self.listing.operands(row))
+        is_elsewhere = tuple(x < setting.shared or x in setting.referenced for x in blocks)
+        runs: list[int] = []
+        references: list[int] = []
+        for block, run, elsewhere in zip(blocks, op.runs, is_elsewhere, strict=True):
+            references += [self._reference(block, row)] if elsewhere else []
+            runs += run._replace(offset=run.offset + (0 if elsewhere else self.slot[block]))
+        tables = set() if is_parallel else loop.tables()
         free = [
-            self._reference(x, row) if inner in tables else self._slot[x]
-            for x, inner in zip(operands[first_free:], loop.free, strict=True)
+            self._reference(x, row) if inner in tables else self.slot[x]
+            for x, inner in zip(shared, loop.free, strict=True)
         ]
-        scratch = 0 if is_parallel or body.is_inline else self._new(body.size)
-        is_stacked = int(self.sizes[row] > call.columns)
-        words = [self._slot[row], call.count, is_stacked, scratch, *slots[:first_run]]
-        kind = Repeat(digest_of(loop), is_parallel, body, tuple(referenced))
-        return kind, [*words, *runs, *free, *references]
+        head = Repeat.Words(
+            out=self.slot[row],
+            steps=op.count,
+            is_stacked=int(self.placement.sizes[row] > op.columns),
+            scratch=0 if is_parallel or body.is_inline else self._new(body.size),
+            enabled=self.slot[enabled],
+        )
+        words = [*head, *[self.slot[x] for x in state], *runs, *free, *references]
+        self._add(row, Repeat(digest_of(loop), is_parallel, body, is_elsewhere), words)
 
     def _reference(self, block: int, at: int) -> int:
-        if block in self.referenced:
-            return self._slot[block]
-        is_shared, out = block < self.shared, self._new(kinds.Refer.size)
-        place = int(self.address[block]) if is_shared else self._slot[block]
-        self._added.append((at, kinds.Refer(is_shared), (out, place), False))
+        if block in self.setting.referenced:
+            return self.slot[block]
+        is_shared, out = block < self.setting.shared, self._new(kinds.Refer.size)
+        where = int(self.placement.addresses[block]) if is_shared else self.slot[block]
+        self._add(at, kinds.Refer(is_shared), kinds.Refer.Words(out, where), varies=False)
         return out
 
-    def _plain(self, known: dict[Kind, int]) -> tuple[Any, Any, Any]:
-        """The rows, kinds and words of the ops of one or two operands, all at once."""
-        listing = self.listing
-        rows = np.flatnonzero(self.is_plain)
-        first, second = listing.first[rows], listing.second[rows]
-        variants = np.where(second == NONE, 0, 1)
-        is_power = listing.where(table.power)[rows] & listing.is_constant[second]
-        for variant, exponent in enumerate(POWERS, 2):
-            variants[is_power & (listing.numbers[second] == exponent)] = variant
-        keys = listing.codes[rows] * (2 + len(POWERS)) + variants
-        codes = np.zeros(keys.max(initial=0) + 1, np.int64)
-        for key in np.flatnonzero(np.bincount(keys)).tolist():
-            code, variant = divmod(key, 2 + len(POWERS))
-            op, arity = listing.ops[code], 2 if variant == 1 else 1
-            built_in = [None, None, *POWERS][variant]
-            kind = Apply(op, arity, built_in, listing.texts.get((op, arity), ""))
-            codes[key] = known.setdefault(kind, len(known))
-        words = np.stack([self.slots[rows], self.slots[first], self.slots[second]], axis=1)
-        is_used = np.ones(words.shape, bool)
-        is_used[:, 2] = variants == 1
-        return rows, codes[keys], words[is_used]
-
     def tape(self) -> Tape:
-        listing, known = self.listing, {}  # type: ignore[var-annotated]
-        rows, codes, words = self._plain(known)
-        added = list(zip(*self._added, strict=True)) or [(), (), (), ()]
-        more = [known.setdefault(kind, len(known)) for kind in added[1]]
-        rows, codes = (
-            np.append(a, b).astype(np.int64) for a, b in ((rows, added[0]), (codes, more))
-        )
-        words = np.append(words, [x for line in added[2] for x in line]).astype(np.int64)
-        varies = np.append(self.varies[self.is_plain], added[3]).astype(bool)
+        listing, placement = self.listing, self.placement
+        known: dict[Kind, int] = {}
+        simple = np.flatnonzero(placement.is_simple)
+        codes, words = _simple_instructions(listing, placement.slots, simple, known)
+        special = self.instructions
+        codes = _joined(codes, [known.setdefault(each.kind, len(known)) for each in special])
+        words = _joined(words, [word for each in special for word in each.words])
+        varies = np.append(listing.varies[simple], [each.varies for each in special]).astype(bool)
         widths = np.array([kind.width for kind in known] or [0])[codes]
-        starts = np.cumsum(widths) - widths
+        rows = _joined(simple, self.rows)
         order = np.argsort(rows, kind="stable")
-        rows, codes, starts, varies = rows[order], codes[order], starts[order], varies[order]
-        for at in starts[codes == known.get(kinds.Sweep(), NONE)].tolist():
-            words[at + 1] = np.searchsorted(rows, words[at + 1])
+        codes, starts = codes[order], (np.cumsum(widths) - widths)[order]
+        sweeps = starts[codes == known.get(kinds.Sweep(), NONE)]
+        words[sweeps] = np.searchsorted(rows[order], words[sweeps])
 
-        is_scalar = listing.is_constant.copy()
-        is_scalar[list(self.blocks)] = False
-        constants = self.slots[is_scalar], listing.numbers[is_scalar]
-        self.exposed.update(self.slots[listing.roots].tolist())
-        inert = self.slots[~self.varies & (self.sizes == 1)]
+        blocks = [row for row in listing.sizes if listing.is_constant[row]]
+        is_number = listing.is_constant.copy()
+        is_number[blocks] = False
         return Tape(
-            self.size, [*known], codes, starts, words, varies, constants, self.exposed, inert
+            size=self.size,
+            kinds=list(known),
+            codes=codes,
+            starts=starts,
+            words=words,
+            varies=varies[order],
+            constants=kinds.Constants(placement.slots[is_number], listing.numbers[is_number]),
+            blocks={int(placement.slots[row]): graph.number(listing.nodes[row]) for row in blocks},
+            exposed=self.exposed | set(placement.slots[listing.roots].tolist()),
+            inert=placement.slots[~listing.varies & (placement.sizes == 1)],
         )
 
 
-def body_of(loop: nodes.Loop, *, is_parallel: bool, wide: bool) -> Body:
-    if (key := (is_parallel, wide)) not in loop.cache:
-        digest_of(loop)  # Before its listing is used up.
-        listing = loop.cache.pop("listing", None) or listing_of(loop)
-        shared = len(loop.free) * is_parallel
-        tables = [] if is_parallel else listing.rows(nodes.tables_of(loop)).tolist()
-        assembly = Assembly(listing, shared=shared, nested=True, wide=wide, referenced=tables)
-        outputs = assembly.in_a_row(listing.roots.tolist(), len(listing.nodes), anew=True)
-        loop.cache[key] = body_from(loop, assembly.tape(), assembly, outputs, is_parallel)
-    return loop.cache[key]  # type: ignore[no-any-return]
+def _joined(array: Ints, more: list[int]) -> Ints:
+    return np.concatenate([array, np.array(more, np.int64)])
+
+
+def _simple_instructions(
+    listing: Listing, slots: Ints, rows: Ints, known: dict[Kind, int]
+) -> tuple[Ints, Ints]:
+    """The codes and words of ops with one or two operands. There may be millions."""
+    first, second = listing.first[rows], listing.second[rows]
+    # An op has a form for one operand, one for two, and one for each exponent that is built in.
+    exponents = [None, None, *POWERS]
+    forms = np.where(second == NONE, 0, 1)
+    is_power = listing.where(table.power)[rows] & listing.is_constant[second]
+    for form, exponent in enumerate(POWERS, 2):
+        forms[is_power & (listing.numbers[second] == exponent)] = form
+    keys = listing.codes[rows] * len(exponents) + forms
+    codes = np.zeros(keys.max(initial=0) + 1, np.int64)
+    for key in np.flatnonzero(np.bincount(keys)).tolist():
+        code, form = divmod(key, len(exponents))
+        op, arity = listing.op_of(code), 2 if form == 1 else 1
+        kind = Apply(op, arity, exponents[form], listing.texts.get((op, arity), ""))
+        codes[key] = known.setdefault(kind, len(known))
+    words = np.stack([slots[rows], slots[first], slots[second]], axis=1)
+    is_used = np.ones(words.shape, bool)
+    is_used[:, 2] = forms == 1
+    return codes[keys], words[is_used]

@@ -9,26 +9,33 @@ from autograd_mini.jit import nodes
 from autograd_mini.jit.llvm.symbols import QUICK
 from autograd_mini.jit.tape.clearing import overwriting
 from autograd_mini.jit.tape.instructions import Apply, Body, Kind, Product, Refer, Repeat, Tape
-from autograd_mini.jit.tape.slots import Slots
+from autograd_mini.jit.tape.slots import Placement, Setting
 from autograd_mini.jit.tape.unrolling import MOST_INLINED, unrolled
 
 MAX_BODY_SLOTS = 4_000_000
 _LONGEST_RUN = 32  # Arithmetic on longer arrays is a loop already, and would keep LLVM for seconds.
 
 
-def body_from(loop: nodes.Loop, tape: Tape, slots: Slots, outputs: int, is_parallel: bool) -> Body:
+def body_from(
+    loop: nodes.Loop,
+    tape: Tape,
+    placement: Placement,
+    setting: Setting,
+    outputs: int,
+    is_parallel: bool,
+) -> Body:
     """`outputs` is the first slot of its results."""
     if tape.size > MAX_BODY_SLOTS:
         raise TraceError(f"a loop's body holds more than {MAX_BODY_SLOTS:,} numbers")
     cost = sum(_cost(kind, words) for kind, words, _ in tape)
     blocks = [
-        Refer.size if row in slots.referenced else slots.blocks[row].size
-        for row in range(len(loop.free_blocks))
+        Refer.size if row in setting.referenced else nodes.size(block)
+        for row, block in enumerate(loop.free_blocks)
     ]
-    bound, cleared = int(slots.slots[len(loop.free)]), None
+    bound, cleared = int(placement.slots[len(loop.free)]), None
     is_simple = not blocks and all(isinstance(kind, Apply) for kind in tape.kinds)
     is_inline = is_simple and max(len(tape.words) // 3, bound + len(loop.bound)) <= MOST_INLINED
-    if slots.wide and any(isinstance(kind, Product) for kind in tape.kinds):
+    if setting.has_lanes and any(isinstance(kind, Product) for kind in tape.kinds):
         tape = unrolled(tape, most=150, longest_run=20)  # Beside a product, little is worth LLVM.
     elif not is_inline:
         tape = unrolled(tape, longest_run=_LONGEST_RUN)
@@ -41,7 +48,7 @@ def body_from(loop: nodes.Loop, tape: Tape, slots: Slots, outputs: int, is_paral
         tape=tape,
         free_sizes=(*blocks, *[1] * (len(loop.free) - len(blocks))),
         free_blocks=len(blocks),
-        spread=slots.spread,
+        spread=placement.spread,
         cleared=cleared,
         bound=bound,
         outputs=outputs,
@@ -59,7 +66,7 @@ def _cost(kind: Kind, words: Sequence[int]) -> int:
     if isinstance(kind, Product):
         return kind.height * kind.length // 2
     if isinstance(kind, Repeat):
-        steps = 10 if kind.body.is_while else words[1]
+        steps = 10 if kind.body.is_while else Repeat.Words(*words[: kind.body.state_words]).steps
         return kind.body.cost * steps + sum(kind.body.free_sizes)
     is_slow = isinstance(kind, Apply) and kind.exponent is None and kind.op.name not in QUICK
     return max(1, len(words) - 2) * (8 if is_slow else 1)

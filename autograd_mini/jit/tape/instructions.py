@@ -9,21 +9,38 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from autograd_mini.engine.op import Op
+from autograd_mini.jit.nodes import Floats, Run
+from autograd_mini.jit.tape.listing import Ints, Mask
+
+Word = TypeVar("Word")
+"""An int on a tape; a register in the code that reads it."""
 
 
 @dataclass(frozen=True)
 class Kind:
     has_reverse: ClassVar[bool] = False
-    width: ClassVar[int]
-    """The count of its words."""
+    Words: ClassVar[Any]
+    """The named tuple of its words."""
+
+    @property
+    def width(self) -> int:
+        """The count of its words."""
+        return len(self.Words._fields)
 
     def __str__(self) -> str:
         return type(self).__name__.lower()
+
+
+class Instruction(NamedTuple):
+    kind: Kind
+    words: tuple[int, ...]
+    varies: bool
+    """Whether a gradient can flow through it."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +56,7 @@ class Apply(Kind):
     has_reverse = True
 
     @property
-    def width(self) -> int:  # type: ignore[override]
+    def width(self) -> int:
         return 1 + self.arity
 
     def __str__(self) -> str:
@@ -50,8 +67,7 @@ class Apply(Kind):
 class Unrolled(Kind):
     """(): a stretch of `Apply`s, compiled as one function that keeps its numbers in registers."""
 
-    steps: tuple[tuple[Apply, tuple[int, ...], bool], ...]
-    """Each with its words, and whether a gradient can flow through it."""
+    steps: tuple[Instruction, ...]
     constants: tuple[tuple[int, str], ...]
     exposed: frozenset[int]
     """The slots that other instructions read."""
@@ -59,12 +75,16 @@ class Unrolled(Kind):
     """Those that it reads, and that no gradient flows to."""
     stores_all: bool
     overwrites: frozenset[int] = frozenset()
-    has_reverse, width = True, 0
+    has_reverse = True
+
+    @property
+    def width(self) -> int:
+        return 0
 
 
 @dataclass(frozen=True)
 class Product(Kind):
-    """(out, vector, matrix, bias): dots that share a vector.
+    """Dots that share a vector.
 
     Entry (i, k) is at matrix + i·down + k·across, and bias i at bias + i·bias_step.
     """
@@ -79,7 +99,13 @@ class Product(Kind):
     is_on_a_branch: bool = False
     """Whether some lanes may not use it. Then its vector is a copy of its own, to scribble on."""
     overwrites: bool = False
-    has_reverse, width = True, 4
+    has_reverse = True
+
+    class Words(NamedTuple, Generic[Word]):
+        out: Word
+        vector: Word
+        matrix: Word
+        bias: Word
 
     def __str__(self) -> str:
         return f"product[{self.height}×{self.length}]"
@@ -87,55 +113,87 @@ class Product(Kind):
 
 @dataclass(frozen=True)
 class Take(Kind):
-    """(out, index, table, step, count): an entry of a table. The index is clamped to it."""
+    """An entry of a table. The position is clamped to it."""
 
     is_shared: bool
     is_referenced: bool = False
     """Whether `table` is the slot of a reference to it."""
-    has_reverse, width = True, 5
+    has_reverse = True
+
+    class Words(NamedTuple, Generic[Word]):
+        out: Word
+        position: Word
+        table: Word
+        step: Word
+        length: Word
 
 
 @dataclass(frozen=True)
 class Refer(Kind):
-    """(out, table): a *reference*, which a loop is given so that it need not copy the table.
+    """A *reference*, which a loop is given so that it need not copy the table.
 
     Its slots hold the address of the table's numbers, that of their adjoints, and their lanes.
     """
 
     is_shared: bool
     size: ClassVar[int] = 3
-    width = 2
+
+    class Words(NamedTuple, Generic[Word]):
+        out: Word
+        table: Word
 
 
 @dataclass(frozen=True)
 class Guard(Kind):
-    """(x, expected): the tape stops here unless they are equal."""
+    """The tape stops here unless the two are equal."""
 
     is_exact: bool
-    width = 2
+
+    class Words(NamedTuple, Generic[Word]):
+        found: Word
+        expected: Word
 
 
 @dataclass(frozen=True)
 class Sweep(Kind):
-    """(root, first instruction, three ranges of adjoints to clear): the instructions from the
-    first to here now run in reverse."""
+    """The instructions from the `first` to here now run in reverse.
 
-    width = 8
+    Three ranges of adjoints are cleared for that: of what those instructions compute, of their
+    inputs, and of the slots that they added for themselves.
+    """
+
+    class Words(NamedTuple, Generic[Word]):
+        first: Word
+        root: Word
+        computed: Word
+        computed_end: Word
+        inputs: Word
+        inputs_end: Word
+        added: Word
+        added_end: Word
 
 
 @dataclass(frozen=True)
 class Adjoint(Kind):
-    """(out, base, slot, count): base plus the slot's adjoint, for `count` slots in a row."""
+    """out = base + the slot's adjoint, for `length` slots in a row."""
 
-    width = 4
+    class Words(NamedTuple, Generic[Word]):
+        out: Word
+        base: Word
+        slot: Word
+        length: Word
 
 
 @dataclass(frozen=True)
 class Transfer(Kind):
-    """(slot, address, count): a copy from or to memory outside the tape."""
+    """A copy from or to memory outside the tape."""
 
     is_inward: bool
-    width = 3
+
+    class Words(NamedTuple, Generic[Word]):
+        slot: Word
+        address: Word
+        length: Word
 
 
 @dataclass(frozen=True)
@@ -148,17 +206,17 @@ class Update(Kind):
     count: int
 
     @property
-    def width(self) -> int:  # type: ignore[override]
+    def width(self) -> int:
         return 2 + self.columns
 
 
 @dataclass(frozen=True)
 class Repeat(Kind):
-    """(out, count, whether to stack y, scratch, enabled, *state, *runs, *free, *references).
+    """A loop. After its `Words` come those of its state, runs, free numbers and references.
 
-    A loop. A run is three words, as in `nodes.Run`; one that is `referenced` counts its offset from
-    the next of the references. Steps are taken one after another, unless `is_parallel`: then rows
-    lie side by side in SIMD lanes, and there is no state.
+    A run is a `nodes.Run`; one that is `referenced` counts its offset from the next of the
+    references. Steps are taken one after another, unless `is_parallel`: then rows lie side by side
+    in SIMD lanes, and there is no state.
     """
 
     digest: bytes
@@ -167,13 +225,29 @@ class Repeat(Kind):
     referenced: tuple[bool, ...] = ()
     has_reverse = True
 
+    class Words(NamedTuple, Generic[Word]):
+        out: Word
+        steps: Word
+        is_stacked: Word
+        """Whether each y is kept, and not only their total."""
+        scratch: Word
+        """The slots of its body."""
+        enabled: Word
+
     @property
-    def width(self) -> int:  # type: ignore[override]
-        body = self.body
-        return 5 + body.states + 3 * len(body.widths) + len(body.free_sizes) + sum(self.referenced)
+    def width(self) -> int:
+        return self.body.reference_words + sum(self.referenced)
 
     def __str__(self) -> str:
         return "while" if self.body.is_while else "map" if self.is_parallel else "scan"
+
+
+class Constants(NamedTuple):
+    slots: Ints
+    numbers: Floats
+
+    def by_slot(self) -> dict[int, float]:
+        return dict(zip(self.slots.tolist(), self.numbers.tolist(), strict=True))
 
 
 @dataclass(eq=False)
@@ -181,53 +255,55 @@ class Tape:
     size: int
     """The count of its slots."""
     kinds: list[Kind]
-    codes: Any
+    codes: Ints
     """For each instruction, the position of its kind."""
-    starts: Any
+    starts: Ints
     """For each instruction, the position of its first word."""
-    words: Any
-    varies: Any
+    words: Ints
+    varies: Mask
     """For each instruction, whether a gradient can flow through it."""
-    constants: tuple[Any, Any]
-    """Slots, and the numbers that they start with."""
+    constants: Constants
+    blocks: dict[int, Floats]
+    """The constant arrays, by their first slots."""
     exposed: set[int]
     """The slots that something other than an `Apply` reads."""
-    inert: Any
+    inert: Ints
     """Slots that no gradient flows to."""
 
-    def with_steps(self, steps: Sequence[tuple[Kind, tuple[int, ...], bool]]) -> Tape:
+    def with_instructions(self, steps: Sequence[Instruction]) -> Tape:
         known: dict[Kind, int] = {}
-        codes = np.array([known.setdefault(kind, len(known)) for kind, _, _ in steps], np.int64)
-        widths = np.array([len(words) for _, words, _ in steps], np.int64)
+        codes = np.array([known.setdefault(step.kind, len(known)) for step in steps], np.int64)
+        widths = np.array([len(step.words) for step in steps], np.int64)
         return replace(
             self,
             kinds=list(known),
             codes=codes,
             starts=np.cumsum(widths) - widths,
-            words=np.array([x for _, words, _ in steps for x in words], np.int64),
-            varies=np.array([varies for _, _, varies in steps], bool),
+            words=np.array([word for step in steps for word in step.words], np.int64),
+            varies=np.array([step.varies for step in steps], bool),
         )
 
-    def __iter__(self) -> Iterator[tuple[Kind, tuple[int, ...], bool]]:
-        words = self.words.tolist()
+    def __iter__(self) -> Iterator[Instruction]:
+        words, widths = self.words.tolist(), [kind.width for kind in self.kinds]
         columns = self.codes.tolist(), self.starts.tolist(), self.varies.tolist()
         for code, start, varies in zip(*columns, strict=True):
-            kind = self.kinds[code]
-            yield kind, tuple(words[start : start + kind.width]), varies
+            yield Instruction(self.kinds[code], tuple(words[start : start + widths[code]]), varies)
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __str__(self) -> str:
-        numbers = dict(zip(*(part.tolist() for part in self.constants), strict=True))
+        numbers = self.constants.by_slot()
 
         def named(slots: Sequence[int]) -> str:
             return " ".join(f"{numbers[x]:g}" if x in numbers else f"%{x}" for x in slots)
 
         lines = []
         for kind, words, _ in self:
-            if isinstance(kind, Guard | Sweep):
-                lines.append(f"{kind} {named(words[: 2 if isinstance(kind, Guard) else 1])}")
+            if isinstance(kind, Guard):
+                lines.append(f"{kind} {named(words)}")
+            elif isinstance(kind, Sweep):
+                lines.append(f"{kind} {named([Sweep.Words(*words).root])}")
             elif isinstance(kind, Unrolled):
                 lines.append(f"{kind}[{len(kind.steps)}]")
             else:
@@ -251,8 +327,8 @@ class Body:
     tape: Tape
     free_sizes: tuple[int, ...]
     free_blocks: int
-    spread: Any
-    cleared: Any
+    spread: Ints
+    cleared: Ints | None
     """The slots whose adjoints must be cleared before each reverse sweep; None for all."""
     bound: int
     outputs: int
@@ -273,3 +349,18 @@ class Body:
     @property
     def size(self) -> int:
         return self.totals + self.ys + self.states
+
+    # Where each part of a `Repeat`'s words begins.
+    state_words = len(Repeat.Words._fields)
+
+    @property
+    def run_words(self) -> int:
+        return self.state_words + self.states
+
+    @property
+    def free_words(self) -> int:
+        return self.run_words + len(Run._fields) * len(self.widths)
+
+    @property
+    def reference_words(self) -> int:
+        return self.free_words + len(self.free_sizes)

@@ -5,21 +5,23 @@ import sys
 from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, compress, islice
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autograd_mini.engine import Value, graph
-from autograd_mini.engine.op import OPS, Op
+from autograd_mini.engine.op import OPS, ArrayOp, Op
 from autograd_mini.jit import nodes
 from autograd_mini.jit.llvm.symbols import text_of
 
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 NONE = -1
 _PIECE = 1 << 16
-_OURS = frozenset(op for op in vars(nodes).values() if isinstance(op, Op))
 
 
-class History(Protocol):
+class Writes(Protocol):
     versions: dict[Value, list[Value]]
     """For each leaf that was written, the nodes that it held in turn."""
     originals: dict[Value, float]
@@ -27,92 +29,72 @@ class History(Protocol):
 
 
 class Listing:
-    """A node's operands are `first` and `second` (or NONE), unless it is in `many`.
+    """A node's operands are the rows `first` and `second` (or NONE), unless it is in `many`.
 
-    A node that is not computed is `given`, `held` (an older Value, read at each call), or a
-    constant.
+    A row that is not computed is `given` (an argument), `held` (an older Value, read at each call),
+    or a constant. The given rows come first, and then the held ones.
     """
 
     def __init__(
         self,
         roots: Sequence[Value],
         order: list[Value],
-        is_computed: Any,
+        is_computed: Mask,
         *,
         given: int = 0,
         held: int = 0,
-        history: History | None = None,
+        writes: Writes | None = None,
     ) -> None:
-        """The first rows of `order` are given, up to `given`, and then held, up to `held`."""
-        self.nodes, self.given, self.held, count = order, given, max(given, held), len(order)
+        """`given` and `held` are the rows at which each of those two kinds ends."""
+        self.nodes, self.given, self.held = order, given, max(given, held)
         # Rows are found by the nodes' ids. The last entry is for what is not here.
         ids = _ints(map(id, order))
         by_id = np.argsort(ids, kind="stable")
         self._ids, self._rows = np.append(ids[by_id], sys.maxsize), np.append(by_id, NONE)
         self.roots = self.rows(roots)
-        lefts, rights = graph.columns(order)
-        self.first, self.second = (
-            np.where(is_computed, self._find(xs), NONE) for xs in (lefts, rights)
-        )
         self.many: dict[int, list[int]] = {}
-        packed = np.flatnonzero(is_computed & (self.first == NONE)).tolist()
-        operands = iter(self.rows(chain.from_iterable(map(lefts.__getitem__, packed))).tolist())
-        for row in packed:
-            if inputs := lefts[row]:
-                self._set(row, list(islice(operands, len(inputs))))
-        self.is_computed = self.first != NONE
-        written = list(history.versions) if history else []
-        written = list(compress(written, self._find(written) != NONE))
-        if history and written:
-            self._read_versions(written, history.versions)
-        reads = [self.first, self.second, self.roots, self.roots]
-        reads.append(_ints(chain.from_iterable(xs[2:] for xs in self.many.values())))
-        self.uses = np.bincount(np.concatenate(reads) + 1, minlength=count + 1)[1:]
+        self.first, self.second = self._operands(is_computed)
+        self.is_computed: Mask = self.first != NONE
+        self.is_removed: Mask = np.zeros(len(order), bool)
+        self.varies: Mask = np.frombuffer(graph.each_varies(order), bool)
+        """Whether a gradient can flow through each row."""
 
-        ops = list(map(graph.operation, order))
-        self.ops = list(dict.fromkeys(ops))
-        self.codes = _ints(map({op: i for i, op in enumerate(self.ops)}.get, ops))
-        self.is_constant = ~self.is_computed & ~self.where(nodes.GRADIENT, nodes.MEMORY)
+        self._ops, self.codes = _coded(order)
+        self.sizes = self._block_sizes()
+        """For each row that is a block, the count of its numbers."""
+        self.is_constant: Mask = ~self.is_computed & ~self.where(nodes.GradientOp, nodes.MemoryOp)
         self.is_constant[: self.held] = False
+        is_number = self.is_constant.copy()
+        is_number[list(self.sizes)] = False
         self.numbers = np.zeros(len(order))
-        constants = [order[i] for i in np.flatnonzero(self.is_constant).tolist()]
-        self.numbers[self.is_constant] = list(map(graph.number, constants))
-        for x, row in zip(written, self.rows(written).tolist(), strict=True):
-            if history and self.is_constant[row]:
-                self.numbers[row] = history.originals[x]
+        """Of the constants that are single numbers."""
+        self.numbers[is_number] = list(map(graph.number, compress(order, is_number.tolist())))
+        if writes:
+            self._read_versions(writes)
         self.texts = {
             (op, arity): text_of(op, arity)
-            for op in self.ops
-            if OPS.get(op.name) is not op and op not in _OURS
+            for op in self._ops
+            if is_users(op)
             for arity in sorted({len(self.operands(row)) for row in self.computed(op)})
         }
+        """The IR of each of the user's primitives."""
 
-    def _set(self, row: int, operands: list[int]) -> None:
-        self.first[row] = operands[0]
-        if len(operands) > 1:
-            self.second[row] = operands[1]
-        if len(operands) > 2:
-            self.many[row] = operands
+    # Reading
 
-    def _find(self, values: Iterable[object]) -> Any:
-        """The row of each, or NONE."""
-        found = []
-        for ids in _pieces(map(id, values)):
-            at = self._ids.searchsorted(ids)
-            found.append(np.where(self._ids[at] == ids, self._rows[at], NONE))
-        return np.concatenate(found)
-
-    def rows(self, values: Iterable[Value]) -> Any:
+    def rows(self, values: Iterable[Value]) -> Ints:
         rows = self._find(values)
         assert NONE not in rows
         return rows
 
-    def where(self, *ops: Op) -> Any:
-        """Which rows have one of these ops."""
-        return np.array([op in ops for op in self.ops] or [False])[self.codes]
+    def where(self, *ops: Op | type[ArrayOp]) -> Mask:
+        """Which rows have one of these ops, or an op of one of these classes."""
+        classes = tuple(op for op in ops if isinstance(op, type))
+        is_wanted = [op in ops or isinstance(op, classes) for op in self._ops]
+        return np.array(is_wanted or [False])[self.codes]
 
-    def computed(self, *ops: Op) -> list[int]:
-        return np.flatnonzero(self.where(*ops) & self.is_computed).tolist()
+    def computed(self, *ops: Op | type[ArrayOp]) -> list[int]:
+        """The computed rows among those."""
+        return np.flatnonzero(self.where(*ops) & self.is_computed & ~self.is_removed).tolist()
 
     def operands(self, row: int) -> list[int]:
         if row in self.many:
@@ -120,113 +102,168 @@ class Listing:
         return [int(x) for x in (self.first[row], self.second[row]) if x != NONE]
 
     def op(self, row: int) -> Op:
-        return self.ops[int(self.codes[row])]
+        op = self._ops[int(self.codes[row])]
+        return graph.operation(self.nodes[row]) if op.has_arrays else op
 
-    def detail(self, row: int) -> Any:
-        return graph.detail(self.nodes[row])
+    def op_of(self, code: int) -> Op:
+        return self._ops[code]
 
-    def rewrite(self, row: int, op: Op, operands: list[int]) -> None:
-        if op not in self.ops:
-            self.ops.append(op)
-        self.codes[row], self.many[row] = self.ops.index(op), operands
-
-    def blocks(self) -> dict[int, nodes.Block]:
-        rows = np.flatnonzero(self.where(*_OURS - {nodes.ADJOINT, nodes.GUARD})).tolist()
-        return {i: block for i in rows if (block := nodes.block_of(self.nodes[i]))}
+    def uses(self) -> Ints:
+        """How often each row is read. A root counts twice, so that no pass absorbs it."""
+        kept = ~self.is_removed
+        rest = _ints(chain.from_iterable(xs[2:] for row, xs in self.many.items() if kept[row]))
+        reads = np.concatenate([self.first[kept], self.second[kept], rest, self.roots, self.roots])
+        return np.bincount(reads + 1, minlength=len(kept) + 1)[1:]
 
     def row_after(self, serial: int) -> int:
         return bisect(self.nodes, serial, self.given, key=graph.serial)
 
-    def digest(self) -> bytes:
-        """Equal for two listings that compute the same."""
-        details = [
-            self._described(i)
-            for i in np.flatnonzero(self.where(*_OURS - {nodes.ADJOINT, nodes.CHOOSE})).tolist()
-        ]
-        held = list(map(id, self.nodes[self.given : self.held]))
-        facts = [op.name for op in self.ops], [*self.texts.values()], self.given, details
-        digest = hashlib.sha256(repr(facts).encode())
-        many = _ints(chain.from_iterable([len(xs), *xs] for xs in self.many.values()))
-        for array in self.codes, self.first, self.second, self.numbers, self.roots, many, held:
-            digest.update(np.asarray(array).tobytes())
-        return digest.digest()
+    # For passes
 
-    def _described(self, row: int) -> Any:
-        op, detail = self.op(row), self.detail(row)
-        if not self.is_computed[row] and (block := nodes.block_of(self.nodes[row])):
-            is_constant = self.is_constant[row]
-            contents = hashlib.sha256(block.numbers).digest() if is_constant else None
-            return block.size, contents, id(detail.memory) if op is nodes.MEMORY else None
-        if op is nodes.GRADIENT:
-            return id(detail)
-        if not self.is_computed[row]:
-            return None
-        if op is nodes.LOOP:
-            return digest_of(detail.loop), detail.count, detail.runs
-        if op is nodes.PART:
-            return detail.offset, detail.block and detail.block.size
-        if op is nodes.SWEEP:
-            return self.row_after(detail)
-        return id(detail.rule) if op is nodes.UPDATE else detail if op is nodes.GUARD else None
+    def rewrite(self, row: int, op: Op, operands: Sequence[int]) -> None:
+        """The row is now this op of the table, applied to these earlier rows."""
+        if op not in self._ops:
+            self._ops.append(op)
+        self.codes[row] = self._ops.index(op)
+        self._set(row, list(operands))
 
-    def _read_versions(self, written: Sequence[Value], versions: Mapping[Value, Any]) -> None:
+    def remove(self, rows: Sequence[int]) -> None:
+        """Nothing reads these rows any more."""
+        self.is_removed[list(rows)] = True
+
+    # Building
+
+    def _operands(self, is_computed: Mask) -> tuple[Ints, Ints]:
+        lefts, rights = graph.columns(self.nodes)
+        self.first, self.second = (
+            np.where(is_computed, self._find(xs), NONE) for xs in (lefts, rights)
+        )
+        packed = np.flatnonzero(is_computed & (self.first == NONE)).tolist()
+        operands = iter(self.rows(chain.from_iterable(map(lefts.__getitem__, packed))).tolist())
+        for row in packed:
+            if inputs := lefts[row]:
+                self._set(row, list(islice(operands, len(inputs))))
+        return self.first, self.second
+
+    def _set(self, row: int, operands: list[int]) -> None:
+        self.first[row], self.second[row] = operands[0], operands[1] if operands[1:] else NONE
+        if len(operands) > 2:
+            self.many[row] = operands
+        else:
+            self.many.pop(row, None)
+
+    def _find(self, values: Iterable[object]) -> Ints:
+        """The row of each, or NONE."""
+        found = []
+        for ids in _pieces(map(id, values)):
+            at = self._ids.searchsorted(ids)
+            found.append(np.where(self._ids[at] == ids, self._rows[at], NONE))
+        return np.concatenate(found)
+
+    def _block_sizes(self) -> dict[int, int]:
+        rows = np.flatnonzero(self.where(ArrayOp, nodes.ARGUMENT, nodes.DATA)).tolist()
+        return {row: nodes.size(x) for row in rows if nodes.is_block(x := self.nodes[row])}
+
+    def _read_versions(self, writes: Writes) -> None:
         """A node that was made after a write to a leaf reads what was written."""
-        count = len(self.nodes)
+        versions, count = writes.versions, len(self.nodes)
+        written = list(compress(versions, self._find(versions) != NONE))
+        if not written:
+            return
+        rows = self.rows(written)
+        is_constant = self.is_constant[rows]
+        self.numbers[rows[is_constant]] = [
+            writes.originals[x] for x in compress(written, is_constant)
+        ]
         first_write = np.full(count + 1, count)
-        first_write[self.rows(written)] = self.rows(versions[x][0] for x in written)
+        first_write[rows] = self.rows(versions[x][0] for x in written)
         start = first_write.min()
         is_late = np.arange(count) > np.minimum(first_write[self.first], first_write[self.second])
         late = {*np.flatnonzero(is_late).tolist(), *[row for row in self.many if row > start]}
         every = [version for x in written for version in versions[x]]
         row_of = dict(zip(every, self.rows(every).tolist(), strict=True))
         for row in late:
-            reader, operands = self.nodes[row], self.operands(row)
-            if graph.operation(reader) is nodes.ADJOINT:  # It names a leaf's own slot on purpose.
-                continue
-            for i, source in enumerate(operands):
-                if row > first_write[source]:
-                    held = versions[self.nodes[source]]
-                    at = bisect(held, graph.serial(reader) - 1, key=graph.serial)
-                    operands[i] = row_of[held[at - 1]]
-            self._set(row, operands)
+            if self.op(row) is not nodes.ADJOINT:  # That names a leaf's own slot on purpose.
+                self._set(row, self._as_written(row, first_write, versions, row_of))
+
+    def _as_written(
+        self,
+        row: int,
+        first_write: Ints,
+        versions: Mapping[Value, list[Value]],
+        row_of: Mapping[Value, int],
+    ) -> list[int]:
+        operands, now = self.operands(row), graph.serial(self.nodes[row])
+        for i, source in enumerate(operands):
+            if row > first_write[source]:
+                held = versions[self.nodes[source]]
+                operands[i] = row_of[held[bisect(held, now - 1, key=graph.serial) - 1]]
+        return operands
+
+
+def is_users(op: Op) -> bool:
+    """Whether it is a primitive, whose code may change, and not one of ours."""
+    return OPS.get(op.name) is not op and not isinstance(op, ArrayOp | nodes.OwnOp)
+
+
+def _coded(order: Sequence[Value]) -> tuple[list[Op], Ints]:
+    """The distinct ops, and each row's place among them. Array ops count by their class."""
+    ops = list(map(graph.operation, order))
+    distinct: list[Op] = []
+    places: dict[object, int] = {}
+    codes = dict.fromkeys(ops, 0)
+    for op in codes:
+        codes[op] = places.setdefault(type(op) if op.has_arrays else op, len(places))
+        distinct += [op] * (len(places) - len(distinct))
+    return distinct, _ints(map(codes.__getitem__, ops))
 
 
 def listing_where(
-    roots: Sequence[Value],
-    is_computed: Callable[[Value], bool],
-    *,
-    given: Sequence[Value] = (),
-    history: History | None = None,
+    roots: Sequence[Value], is_computed: Callable[[Value], bool], given: Sequence[Value]
 ) -> Listing:
-    known, later = set(given), chain(*history.versions.values()) if history else ()
-    found = graph.topological_order([*roots, *later], is_computed)
-    order = [*given, *[x for x in found if x not in known]]
+    known = set(given)
+    order = [*given, *[x for x in graph.topological_order(roots, is_computed) if x not in known]]
     mask = np.fromiter(map(is_computed, order), bool, len(order))
-    return Listing(roots, order, mask, given=len(given), history=history)
+    return Listing(roots, order, mask, given=len(given))
 
 
 def listing_of(loop: nodes.Loop) -> Listing:
     given = [*loop.free, *loop.bound]
     known = set(given)
-    return listing_where(loop.outputs, lambda x: x not in known, given=given)
+    return listing_where(loop.outputs, lambda x: x not in known, given)
 
 
 def digest_of(loop: nodes.Loop) -> bytes:
+    """Equal for two loops that compute the same, whatever they are given."""
     if "digest" not in loop.cache:
         listing = loop.cache["listing"] = listing_of(loop)
-        varying = graph.each_varies(listing.nodes)
-        facts = loop.states, loop.widths, loop.groups, loop.is_while, len(loop.free)
-        loop.cache["digest"] = hashlib.sha256(
-            listing.digest() + varying + repr(facts).encode()
-        ).digest()
+        own = range(listing.given, len(listing.nodes))
+        shape = loop.states, loop.widths, loop.groups, loop.is_while, len(loop.free), listing.given
+        facts = shape, listing.sizes, [*listing.texts.values()], listing.many
+        digest = hashlib.sha256(
+            repr((facts, [identity_of(listing.nodes[i]) for i in own])).encode()
+        )
+        for array in listing.first, listing.second, listing.numbers, listing.roots, listing.varies:
+            digest.update(array.tobytes())
+        loop.cache["digest"] = digest.digest()
     return loop.cache["digest"]  # type: ignore[no-any-return]
 
 
-def _ints(items: Iterable[Any]) -> Any:
+def identity_of(node: Value) -> object:
+    """All that a node in a loop's body does with its inputs."""
+    op = graph.operation(node)
+    if isinstance(op, nodes.LoopOp):
+        return digest_of(op.loop), op.count, op.runs
+    if isinstance(op, nodes.PartOp):
+        return op.offset, nodes.is_block(node) and nodes.size(node)
+    return op.name, is_users(op)
+
+
+def _ints(items: Iterable[int]) -> Ints:
     return np.concatenate(list(_pieces(items)))
 
 
-def _pieces(items: Iterable[Any]) -> Iterator[Any]:
+def _pieces(items: Iterable[int]) -> Iterator[Ints]:
     """One array after another, since Ctrl-C is heard only between two calls of C code."""
     rest, size = iter(items), _PIECE
     while size == _PIECE:

@@ -1,146 +1,183 @@
-"""Where each row of a listing lies among a tape's slots."""
+"""Where each row of a listing lies among a tape's slots.
 
-from collections.abc import Collection
-from typing import Any
+Inputs come first, in their own order, so that a model's weights lie as they do outside. The rest
+follow in the order of computation, except that the numbers of each vector lie side by side.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from autograd_mini.engine import graph, table
+from autograd_mini.engine import table
+from autograd_mini.engine.op import ArrayOp
 from autograd_mini.jit import nodes
-from autograd_mini.jit.tape import passes
 from autograd_mini.jit.tape.instructions import Refer
-from autograd_mini.jit.tape.listing import NONE, Listing
-
-_SPECIAL = (
-    nodes.GUARD, nodes.SWEEP, nodes.ADJOINT, nodes.PACK, nodes.LOAD, nodes.CHOOSE, nodes.UPDATE,
-    nodes.LOOP,
-)  # fmt: skip
+from autograd_mini.jit.tape.listing import NONE, Ints, Listing, Mask
+from autograd_mini.jit.tape.matrices import DotGroup, even_step, find_products
 
 
-class Slots:
-    """Lays out one listing, which it uses up.
+@dataclass(frozen=True)
+class Setting:
+    """Where a tape runs. By default, it is a call's own."""
 
-    `shared` counts the first rows that are the same in all lanes of a parallel body. A `nested`
-    listing is a body's, and a `wide` one has lanes. The `referenced` rows are tables that lie
-    elsewhere.
-    """
+    is_body: bool = False
+    has_lanes: bool = False
+    shared: int = 0
+    """How many of the first rows are the same in all lanes, and so lie in an array apart."""
+    referenced: frozenset[int] = frozenset()
+    """The rows that are tables which lie elsewhere."""
 
-    def __init__(
-        self, listing: Listing, shared: int, nested: bool, wide: bool, referenced: Collection[int]
-    ) -> None:
-        self.listing, self.shared, self.nested, self.wide = listing, shared, nested, wide
-        self.referenced = referenced
-        self.varies = np.frombuffer(graph.each_varies(listing.nodes), bool)
-        self.blocks = listing.blocks()
-        self.is_part = listing.where(nodes.PART) & listing.is_computed
-        self.is_left = listing.is_computed & ~passes.fuse_sums(listing) & ~self.is_part
-        self.sizes = self._sizes()
-        self.is_early = self._early()
-        self.address = self._addresses()
-        has_matrices = shared or not wide
-        self.matrices = {
-            min(matrix.dots): matrix
-            for matrix in (
-                passes.find_products(listing, self.address, any_order=wide) if has_matrices else ()
-            )
-        }
-        for matrix in self.matrices.values():
-            self.is_left[matrix.dots] = False
-        is_special = listing.where(*_SPECIAL)
-        is_special[list(listing.many)] = True
-        self.is_plain = self.is_left & ~is_special
-        self.special = sorted([*np.flatnonzero(self.is_left & is_special).tolist(), *self.matrices])
-        self.spread = self._spread()
-        self.slots = self._slots()
 
-    def constant_blocks(self) -> list[tuple[int, Any]]:
-        is_constant = self.listing.is_constant
-        return [(int(self.slots[i]), x.numbers) for i, x in self.blocks.items() if is_constant[i]]
+@dataclass(frozen=True)
+class Placement:
+    slots: Ints
+    """The first slot of each row."""
+    sizes: Ints
+    """How many slots each row takes."""
+    is_early: Mask
+    addresses: Ints
+    """Where each input lies, among the slots or the shared numbers. NONE for other rows."""
+    products: Mapping[int, DotGroup]
+    """By the row at which each runs."""
+    is_simple: Mask
+    """The rows that are an op of the table with one or two operands."""
+    special: list[int]
+    """All other rows that need instructions."""
+    spread: Ints
+    """The addresses of the shared numbers that are copied to every lane."""
 
-    def _sizes(self) -> Any:
-        listing = self.listing
-        sizes = (~listing.is_computed | self.is_left).astype(np.int64)
-        stacked = {listing.first[i] for i in self.blocks if self.is_part[i]}
-        stacked.update(listing.roots.tolist())
-        for row, block in self.blocks.items():
-            is_summed = isinstance(block, nodes.LoopCall) and row not in stacked
-            is_alias = listing.is_computed[row] and listing.op(row) in (nodes.PACK, nodes.PART)
-            sizes[row] = 0 if is_alias else block.columns if is_summed else block.size  # type: ignore[attr-defined]
-        sizes[list(self.referenced)] = Refer.size
-        return sizes
 
-    def _early(self) -> Any:
-        """The rows whose slots come first, in order: inputs, and what `grad` makes of them."""
-        listing = self.listing
-        is_early = ~listing.is_computed
-        if not self.nested:
-            is_input = ~listing.is_computed | self.is_part
-            is_early |= listing.where(table.identity) & is_input[listing.first] & self.varies
-        return is_early
+class TablePlace(NamedTuple):
+    start: int
+    step: int
+    length: int
 
-    def _addresses(self) -> Any:
-        """Where each row lies that a matrix or a table can be made of."""
-        is_fixed = self.is_early.copy()
-        if self.shared:
-            is_fixed[self.shared :] = False
-        sizes = self.sizes * is_fixed
-        return np.where(is_fixed, np.cumsum(sizes) - sizes, NONE)
 
-    def _table(self, row: int) -> tuple[int, int, int] | None:
-        """The address, step and count of the table that a row takes from, if it lies evenly."""
-        operands = self.listing.operands(row)
-        if self.listing.op(row) is nodes.LOAD:
-            start = int(self.address[operands[0]])
-            return None if start == NONE else (start, 1, self.blocks[operands[0]].size)
-        addresses = self.address[operands[1:]].tolist()
-        step = passes.even_step(addresses)
-        return None if step is None else (addresses[0], step, len(addresses))
+def place(listing: Listing, setting: Setting) -> Placement:
+    is_part = listing.where(nodes.PartOp) & listing.is_computed  # It lies inside its block.
+    has_instruction = listing.is_computed & ~listing.is_removed & ~is_part
+    sizes = _sizes(listing, setting, has_instruction, is_part)
+    is_early = _early(listing, setting, is_part)
+    addresses = _addresses(sizes, is_early, setting)
 
-    def _spread(self) -> Any:
-        """Give slots only to the shared numbers that something reads lane by lane."""
-        if not self.shared:
-            return np.zeros(0, np.int64)
-        listing = self.listing
-        is_read = np.zeros(len(self.sizes) + 1, bool)
-        for rows in listing.first[self.is_plain | self.is_part], listing.second[self.is_plain]:
-            is_read[rows] = True
-        is_read[listing.roots] = True
-        for row in self.special:
-            operands = listing.operands(row)
-            if row in self.matrices:
-                operands = list(self.matrices[row].vector)
-            elif listing.op(row) in (nodes.LOAD, nodes.CHOOSE) and self._table(row):
-                operands = [operands[listing.op(row) is nodes.LOAD]]
-            elif listing.op(row) is nodes.LOOP:
-                tables = nodes.taken_from(listing.nodes[row])
-                operands = [x for i, x in enumerate(operands) if i not in tables]
-            is_read[operands] = True
-        is_read = is_read[: self.shared]
-        spread = np.flatnonzero(np.repeat(is_read, self.sizes[: self.shared]))
-        self.sizes[: self.shared] *= is_read
-        return spread
+    products = {}
+    if setting.shared or not setting.has_lanes:
+        for group in find_products(listing, addresses, has_lanes=setting.has_lanes):
+            products[min(group.dots)] = group
+            has_instruction[group.dots] = False
+    is_special = listing.where(ArrayOp, nodes.GUARD, nodes.EXACT_GUARD, nodes.CHOOSE)
+    is_special[list(listing.many)] = True
+    is_simple = has_instruction & ~is_special
+    special = sorted([*np.flatnonzero(has_instruction & is_special).tolist(), *products])
 
-    def _slots(self) -> Any:
-        """In the order of computation, but with the numbers of each vector side by side."""
-        listing, count = self.listing, len(self.sizes)
-        anchors, places = np.arange(count), np.zeros(count, np.int64)
-        is_free = ~self.is_early & ~self.is_part
-        for row in self.special:
-            if matrix := self.matrices.get(row):
-                vectors = [matrix.vector, matrix.dots]
-            else:
-                op = listing.op(row)
-                skipped = {nodes.PACK: 0, nodes.CHOOSE: 1}.get(op)
-                vectors = [] if skipped is None else [listing.operands(row)[skipped:]]
-            for vector in map(list, vectors):
-                if is_free[vector].all() and len(set(vector)) == len(vector):
-                    is_free[vector], anchors[vector] = False, min(vector)
-                    places[vector] = range(len(vector))
-        order = np.argsort((anchors + count * ~self.is_early) * count + places, kind="stable")
-        slots = np.empty(count, np.int64)
-        slots[order] = np.cumsum(self.sizes[order]) - self.sizes[order]
-        parts = np.flatnonzero(self.is_part)
-        offsets = np.array([listing.detail(i).offset for i in parts.tolist()], np.int64)
-        for _ in range(2):  # A part of a part is as deep as it goes.
-            slots[parts] = slots[listing.first[parts]] + offsets
-        return slots
+    is_spread = np.zeros(0, bool)
+    if setting.shared:
+        readers = {row: _read_by_lanes(listing, row, products, addresses) for row in special}
+        is_spread = _read_rows(listing, is_simple | is_part, readers)[: setting.shared]
+    spread = np.flatnonzero(np.repeat(is_spread, sizes[: setting.shared]))
+    sizes[: setting.shared] *= is_spread
+
+    vectors = [vector for row in special for vector in _vectors(listing, row, products)]
+    slots = _in_order(sizes, is_early, vectors, is_movable=~is_early & ~is_part)
+    _place_parts(listing, slots, np.flatnonzero(is_part))
+    return Placement(slots, sizes, is_early, addresses, products, is_simple, special, spread)
+
+
+def table_of(listing: Listing, row: int, addresses: Ints) -> TablePlace | None:
+    """The table that a load or a choice takes from, if it is an input that lies evenly."""
+    operands = listing.operands(row)
+    if listing.op(row) is nodes.LOAD:
+        start = int(addresses[operands[0]])
+        return None if start == NONE else TablePlace(start, 1, listing.sizes[operands[0]])
+    column = addresses[operands[1:]].tolist()
+    step = even_step(column)
+    return None if step is None else TablePlace(column[0], step, len(column))
+
+
+def index_of(listing: Listing, row: int) -> int:
+    """The row of the position that a load or a choice takes."""
+    return listing.operands(row)[listing.op(row) is nodes.LOAD]
+
+
+def _sizes(listing: Listing, setting: Setting, has_instruction: Mask, is_part: Mask) -> Ints:
+    sizes = (~listing.is_computed | has_instruction).astype(np.int64)
+    stacked = {*listing.roots.tolist(), *[listing.first[i] for i in listing.sizes if is_part[i]]}
+    for row, size in listing.sizes.items():
+        op = listing.op(row) if listing.is_computed[row] else None
+        if isinstance(op, nodes.PackOp | nodes.PartOp):  # Its numbers lie elsewhere already.
+            sizes[row] = 0
+        else:
+            sizes[row] = op.columns if isinstance(op, nodes.LoopOp) and row not in stacked else size
+    sizes[list(setting.referenced)] = Refer.size
+    return sizes
+
+
+def _early(listing: Listing, setting: Setting, is_part: Mask) -> Mask:
+    """The rows whose slots come first: inputs, and what `grad` makes of them."""
+    is_input = ~listing.is_computed
+    if setting.is_body:
+        return is_input
+    copies_input = listing.where(table.identity) & (is_input | is_part)[listing.first]
+    return is_input | (copies_input & listing.varies)
+
+
+def _addresses(sizes: Ints, is_early: Mask, setting: Setting) -> Ints:
+    has_address = is_early.copy()
+    if setting.shared:
+        has_address[setting.shared :] = False
+    room = sizes * has_address
+    return np.where(has_address, np.cumsum(room) - room, NONE)
+
+
+def _read_by_lanes(
+    listing: Listing, row: int, products: Mapping[int, DotGroup], addresses: Ints
+) -> list[int]:
+    """The operands of a special row, without those that it reads from the shared array."""
+    op, operands = listing.op(row), listing.operands(row)
+    if row in products:
+        return list(products[row].vector)
+    if op in (nodes.LOAD, nodes.CHOOSE) and table_of(listing, row, addresses):
+        return [index_of(listing, row)]
+    tables = nodes.taken_from(listing.nodes[row]) if isinstance(op, nodes.LoopOp) else ()
+    return [x for i, x in enumerate(operands) if i not in tables]
+
+
+def _read_rows(listing: Listing, is_reader: Mask, others: Mapping[int, list[int]]) -> Mask:
+    is_read = np.zeros(len(is_reader) + 1, bool)  # NONE falls on the last.
+    for rows in listing.first[is_reader], listing.second[is_reader], listing.roots:
+        is_read[rows] = True
+    for operands in others.values():
+        is_read[operands] = True
+    return is_read
+
+
+def _vectors(listing: Listing, row: int, products: Mapping[int, DotGroup]) -> list[list[int]]:
+    """The runs of rows that a special row reads or writes as a whole."""
+    if row in products:
+        return [list(products[row].vector), products[row].dots]
+    if listing.op(row) is nodes.PACK:
+        return [listing.operands(row)]
+    return [listing.operands(row)[1:]] if listing.op(row) is nodes.CHOOSE else []
+
+
+def _in_order(sizes: Ints, is_early: Mask, vectors: list[list[int]], is_movable: Mask) -> Ints:
+    """A vector moves to where its first row is, unless one of its rows is taken already."""
+    count = len(sizes)
+    anchors, ranks = np.arange(count), np.zeros(count, np.int64)
+    for vector in vectors:
+        if is_movable[vector].all() and len(set(vector)) == len(vector):
+            is_movable[vector], anchors[vector] = False, min(vector)
+            ranks[vector] = range(len(vector))
+    order = np.argsort((anchors + count * ~is_early) * count + ranks, kind="stable")
+    slots = np.empty(count, np.int64)
+    slots[order] = np.cumsum(sizes[order]) - sizes[order]
+    return slots
+
+
+def _place_parts(listing: Listing, slots: Ints, parts: Ints) -> None:
+    ops = map(listing.op, parts.tolist())
+    offsets = np.array([op.offset for op in ops if isinstance(op, nodes.PartOp)], np.int64)
+    for _ in range(2):  # A part of a part is as deep as it goes.
+        slots[parts] = slots[listing.first[parts]] + offsets

@@ -11,7 +11,7 @@ import numpy as np
 
 from autograd_mini.engine import Value
 from autograd_mini.jit.watch import libraries, probes, purity
-from autograd_mini.jit.watch.mentions import HANDLER, mentions
+from autograd_mini.jit.watch.mentions import IDENTITY, TRUTH, mentions
 from autograd_mini.jit.watch.purity import IMMUTABLE_TYPE, OWN, is_library, is_library_class
 
 # Written in C, yet with nothing but attributes, or nothing that changes.
@@ -70,7 +70,9 @@ def of(kind: type) -> Anatomy:
         kind.__basicsize__ > size or kind.__itemsize__ > 0,
         all(base in bases or not base.__flags__ & IMMUTABLE_TYPE for base in kind.__mro__),
         bool(foreign) or kind in own,
-        tuple(name for name in names if not name.startswith("__") and name != HANDLER),
+        tuple(
+            name for name in names if not name.startswith("__") and name not in (IDENTITY, TRUTH)
+        ),
     )
 
 

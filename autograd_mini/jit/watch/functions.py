@@ -3,8 +3,11 @@
 import sys
 from collections import deque
 from importlib.util import resolve_name
+from itertools import starmap
 from types import BuiltinFunctionType, CellType, FunctionType, MethodType, ModuleType
 from typing import Any
+
+import numpy as np
 
 from autograd_mini.jit.watch import libraries, probes, purity
 from autograd_mini.jit.watch.mentions import Term, mentions
@@ -32,6 +35,7 @@ def function(walk: Walk, f: FunctionType, label: Label) -> None:
     found, file = mentions(code), code.co_filename
     for name, line in found.attributes.items():
         walk.mention([name], f"{file}:{line}")
+    named: list[tuple[object, Term]] = []
     for term in found.variables:
         label = Label(term.root, f"{file}:{term.line}")
         if term.scope == "global":
@@ -43,10 +47,12 @@ def function(walk: Walk, f: FunctionType, label: Label) -> None:
                     walk.probe(probes.ENTRY, builtins, term.root, "global", label)
             if x is globals:
                 walk.reach(f.__globals__, label)
-            _term(walk, x, term, label)
+            named.append((_term(walk, x, term, label), term))
         elif term.root in cells and term.root != "__class__":
             x = walk.field(cells[term.root], CellType, "cell_contents", "variable", label)
-            _term(walk, x, term, label)
+            named.append((_term(walk, x, term, label), term))
+    if any(x is type for x, _ in named) and any(starmap(_is_a_numbers_type, named)):
+        walk.refuse("a test of type() for a number's type (use isinstance)", label)
     for name, line in found.imports:
         if package := f.__globals__.get("__package__"):
             name = resolve_name(name, package)
@@ -55,25 +61,38 @@ def function(walk: Walk, f: FunctionType, label: Label) -> None:
             walk.reach(walk.probe(probes.ENTRY, sys.modules, each, "module", label), label)
 
 
-def _term(walk: Walk, x: Any, term: Term, label: Label) -> None:
-    """Follow a variable, whose value is x, through the modules in `x.a.b`."""
-    rest, arguments = deque(term.attributes), term.arguments or []
+def _is_a_numbers_type(x: object, term: Term) -> bool:
+    """`isinstance` takes a stand-in for the number that it stands for, but `type` cannot."""
+    is_named = term.arguments is None and not term.is_only_tested
+    return is_named and any(x is kind for kind in (float, int, bool, np.float64, np.ndarray))
+
+
+def _term(walk: Walk, x: Any, term: Term, label: Label) -> object:
+    """Follow a variable, whose value is x, through the modules in `x.a.b`. Returns that."""
+    rest = deque(term.attributes)
     while rest and issubclass(type(x), ModuleType):
         module, name = x, rest.popleft()
         label = Label(f"{label.name}.{name}", label.place)
         if is_library(module.__name__):
             x = getattr(module, name, ABSENT)  # NumPy and SciPy load their parts late.
             if name in ("stdout", "stderr"):
-                return stream(walk)
+                stream(walk)
+                return None
             if name in vars(module):
                 walk.probe(probes.ENTRY, vars(module), name, "attribute", label)
         elif (x := walk.probe(probes.ENTRY, vars(module), name, "attribute", label)) is ABSENT:
             x = module  # Its __getattr__ may answer.
             break
-    first, second = [*arguments, None, None][:2]
-    if term.is_only_tested and not rest and type(x) is type:
+    _follow(walk, x, term, label, is_whole=not rest)
+    return x
+
+
+def _follow(walk: Walk, x: Any, term: Term, label: Label, *, is_whole: bool) -> None:
+    """`is_whole` says that no attribute follows x in the term."""
+    first, second = [*(term.arguments or []), None, None][:2]
+    if term.is_only_tested and is_whole and type(x) is type:
         return None
-    if not rest and first and not second and libraries.makes_generator(x):
+    if is_whole and first and not second and libraries.makes_generator(x):
         if first.scope == "constant" and first.root is not None:
             return walk.reach(x.__init__ if isinstance(x, type) else None, label)  # type: ignore[misc]
         if first.attributes or first.scope in ("global", "cell"):

@@ -17,6 +17,8 @@ from typing import Any
 
 import numpy as np
 
+from autograd_mini.jit.watch.mentions import IDENTITY
+
 CONSTRUCTS = ("__init__", "__new__", "__post_init__")
 _COPIES = (*CONSTRUCTS, "__copy__", "__deepcopy__", "__reduce__", "__reduce_ex__", "__setstate__")
 ON_DEMAND = frozenset(
@@ -28,6 +30,7 @@ ON_DEMAND = frozenset(
 FUNCTION_USES = {
     **dict.fromkeys(("type", "replace"), CONSTRUCTS),
     **dict.fromkeys(("copy", "deepcopy"), _COPIES),
+    **dict.fromkeys(("id", "is_", "is_not"), (IDENTITY,)),
     **dict.fromkeys(("str", "repr", "format"), ("__repr__",)),
     **dict.fromkeys(
         ("getattr", "hasattr", "setattr", "delattr", "vars", "dir", "attrgetter", "methodcaller",

@@ -58,4 +58,4 @@ def comparer() -> Callable[[list[list[Any]], int], int]:
     """`first_unlike([a, copy of a, b, copy of b, ...], start)`: a list's position, or else -1."""
     routine = machine.Code(_IR, machine.host()).function("first_unlike")
     signature = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.c_int64)
-    return ctypes.cast(routine, signature)
+    return ctypes.cast(routine, signature)  # type: ignore[arg-type]

@@ -8,7 +8,8 @@ from types import CodeType
 from typing import Any
 
 _SILENT = {"EXTENDED_ARG", "NOP", "PUSH_NULL", "PRECALL", "KW_NAMES", "MAKE_CELL", "LOAD_CLOSURE"}
-HANDLER = "except"  # Stands among the attributes for an `except`, a `finally` or a `with`.
+# These stand among the attributes for `a is b` and for `a is True`.
+IDENTITY, TRUTH = "is", "is True"
 _LOADS_ATTRIBUTE = {"LOAD_ATTR", "LOAD_METHOD"}
 _REMAINDERS = {each.argval for each in dis.Bytecode("a % b; a %= b") if each.opname == "BINARY_OP"}
 
@@ -110,8 +111,10 @@ def _implied(term: Term, before: Term, code: CodeType) -> list[str]:
             return ["__repr__"]
         case "BINARY_OP" if term.root in _REMAINDERS:  # As in "%s" % x.
             return ["__repr__"]
-        case "PUSH_EXC_INFO":
-            return [HANDLER]
+        case "IS_OP" if before.scope != "constant":
+            return [IDENTITY]
+        case "IS_OP" if type(before.root) is bool:
+            return [TRUTH]
         case "MATCH_CLASS":
             return ["__dict__"]
         case "constant" if type(term.root) is str and "{" in term.root:

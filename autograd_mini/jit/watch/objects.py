@@ -71,7 +71,7 @@ def _open(walk: Walk, x: Any, label: Label) -> None:
         _class(walk, kind, label, is_called=False)
         if (namespace := anatomy.namespace(x)) is not None:
             walk.namespace(namespace, label)
-    elif kind.__module__.startswith(f"{OWN}.jit") and hasattr(x, "__wrapped__"):
+    elif kind.__module__.startswith((f"{OWN}.jit", f"{OWN}.engine")) and hasattr(x, "__wrapped__"):
         walk.reach(x.__wrapped__, label)
     elif kind.__name__ in ("cython_function_or_method", "fused_cython_function"):
         if not is_library(x.__module__):

@@ -31,7 +31,8 @@ _MODULES = """
     scipy.stats._multivariate
     autograd_mini.arrays autograd_mini.engine autograd_mini.jit autograd_mini.nn
 """
-# Of these modules, only what is named. A class brings its methods.
+# Of these modules, only what is named. A class brings its methods. `print`, `warn` and the loggers
+# are here because a recording notices when they are used (see record/trials.py).
 _NAMES = {
     "builtins": """abs all any ascii bin bool bytearray bytes callable chr classmethod complex
         delattr dict dir divmod enumerate filter float format frozenset getattr globals hasattr
@@ -50,14 +51,16 @@ _NAMES = {
     "scipy.optimize": "rosen rosen_der rosen_hess rosen_hess_prod",
     "argparse": "Namespace _AttributeHolder",
     "logging": "Logger RootLogger Filterer getLogger debug info warning error critical exception",
+    "warnings": "warn",
     "os": "PathLike _Environ _createenviron _create_environ_mapping fspath getenv",
     "pathlib": "PurePath PurePosixPath PureWindowsPath",
     "posixpath": "basename dirname join split splitext",
     "threading": "Lock RLock local",
     "thread": "RLock _local allocate_lock lock",
     "autograd_mini.check.strategies": "Expression",
-    "autograd_mini.training.objective": "loss row_loss",
+    "autograd_mini.training.objective": "loss outputs_of row_loss",
     "autograd_mini.training.predicting": "predict _outputs",
+    "autograd_mini.viz.film.probes": "Probes",
 }
 # What the two lists would let through by mistake, wherever it is defined.
 _EXCEPTIONS = """

@@ -6,12 +6,14 @@ code mentions is followed on every reached object. Only a module's names are loo
 
 import random
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from autograd_mini.engine import Value
+from autograd_mini.engine.state import Resident
 from autograd_mini.jit.watch import anatomy, libraries, probes, purity
 from autograd_mini.jit.watch.probes import ABSENT, Kind, Label, Probe
 
@@ -20,7 +22,7 @@ MAX_PLACES = 200_000
 MAX_ITEMS = 20_000_000
 MAX_BYTES = 2**28
 
-_SCALARS = {float, int, bool, str, type(None), Value}
+_SCALARS = {float, int, bool, str, type(None), Value, Resident}
 
 # In place of a probe: to mention the name is to reach outside, or to read a generator's state.
 OUTSIDE, SEEDED = Kind(probes.ENTRY.read), Kind(probes.ENTRY.read)
@@ -39,6 +41,9 @@ class Walk:
         """What f must not change, though others may: the states of generators, for one."""
         self.unrepeatable: str | None = None
         self.reached: dict[int, object] = {}
+        self.named: list[object] = []
+        self.items: list[Sequence[object]] = []
+        """The numbers, texts and Values that were met under a name, and in containers."""
         self.pending: deque[tuple[Any, Label]] = deque()
         self._names: dict[str, str] = {}  # The attributes mentioned so far, each with its place.
         self._unnamed: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
@@ -73,6 +78,7 @@ class Walk:
 
     def reach(self, x: object, label: Label) -> None:
         if type(x) in _SCALARS or x is ABSENT:
+            self.named.append(x)
             return
         if libraries.makes_generator(x):
             self.refuse("a new generator that may have no seed", label)
@@ -82,9 +88,11 @@ class Walk:
             self.pending.append((x, label))
 
     def reach_all(self, items: Sequence[object], label: Label) -> None:
+        self.items.append(items)
         if not _SCALARS.issuperset(map(type, items)):
             for item in items:
-                self.reach(item, label)
+                if type(item) not in _SCALARS:
+                    self.reach(item, label)
 
     def mention(self, names: Iterable[str], place: str) -> None:
         for name in names:
@@ -96,6 +104,12 @@ class Walk:
             for each in sorted(wanted):
                 for kind, holder, key in self._unnamed.pop(each, ()):
                     self._attribute(kind, holder, key, Label(each, place))
+
+    def scalars(self) -> Iterator[object]:
+        return chain(self.named, *self.items)
+
+    def spent(self, what: str) -> int:
+        return self._spent[what]
 
     def has_met(self, name: str) -> bool:
         return name in self._names
@@ -136,6 +150,9 @@ class Walk:
             self.probe(probes.LACKS, namespace, absent[keys], "new attribute", label)
             if "__dict__" in names:
                 self.probe(probes.ITEMS, namespace, type(namespace), "attributes of", label)
+        for value in self.scalars() if "label" in self._names else ():
+            if isinstance(value, Value):
+                self.field(value, Value, "label", "attribute", Label("label", self._names["label"]))
         for name, label in self.seeds:
             seeds = [
                 probe.seen for probe in self.probes if probe.label.name.rpartition(".")[2] == name

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd_mini.engine.plain import plain
 from autograd_mini.engine.tracing import NotCompiledWarning
 from autograd_mini.nn import Module
 from autograd_mini.nn.network import layers_of
@@ -25,10 +26,10 @@ class Probes:
 
         self.wiring, self.ranges = wiring, ranges
         model, places, inputs = wiring.model, wiring.places, len(ranges)
-        self._outputs = compile(lambda row: outputs_of(model, [*row]))
+        self._outputs = compile(lambda row: plain(outputs_of(model, [*row])))
         self._neurons = None
         if [len(neurons) for neurons in layers_of(model) or ()] == wiring.sizes[1:]:
-            self._neurons = compile(lambda row: _layer_by_layer(model, places, [*row]))
+            self._neurons = compile(lambda row: plain(_layer_by_layer(model, places, [*row])))
         for _ in range(3):
             _over(self._outputs, self._grid(_NEURON_SIDES[inputs][1]))
         is_slow = not self._outputs.stats.native

@@ -1,0 +1,117 @@
+"""Finding matrix products: dots that share a vector, however they were written."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from autograd_mini.engine import table
+from autograd_mini.jit import nodes
+from autograd_mini.jit.tape.listing import NONE, Ints, Listing
+
+_SMALLEST_PRODUCT = 32
+Rows = tuple[int, ...]
+
+
+@dataclass
+class DotGroup:
+    """Dots of one vector with lines of weights that lie evenly in memory. All are listing rows."""
+
+    dots: list[int]
+    vector: Rows
+    lines: list[Rows]
+    biases: list[int]
+
+
+class _Dot(NamedTuple):
+    address: int
+    """Of its first weight."""
+    row: int
+    weights: Rows
+    bias: Rows
+
+
+class _Likeness(NamedTuple):
+    """What the dots of one product have in common."""
+
+    vector: Rows
+    across: int
+    has_bias: bool
+    sweeps_before: int
+    """A product runs at its first dot, and a sweep runs back only over what precedes it."""
+
+
+def find_products(listing: Listing, addresses: Ints, *, has_lanes: bool) -> list[DotGroup]:
+    """`addresses` is where each row that can be part of a matrix lies, and NONE for the others."""
+    if not (rows := listing.computed(table.dot)):
+        return []
+    address = addresses.tolist()
+    found = []
+    for likeness, dots in _alike(listing, rows, address).items():
+        first = min(dot.row for dot in dots)
+        ready = sorted(dot for dot in dots if max((*dot.weights, *dot.bias)) < first)
+        for run in _even_runs([(dot.address, *[address[x] for x in dot.bias]) for dot in ready]):
+            if _is_worth_it(likeness, group := ready[run], has_lanes):
+                lines, biases = [dot.weights for dot in group], [x for d in group for x in d.bias]
+                found.append(DotGroup([dot.row for dot in group], likeness.vector, lines, biases))
+    return found
+
+
+def _alike(listing: Listing, rows: list[int], address: list[int]) -> dict[_Likeness, list[_Dot]]:
+    @cache
+    def across(side: Rows) -> int | None:
+        return even_step([address[x] for x in side])
+
+    sides = [_sides(listing.operands(row)) for row in rows]
+    times = Counter(side for left, right, _ in sides for side in (left, right))
+    sweeps_before = np.searchsorted(listing.computed(nodes.SweepOp), rows).tolist()
+    groups: dict[_Likeness, list[_Dot]] = {}
+    for row, (weights, vector, bias), sweeps in zip(rows, sides, sweeps_before, strict=True):
+        if not weights or any(address[x] == NONE for x in bias):
+            continue
+        if across(vector) and (not across(weights) or times[weights] > times[vector]):
+            weights, vector = vector, weights
+        if step := across(weights):
+            likeness = _Likeness(vector, step, bool(bias), sweeps)
+            groups.setdefault(likeness, []).append(_Dot(address[weights[0]], row, weights, bias))
+    return groups
+
+
+def _sides(operands: list[int]) -> tuple[Rows, Rows, Rows]:
+    n = len(operands) // 2
+    return tuple(operands[:n]), tuple(operands[n : 2 * n]), tuple(operands[2 * n :])
+
+
+def _is_worth_it(likeness: _Likeness, dots: Sequence[_Dot], has_lanes: bool) -> bool:
+    length, lies_along = len(likeness.vector), likeness.across == 1
+    lies_down = has_lanes and even_step([dot.address for dot in dots]) == 1
+    # Across lanes, even one long line is spared a copy of its weights in each lane.
+    is_long = has_lanes and lies_along and length >= _SMALLEST_PRODUCT // 2
+    is_large = len(dots) > 1 and len(dots) * length >= _SMALLEST_PRODUCT
+    return (lies_along or lies_down) and (is_long or is_large)
+
+
+def even_step(addresses: list[int]) -> int | None:
+    """The even, positive distance between them, if there is one."""
+    step = addresses[1] - addresses[0] if len(addresses) > 1 else 1
+    if addresses[0] == NONE or step <= 0:
+        return None
+    return step if addresses == [*range(addresses[0], addresses[-1] + 1, step)] else None
+
+
+def _even_runs(points: list[tuple[int, ...]]) -> Iterator[slice]:
+    """Cut where the distance from one point to the next changes."""
+
+    def gap(i: int) -> list[int]:
+        return [b - a for a, b in zip(points[i], points[i + 1], strict=True)]
+
+    start = 0
+    while start < len(points):
+        stop = start + 1
+        while stop < len(points) and gap(stop - 1) == gap(start) and min(gap(start)) > 0:
+            stop += 1
+        yield slice(start, stop)
+        start = stop

@@ -1,0 +1,189 @@
+"""Generated loops whose steps have effects, at each depth and on both sides of every threshold."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import autograd_mini as ag
+from autograd_mini import Value
+from autograd_mini.jit.record import loops
+from autograd_mini.jit.record.native_loops import NativeLoop
+from tests.jit.calls import assert_same, native
+
+pytestmark = pytest.mark.filterwarnings("ignore::autograd_mini.NotCompiledWarning")
+
+# Each reads or changes something beside its state s and its row x. `own` is made anew in each step
+# of the loop around it, and the others last from call to call.
+EFFECTS = [
+    "s = s + w * 0.1", "s = s + 0.1 * rng.normal()", "log.append(x); s = s + len(log) % 3",
+    "own.append(s)", "count[0] += 1; s = s + count[0] % 2", "w.data += 0.01; s = s + w",
+    "(w * x).backward()", "flag[0] = not flag[0]; s = s + flag[0]", "s = s + w.grad % 1",
+    "cells[int(x) % 3] += 1.0; s = s + cells.sum() % 2", "print(end='.')",
+    "s = s + inverse(x - 3.0)", "s = s + 1 / (x - 7.0)",
+]  # fmt: skip
+WHEN = ["True", "x == 0", "x == 1", "x > 3", "x == 5", "s > 0.2", "False"]
+LOOPS = [
+    "ag.scan(lambda s, x: (step{n}(s, x), s), a, np.arange({count}.0).tolist())",
+    "ag.map(lambda x: step{n}(a, x), np.arange({count}.0).tolist())",
+    "ag.while_loop(lambda t: t[1] < {count}, lambda t: (step{n}(*t), t[1] + 1.0), (a, 0.0))",
+]
+COUNTS = [0, 1, 2, 3, 4, 5, 6, 9]
+PRELUDE = """
+w, rng, log = ag.Value(0.3), np.random.default_rng(0), []
+count, flag, cells = [0], [False], np.zeros(3)
+def inverse(x):
+    try:
+        return 1 / x
+    except ZeroDivisionError:
+        return 9.0
+def total(result):
+    return ag.sum([ag.sum(np.ravel(part)) for part in result])
+"""
+
+
+@st.composite
+def functions(draw, depth):
+    """The lines of `f{depth}(a)`, whose loop's step may call another such function."""
+    inner = draw(functions(depth - 1)) if depth else []
+    step = [f"if {draw(st.sampled_from(WHEN))}: {draw(st.sampled_from(EFFECTS))}"]
+    step += [f"s = f{depth - 1}(s + x)"] * bool(depth)
+    loop = draw(st.sampled_from(LOOPS)).format(n=depth, count=draw(st.sampled_from(COUNTS)))
+    return [
+        *inner,
+        f"def f{depth}(a):",
+        "    own = []",
+        f"    def step{depth}(s, x):",
+        *[f"        {line}" for line in [*step, "return ag.sin(s + 0.3 * x)"]],
+        f"    return ag.sin(total({loop}) + ag.sum(own))",
+    ]
+
+
+def history(source, wrap, capsys):
+    scope = {"ag": ag, "np": np}
+    exec(PRELUDE + source, scope)
+    f, found = wrap(scope["f"]), []
+    for a in 0.1, 0.1, 0.1, 0.7, 0.1:
+        try:
+            found.append(ag.plain(f(a)))
+        except ZeroDivisionError:
+            found.append("raised")
+        found.append([scope["w"].data, scope["w"].grad, *scope["count"], *scope["flag"]])
+    left = ag.plain(scope["log"]), scope["cells"], scope["rng"].normal()
+    return found, left, capsys.readouterr().out
+
+
+@pytest.mark.parametrize("depth", [0, 1, 2])
+def test_effects_come_as_in_python_at_every_depth(depth, capsys):
+    @settings(max_examples=settings().max_examples * (3 - depth))
+    @given(functions(depth), st.sampled_from([1, 4, 99]), st.sampled_from([30, 20_000]))
+    def check(lines, long, work):
+        source = "\n".join([*lines, f"f = f{depth}"])
+        limits = {"LONG": long, "LONG_IF_COMPARED": min(long, 5), "LONG_WORK": work}
+        with mock.patch.multiple(loops, **limits, UNROLLED_INSIDE=3):
+            assert_same(history(source, ag.compile, capsys), history(source, lambda f: f, capsys))
+
+    check()
+
+
+@pytest.fixture
+def native_steps(monkeypatch):
+    """How many steps each loop took that ran natively in a call that did not."""
+    counts, node = [], NativeLoop.node
+
+    def noted(op, inputs, numbers=None):
+        made = node(op, inputs, numbers)
+        counts.extend([int(made._number[1])] * (numbers is None))
+        return made
+
+    monkeypatch.setattr(NativeLoop, "node", noted)
+    return counts
+
+
+@pytest.mark.parametrize("count", [loops.LONG // 2, loops.LONG + 1])
+def test_a_long_loop_is_native_even_in_a_call_that_is_not(count, native_steps):
+    def f(a):
+        log.append(a)
+        return ag.scan(lambda s, _: (s + a, None), 0.0, length=count)[0]
+
+    log, fast = [], ag.compile(f)
+    assert (fast(1.0), log, native_steps) == (count, [1], [count] * (count > loops.LONG))
+
+
+@pytest.mark.parametrize("loop", ["map", "scan", "while"])
+def test_a_late_effect_finds_the_steps_before_it_done_natively(loop, native_steps):
+    def step(s, x):
+        if x >= 99_998:
+            log.append(x)
+        return s + w * x
+
+    def f():
+        if loop == "map":
+            return ag.sum(ag.map(lambda x: step(0.0, x), np.arange(100_000.0)))
+        if loop == "scan":
+            return ag.scan(lambda s, x: (step(s, x), x), 0.0, np.arange(100_000.0))[0]
+        return ag.while_loop(lambda t: t[1] < 100_000, lambda t: (step(*t), t[1] + 1), (0.0, 0))[0]
+
+    log, w = [], Value(2)
+    (result := ag.compile(f)()).backward()
+    assert (result.data, w.grad, log) == (2 * w.grad, sum(range(100_000)), [99_998, 99_999])
+    assert max(native_steps) > 90_000
+
+
+@pytest.mark.parametrize("rows", [5, 6000])
+def test_a_step_that_writes_into_its_row_changes_the_table(rows):
+    def f(a):
+        def normalise(row):
+            row /= row.sum()
+            return row[0]
+
+        ag.map(normalise, table := np.full((rows, 3), 2.0))
+        return table.sum() * a
+
+    fast = ag.compile(f)
+    assert [fast(1.0) for _ in range(4)] == pytest.approx([rows] * 4)
+
+
+def test_each_y_counts_as_it_was_when_the_step_returned_it():
+    def step(p, _):
+        p += 1
+        return p, p
+
+    assert ag.scan(step, np.zeros(1), length=3)[1].tolist() == [[1], [2], [3]]
+    fast = native(lambda p: ag.scan(step, p * 1, length=3)[1])
+    assert fast(np.zeros(1)).tolist() == [[1], [2], [3]]
+
+
+def test_a_state_that_is_changed_in_place_stays_native_and_stays_the_users(native_steps):
+    def step(state, _):
+        state["v"] += 0.5
+        state["n"] += 1
+        return state, None
+
+    v = np.zeros(2)
+    state = {"v": v, "n": 0}
+    assert ag.compile(lambda s: ag.scan(step, s, length=9000)[0])(state) is state
+    assert (state["v"] is v, v.tolist(), state["n"], native_steps) == (
+        True,
+        [4500] * 2,
+        9000,
+        [9000],
+    )
+
+
+def test_a_body_that_differs_on_stand_ins_runs_in_python(native_steps):
+    fast = ag.compile(lambda: ag.sum(ag.map(lambda x: len(type(x).__name__), [0.5] * 9000)))
+    assert (fast(), native_steps) == (5 * 9000, [])
+
+
+def test_fit_compares_each_path_with_python():
+    def loss(output, target):
+        return (output - target) ** 2 * len(type(target).__name__)
+
+    def losses(compile):
+        return ag.fit(ag.nn.MLP(1, [1], seed=0), range(9), range(9), loss, compile=compile).loss
+
+    with pytest.warns(ag.NotCompiledWarning, match="did not give what Python gave"):
+        assert losses(True) == losses(False)

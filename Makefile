@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= engine training modules calls loops transformer estimators checker
+BENCHMARKS ?= engine training modules calls loops transformer estimators checker releases
 
 .PHONY: xor test lint bench docs
 

@@ -1,6 +1,6 @@
 """A call's arguments: their signature, the numbers in them, and their stand-ins."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from enum import Enum
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -27,7 +27,7 @@ class Call(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     key: tuple[Any, ...]
-    """The signature of the keywords, or None, and then that of each argument."""
+    """The names of the keywords, or None, and then the signature of each argument."""
     inputs: list[Any]
     """The numbers, arrays and Values among them, which a native call reads afresh."""
     fixed: list[Any]
@@ -38,21 +38,39 @@ class _UntracedError(Exception):
     """The argument holds what a signature cannot describe, so all of it goes by identity."""
 
 
-def signature(x: Any, inputs: list[Any], fixed: list[Any], seen: dict[int, int]) -> object:
-    """All that a recording assumes of an argument. It appends to `inputs` and `fixed`, as in
-    `Call`.
+def signature(
+    args: Sequence[Any], kwargs: dict[str, Any], pinned: Container[int]
+) -> tuple[tuple[Any, ...], list[Any], list[Any]]:
+    """The `key`, `inputs` and `fixed` of a call. The arguments whose ids are `pinned` go by
+    identity.
 
-    `seen` has the position of each array and Value so far, since one may be given twice.
+    Every native call starts here, so the commonest arguments are dealt with at once.
     """
-    kind = type(x)
-    if kind is float or (kind is int and -EXACT < x < EXACT):
-        inputs.append(x)
-        return kind
-    if kind is _NDARRAY and x.dtype is _FLOAT64 and x.ndim and id(x) not in seen:
-        seen[id(x)] = len(inputs)
-        inputs.append(x)
-        return ARRAY, x.shape, FLOAT
-    is_flat = kind is list and x and _SCALARS.issuperset(kinds := tuple(map(type, x)))
+    inputs: list[Any] = []
+    fixed: list[Any] = []
+    seen: dict[int, int] = {}  # The position of each array and Value, as one may be given twice.
+    key: tuple[Any, ...] = (None,)
+    if kwargs:
+        key, args = (structure.Container(dict, tuple(kwargs)),), (*args, *kwargs.values())
+    for x in args:
+        kind = type(x)
+        if pinned and id(x) in pinned:
+            key += (_by_identity(x, fixed),)
+        elif kind is float:
+            inputs.append(x)
+            key += (float,)
+        elif kind is _NDARRAY and x.dtype is _FLOAT64 and (shape := x.shape) and id(x) not in seen:
+            seen[id(x)] = len(inputs)
+            inputs.append(x)
+            key += ((ARRAY, shape, FLOAT),)
+        else:
+            key += (_of_argument(x, inputs, fixed, seen),)
+    return key, inputs, fixed
+
+
+def _of_argument(x: Any, inputs: list[Any], fixed: list[Any], seen: dict[int, int]) -> object:
+    """All that a recording assumes of an argument. It appends to `inputs` and `fixed`."""
+    is_flat = type(x) is list and x and _SCALARS.issuperset(kinds := tuple(map(type, x)))
     if is_flat and (int not in kinds or (max(x) < EXACT and min(x) > -EXACT)):
         inputs += x  # The same as below, in a third of the time.
         return _LIST, *kinds
@@ -63,7 +81,7 @@ def signature(x: Any, inputs: list[Any], fixed: list[Any], seen: dict[int, int])
         del inputs[counts[0] :], fixed[counts[1] :]
         while len(seen) > counts[2]:
             seen.popitem()
-        return by_identity(x, fixed)
+        return _by_identity(x, fixed)
 
 
 def _signature(x: Any, inputs: list[Any], fixed: list[Any], seen: dict[int, int]) -> object:
@@ -84,7 +102,7 @@ def _signature(x: Any, inputs: list[Any], fixed: list[Any], seen: dict[int, int]
     elif (kind in (np.ndarray, np.memmap) or isinstance(x, np.generic)) and (sort := sort_in(x)):
         own = (ARRAY, x.shape, sort.level) if x.ndim else sort.type
     else:
-        return by_identity(x, fixed)
+        return _by_identity(x, fixed)
     if type(own) is tuple:
         seen[id(x)] = len(inputs)
     inputs.append(x if type(own) is tuple else x[()])
@@ -99,7 +117,7 @@ def _are_plain(keys: tuple[Any, ...]) -> bool:
     )
 
 
-def by_identity(x: Any, fixed: list[Any]) -> object:
+def _by_identity(x: Any, fixed: list[Any]) -> object:
     fixed.append(x)
     if hasattr(type(x), "__func__"):  # Each `a.method` is a new object.
         return BY_IDENTITY, id(x.__self__), id(x.__func__)
@@ -122,7 +140,11 @@ class StandIns:
         self.held: list[Any] = []
         """For each input: its node, and what the function holds for it."""
 
-    def of(self, key: Any) -> Any:
+    def of_call(self, call: Call) -> tuple[list[Any], dict[str, Any]]:
+        given, count = list(map(self._of, call.key[1:])), len(call.args)
+        return given[:count], dict(zip(call.kwargs, given[count:], strict=True))
+
+    def _of(self, key: Any) -> Any:
         if isinstance(key, type):
             node = graph.made(nodes.ARGUMENT, (), 0.0)
             return self._note(node, self.trace.stand_in(node, next(self._inputs)))
@@ -136,7 +158,7 @@ class StandIns:
         if tag is VALUE:
             return self._note(value := next(self._inputs), value)
         if tag is not ARRAY:
-            return tag.holding(list(map(self.of, details)))
+            return tag.holding(list(map(self._of, details)))
         block, (shape, level) = nodes.data(next(self._inputs), nodes.ARGUMENT), details
         self.trace.note_numpy()
         view = graph.number(block).reshape(shape)

@@ -7,7 +7,7 @@ from typing import Any
 
 from autograd_mini.engine import Value, structure
 from autograd_mini.engine.tracing import TraceError
-from autograd_mini.jit.arguments import Call, by_identity, signature
+from autograd_mini.jit.arguments import Call, signature
 from autograd_mini.jit.paths import Paths
 from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.watch import Watch
@@ -33,19 +33,8 @@ class Cache:
         self._repeated: list[object] = []
         self._last_watch: Watch | None = None
 
-    def of_keywords(
-        self, kwargs: dict[str, Any], inputs: list[Any], fixed: list[Any], seen: dict[int, int]
-    ) -> object:
-        keys = [self._key(x, inputs, fixed, seen) for x in kwargs.values()]
-        return structure.Container(dict, tuple(kwargs)), *keys
-
-    def _key(self, x: object, inputs: list[Any], fixed: list[Any], seen: dict[int, int]) -> object:
-        return by_identity(x, fixed) if id(x) in self.pinned else signature(x, inputs, fixed, seen)
-
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-        found: tuple[list[Any], list[Any], dict[int, int]] = [], [], {}
-        keywords = self.of_keywords(kwargs, *found) if kwargs else None
-        return Call(args, kwargs, (keywords, *[self._key(x, *found) for x in args]), *found[:2])
+        return Call(args, kwargs, *signature(args, kwargs, self.pinned))
 
     def novelty(self, call: Call) -> str | None:
         """Why no paths are kept for such a call, if something is to blame."""

@@ -86,8 +86,7 @@ class CheckedCall:
                 under(recording, own),
             ):
                 stand_ins = StandIns(recording, self._inputs, call.fixed)
-                kwargs = stand_ins.of(call.key[0]) if call.kwargs else {}
-                args = list(map(stand_ins.of, call.key[1:]))
+                args, kwargs = stand_ins.of_call(call)
                 given = _Snapshot(args, kwargs, call.fixed)
                 result = self.f(*args, **kwargs)
                 if given.has_changed():

@@ -11,7 +11,7 @@ PATIENCE = 24
 DROPPED, UNLIKELY, NEW_SHAPE = 8, 6, 2
 """The debt of a recording that failed, of one that is unlikely to be used, and of a new shape's."""
 SHORTEST_REST = 32
-_GUARDS_PER_DEBT = 4
+_GUARDS_PER_DEBT, _MANY_GUARDS = 4, 64
 _REST_PER_RECORDING = 20  # A rest lasts at least so many times as long as a recording.
 _CALLS_PER_RELIEF = 8  # So many native calls save about what one recording costs.
 
@@ -22,6 +22,8 @@ class Used(Protocol):
 
 def debt_of_path(guards: int) -> int:
     """The more decisions a path holds, the less likely it is to come again."""
+    if guards > _MANY_GUARDS:
+        return PATIENCE // 2
     return min(UNLIKELY, 1 + guards // _GUARDS_PER_DEBT)
 
 

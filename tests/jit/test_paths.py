@@ -359,7 +359,9 @@ def test_the_caches_are_bounded(monkeypatch):
     fast = native(lambda x, n: x.sum() * len(range(n)))
     for size, n in [(1, n) for n in range(12)] + [(size, 1) for size in range(1, 8)]:
         assert fast(np.ones(size), n) == size * n
-        known = [each.known for states in fast.compiled._cache.by_key.values() for each in states]
+        known = [
+            each.known for states in fast.compiled._learner.cache.by_key.values() for each in states
+        ]
         assert len(known) <= 3
         assert max(map(len, known)) <= 5
 

@@ -1,6 +1,6 @@
 """From a listing to a tape: an instruction for each row that is computed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,9 +26,13 @@ _COPY = Apply(table.identity, 1)
 @dataclass(frozen=True)
 class Assembled:
     tape: Tape
+    listing: Listing
     placement: Placement
     outputs: int
     """In a body, the first of the slots that hold its results side by side."""
+
+    def slots_of(self, values: Iterable[Value]) -> list[int]:
+        return self.placement.slots[self.listing.rows(values)].tolist()  # type: ignore[no-any-return]
 
 
 def assemble(listing: Listing, setting: Setting = Setting()) -> Assembled:  # noqa: B008
@@ -41,7 +45,7 @@ def assemble(listing: Listing, setting: Setting = Setting()) -> Assembled:  # no
     outputs = 0
     if setting.is_body:
         outputs = writer.side_by_side(listing.roots.tolist(), len(listing.nodes), anew=True)
-    return Assembled(writer.tape(), placement, outputs)
+    return Assembled(writer.tape(), listing, placement, outputs)
 
 
 def body_of(loop: nodes.Loop, *, is_parallel: bool, has_lanes: bool) -> Body:

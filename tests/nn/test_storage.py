@@ -144,14 +144,18 @@ def test_a_read_only_folder_is_reported_with_the_users_path():
     assert caught.value.filename == f"{folder}/m.json"
 
 
-@pytest.fixture
-def released():
-    """Pickled by release 0.1.0. Never make it again: every release must open it.
+def pickled_by(release):
+    """Never make these files again: every release must open them.
 
     For each optimiser: a (model, optimizer) `pair` after 3 epochs of the fit below, its weights
     `now`, and those that the same release reached 4 epochs `later`.
     """
-    return pickle.loads(Path(__file__).with_name("release-0.1.0.pickle").read_bytes())
+    return pickle.loads(Path(__file__).with_name(f"release-{release}.pickle").read_bytes())
+
+
+@pytest.fixture(params=["0.1.0", "0.2.0"])
+def released(request):
+    return pickled_by(request.param)
 
 
 @pytest.mark.parametrize(
@@ -161,7 +165,7 @@ def released():
         ("SGD", {"lr": 0.2, "momentum": 0.5}),
     ],
 )
-def test_a_run_paused_by_the_first_release_trains_on(released, kind, settings, compile):
+def test_a_run_paused_by_a_release_trains_on(released, kind, settings, compile):
     model, optimizer = released[kind]["pair"]
     assert {name: getattr(optimizer, name) for name in settings} == settings
     assert [p.data for p in model.parameters()] == released[kind]["now"]
@@ -172,7 +176,7 @@ def test_a_run_paused_by_the_first_release_trains_on(released, kind, settings, c
     assert [p.data for p in model.parameters()] == pytest.approx(released[kind]["later"], rel=1e-12)
 
 
-def test_a_graph_pickled_by_the_first_release_still_differentiates(released):
+def test_a_graph_pickled_by_a_release_still_differentiates(released):
     out, x, y = released["graph"]  # tanh(xy − 1)·x + (xy + 2y) at (0.5, 3), after a backward().
     t = math.tanh(0.5)
     slopes = [t + 1.5 * (1 - t * t) + 3, 0.25 * (1 - t * t) + 2.5]
@@ -180,3 +184,17 @@ def test_a_graph_pickled_by_the_first_release_still_differentiates(released):
     assert [x.grad, y.grad] == pytest.approx(slopes, rel=1e-14)
     (2 * out).backward()
     assert [x.grad / 3, y.grad / 3] == pytest.approx(slopes, rel=1e-14)
+
+
+def test_a_module_pickled_with_arrays_of_values_trains_on():
+    model, optimizer = pickled_by("0.2.0")["arrays"]  # w = [[1, 2], [3, 4]], mixed = [5, 6.0]
+    assert list(model.state_dict()) == ["w.0.0", "w.0.1", "w.1.0", "w.1.1", "mixed.0"]
+    (model.w @ model.mixed).sum().backward()
+    optimizer.step()
+    assert ag.plain(model.w).tolist() == [[0.5, 1.4], [2.5, 3.4]]
+    assert (ag.plain(model.mixed).tolist(), model.w[0, 0].label) == ([4.6, 6], "a")
+
+
+def test_a_compiled_function_pickled_by_a_release_compiles_again():
+    slope = pickled_by("0.2.0")["compiled"]
+    assert ([slope(0.0) for _ in range(3)], slope.stats.native) == ([1, 1, 1], 1)

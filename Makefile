@@ -1,35 +1,40 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 BENCHMARKS ?= engine training modules calls loops transformer estimators checker releases
 
-.PHONY: xor test lint bench docs
+.PHONY: xor test test-core lint bench docs
 
-xor: .venv/installed
+xor: $(VENV)/installed
 	@$(BIN)/autograd-mini xor
 
-test: .venv/installed-dev
+test: $(VENV)/installed-dev
 	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
 
-lint: .venv/installed-lint
+# What rests on details of the interpreter. For another one: make test-core PYTHON=… VENV=.venv-other
+test-core: $(VENV)/installed-test
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 tests/engine tests/arrays tests/jit
+
+lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-bench
+bench: $(VENV)/installed-bench
 	@for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit; done
 
-docs: .venv/installed-dev
+docs: $(VENV)/installed-dev
 	$(BIN)/python docs/generate.py
 	$(BIN)/python docs/generate_numpy.py
 
 $(BIN)/pip:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/installed: pyproject.toml | $(BIN)/pip
+$(VENV)/installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/installed-%: pyproject.toml | $(BIN)/pip
+$(VENV)/installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@

@@ -19,7 +19,7 @@ def record(root: Value, start: Value | None = None, note: str | None = None) -> 
     """A card for each node, or for those between `start` and the root. No `.grad` changes."""
     if not isinstance(root, Value):
         advice = (
-            "neither .data nor a compiled function's result has a graph, so compute it uncompiled"
+            "neither .data nor the result of a compiled step has a graph, so compute it again"
             if isinstance(root, float)
             else "for several, pass ag.sum(values), and for a model, use viz.network"
         )

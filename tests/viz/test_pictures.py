@@ -214,7 +214,7 @@ def test_a_condition_that_python_decided_reads_as_one():
 
 
 def test_the_result_of_a_compiled_function_is_said_to_have_no_graph():
-    with pytest.raises(TypeError, match="compute it uncompiled"):
+    with pytest.raises(TypeError, match="compute it again"):
         viz.draw(ag.compile(lambda x: x * x)(3.0))
 
 

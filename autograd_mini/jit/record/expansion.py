@@ -9,12 +9,12 @@ from autograd_mini.engine.sweeps import as_recorded
 from autograd_mini.engine.value import lift
 from autograd_mini.jit import nodes
 
-Copies = dict[Value, Any]
+Expanded = dict[Value, Any]
 """For each node its copy: a Value, or for a block a list of them."""
 
 
 def without_loops(outputs: Sequence[Value], since: int) -> list[Value]:
-    copies: Copies = {}
+    copies: Expanded = {}
     for node in graph.topological_order(outputs, since=since):
         op = graph.operation(node)
         if graph.serial(node) <= since or not graph.varies(node):
@@ -28,12 +28,12 @@ def without_loops(outputs: Sequence[Value], since: int) -> list[Value]:
     return [copies.get(x, x) for x in outputs]
 
 
-def results_of(node: Value, copies: Copies) -> list[Value]:
+def results_of(node: Value, copies: Expanded) -> list[Value]:
     """Of a loop's node."""
     return _applied(node, _inputs(node, copies))  # type: ignore[no-any-return]
 
 
-def _inputs(node: Value, copies: Copies) -> list[Any]:
+def _inputs(node: Value, copies: Expanded) -> list[Any]:
     return [
         copies[x] if x in copies else x if nodes.is_block(x) else lift(as_recorded(x, seen))
         for x, seen in zip(node.inputs, graph.recorded(node), strict=False)

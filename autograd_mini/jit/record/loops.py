@@ -73,7 +73,7 @@ def run(journal: LoopJournal, plain_loop: Callable[..., Any], *arguments: Any) -
             state,
             condition=condition,
         )
-        return _Run(request, journal).result()[0]
+        return _Stepper(request, journal).result()[0]
     if arguments[-1] < 2:
         return plain_loop(*arguments)
     if plain_loop is loops.plain_scan:
@@ -82,9 +82,9 @@ def run(journal: LoopJournal, plain_loop: Callable[..., Any], *arguments: Any) -
         request = Request(
             "scan", (step,), lambda s, x: step(s, *x or [None]), state, columns, count
         )
-        return _Run(request, journal).result()
+        return _Stepper(request, journal).result()
     f, xs, count = arguments
-    return _Run(
+    return _Stepper(
         Request("map", (f,), lambda _, row: (None, f(*row)), None, xs, count), journal
     ).result()[1]
 
@@ -98,7 +98,7 @@ class _Taken(NamedTuple):
     results: list[float]
 
 
-class _Run:
+class _Stepper:
     """One run of a loop, and how far it has come."""
 
     def __init__(self, request: Request, journal: LoopJournal) -> None:
@@ -219,7 +219,7 @@ class _UnsuitableError(Exception):
 class _Unit:
     """A loop as one node."""
 
-    def __init__(self, run: _Run, watch: Watch, first: _Taken, may_start: Any) -> None:
+    def __init__(self, run: _Stepper, watch: Watch, first: _Taken, may_start: Any) -> None:
         self.run, self.request, self.watch, self.first = run, run.request, watch, first
         self.trace = run.recording or Recording()
         self.trace.needs_real_bools |= watch.needs_real_bools

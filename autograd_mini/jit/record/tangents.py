@@ -26,7 +26,7 @@ from autograd_mini.jit.record.trace import has_no_nan, under
 
 MAX_DIRECTIONS = 64
 Arrived = dict[Value, Arrivals]
-Rows = list[dict[int, Any]]
+Slopes = list[dict[int, Any]]
 
 
 def derivatives(
@@ -36,7 +36,7 @@ def derivatives(
     symbolic: bool,
     forward: bool,
     has_loops: bool,
-) -> Rows:
+) -> Slopes:
     """As `sweeps.derivatives`, in a graph that may hold loops."""
     since, is_traced = max(map(graph.serial, inputs), default=0), bool(tracing.current.get())
     if has_loops and any(map(_is_loop, graph.topological_order(outputs, since=since))):
@@ -58,7 +58,7 @@ def _is_loop(node: Value) -> bool:
     return isinstance(graph.operation(node), nodes.LoopOp) and graph.varies(node)
 
 
-def _through_loops(outputs: Sequence[Value], inputs: Sequence[Value], *, is_last: bool) -> Rows:
+def _through_loops(outputs: Sequence[Value], inputs: Sequence[Value], *, is_last: bool) -> Slopes:
     if len(inputs) > MAX_DIRECTIONS:
         raise TraceError("too many inputs to carry a tangent for each")
     arrived: Arrived = {x: {j: (1.0, True)} for j, x in enumerate(inputs)}

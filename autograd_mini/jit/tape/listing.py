@@ -21,7 +21,7 @@ NONE = -1
 _PIECE = 1 << 16
 
 
-class Writes(Protocol):
+class Versioned(Protocol):
     versions: dict[Value, list[Value]]
     """For each leaf that was written, the nodes that it held in turn."""
     originals: dict[Value, float]
@@ -43,7 +43,7 @@ class Listing:
         *,
         given: int = 0,
         held: int = 0,
-        writes: Writes | None = None,
+        writes: Versioned | None = None,
     ) -> None:
         """`given` and `held` are the rows at which each of those two kinds ends."""
         self.nodes, self.given, self.held = order, given, max(given, held)
@@ -164,7 +164,7 @@ class Listing:
         rows = np.flatnonzero(self.where(ArrayOp, nodes.ARGUMENT, nodes.DATA)).tolist()
         return {row: nodes.size(x) for row in rows if nodes.is_block(x := self.nodes[row])}
 
-    def _read_versions(self, writes: Writes) -> None:
+    def _read_versions(self, writes: Versioned) -> None:
         """A node that was made after a write to a leaf reads what was written."""
         versions, count = writes.versions, len(self.nodes)
         written = list(compress(versions, self._find(versions) != NONE))

@@ -86,7 +86,7 @@ def namespace(x: object) -> dict[str, Any] | None:
     return found
 
 
-def attributes(x: Any) -> list[tuple[str, probes.Kind, Any, Any]]:
+def attributes(x: Any) -> list[tuple[str, probes.Reading, Any, Any]]:
     """The name of each attribute of an instance, and the kind, holder and key of its probe."""
     own = namespace(x) or {}
     kind: Any = type(x)

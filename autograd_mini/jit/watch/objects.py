@@ -23,13 +23,13 @@ import numpy as np
 
 from autograd_mini.engine import Value
 from autograd_mini.jit.watch import anatomy, functions, libraries, probes, purity
-from autograd_mini.jit.watch.probes import ABSENT, Kind, Label, Probe
+from autograd_mini.jit.watch.probes import ABSENT, Label, Probe, Reading
 from autograd_mini.jit.watch.purity import OWN, is_library, is_library_class
 from autograd_mini.jit.watch.walk import MAX_BYTES, MAX_ITEMS, OUTSIDE, SEEDED, TooMuchError, Walk
 
-_DICT = Kind(lambda x, _: anatomy.namespace(x), "{h}.__dict__ is {s}")
-_GUARDED_DICT = Kind(_DICT.read)
-_ENTRY_TYPE = Kind(lambda holder, key: type(holder.get(key)), "type({h}[{k}]) is {s}")
+_DICT = Reading(lambda x, _: anatomy.namespace(x), "{h}.__dict__ is {s}")
+_GUARDED_DICT = Reading(_DICT.read)
+_ENTRY_TYPE = Reading(lambda holder, key: type(holder.get(key)), "type({h}[{k}]) is {s}")
 
 
 def explore(f: object, fixed: Sequence[object]) -> Walk:

@@ -29,7 +29,7 @@ class Label(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Kind:
+class Reading:
     read: Callable[[Any, Any], Any]
     """(holder, key) -> a snapshot."""
     quick: str = "False"
@@ -38,7 +38,7 @@ class Kind:
 
 @dataclass(slots=True)
 class Probe:
-    kind: Kind
+    kind: Reading
     holder: Any
     key: Any
     seen: Any
@@ -126,28 +126,28 @@ def _cached(function: Any, _: None) -> tuple[Any, ...]:
 
 
 @cache
-def field(name: str) -> Kind:
+def field(name: str) -> Reading:
     """An attribute that the interpreter itself keeps, such as `__code__`."""
-    return Kind(_slot, f"{{h}}.{name} is {{s}}")
+    return Reading(_slot, f"{{h}}.{name} is {{s}}")
 
 
-ENTRY = Kind(lambda holder, key: holder.get(key, ABSENT), "{h}[{k}] is {s}")
-NO_ENTRY = Kind(ENTRY.read, "{k} not in {h}")
-LACKS = Kind(lambda holder, names: (*sorted(names.intersection(holder)),), "{k}.isdisjoint({h})")
-SLOT = Kind(_slot, "{k}.__get__({h}) is {s}")
-TYPE = Kind(lambda holder, _: type(holder), "type({h}) is {s}")
-LIST = Kind(_items)
-ITEMS = Kind(_items, "{k}.__len__({h}) == len({s}) and all(map(is_, {k}.__iter__({h}), {s}))")
-PAIRS = Kind(
+ENTRY = Reading(lambda holder, key: holder.get(key, ABSENT), "{h}[{k}] is {s}")
+NO_ENTRY = Reading(ENTRY.read, "{k} not in {h}")
+LACKS = Reading(lambda holder, names: (*sorted(names.intersection(holder)),), "{k}.isdisjoint({h})")
+SLOT = Reading(_slot, "{k}.__get__({h}) is {s}")
+TYPE = Reading(lambda holder, _: type(holder), "type({h}) is {s}")
+LIST = Reading(_items)
+ITEMS = Reading(_items, "{k}.__len__({h}) == len({s}) and all(map(is_, {k}.__iter__({h}), {s}))")
+PAIRS = Reading(
     _pairs,
     "len({h}) == len({s}[0]) and all(map(is_, {k}.keys({h}), {s}[0])) "
     "and all(map(is_, dict.values({h}), {s}[1]))",
 )
-EMPTY = Kind(_pairs, "not {h}")
-ARRAY = Kind(_array, "is_same_array({h}, {s}, {k})")
-READING = Kind(lambda holder, read: read(holder), "{k}({h}) is {s}")
-CACHED = Kind(_cached)
-CONTAINERS: dict[type, Kind] = {
+EMPTY = Reading(_pairs, "not {h}")
+ARRAY = Reading(_array, "is_same_array({h}, {s}, {k})")
+READING = Reading(lambda holder, read: read(holder), "{k}({h}) is {s}")
+CACHED = Reading(_cached)
+CONTAINERS: dict[type, Reading] = {
     list: LIST, OrderedDict: PAIRS, dict: PAIRS, set: ITEMS, deque: ITEMS, bytearray: ITEMS,
 }  # fmt: skip
 

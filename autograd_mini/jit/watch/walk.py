@@ -15,7 +15,7 @@ import numpy as np
 from autograd_mini.engine import Value
 from autograd_mini.engine.state import Resident
 from autograd_mini.jit.watch import anatomy, libraries, probes, purity
-from autograd_mini.jit.watch.probes import ABSENT, Kind, Label, Probe
+from autograd_mini.jit.watch.probes import ABSENT, Label, Probe, Reading
 
 MAX_FUNCTIONS = 2_000
 MAX_PLACES = 200_000
@@ -25,7 +25,7 @@ MAX_BYTES = 2**28
 _SCALARS = {float, int, bool, str, type(None), Value, Resident}
 
 # In place of a probe: to mention the name is to reach outside, or to read a generator's state.
-OUTSIDE, SEEDED = Kind(probes.ENTRY.read), Kind(probes.ENTRY.read)
+OUTSIDE, SEEDED = Reading(probes.ENTRY.read), Reading(probes.ENTRY.read)
 
 
 class TooMuchError(Exception):
@@ -49,7 +49,7 @@ class Walk:
         self._unnamed: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
         self.namespaces: dict[int, tuple[Mapping[str, Any], Label]] = {}
         self.classes: set[type] = set()
-        self._probed: set[tuple[Kind, int, int | str]] = set()
+        self._probed: set[tuple[Reading, int, int | str]] = set()
         self.seeds: list[tuple[str, Label]] = []
         self._spent: dict[str, int] = defaultdict(int)
         for name, generator in libraries.global_generators().items():
@@ -64,7 +64,7 @@ class Walk:
         if self._spent[what] > limit:
             raise TooMuchError(f"more than {limit:,} {what}, the last in {label}")
 
-    def probe(self, kind: Kind, holder: object, key: Any, noun: str, label: Label) -> Any:
+    def probe(self, kind: Reading, holder: object, key: Any, noun: str, label: Label) -> Any:
         seen = kind.read(holder, key)
         if (place := (kind, id(holder), key if type(key) is str else id(key))) not in self._probed:
             self._probed.add(place)
@@ -114,7 +114,7 @@ class Walk:
     def has_met(self, name: str) -> bool:
         return name in self._names
 
-    def _attribute(self, kind: Kind, holder: Any, key: Any, label: Label) -> None:
+    def _attribute(self, kind: Reading, holder: Any, key: Any, label: Label) -> None:
         if kind is OUTSIDE:
             self.refuse(key, label)
         elif kind is SEEDED:
@@ -125,7 +125,7 @@ class Walk:
     def offer(
         self,
         name: str,
-        kind: Kind,
+        kind: Reading,
         holder: Any,
         key: Any,
         now: bool = False,

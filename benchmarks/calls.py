@@ -1,7 +1,5 @@
 """One call of a compiled value and gradient from Python, beside JAX and CasADi."""
 
-import warnings
-
 import casadi
 import jax
 import jax.numpy as jnp
@@ -86,7 +84,6 @@ def main():
     print_table([*header, "faster ordinary call ÷ ours", "compiling, ours / JAX"], rows)
 
     print_table(["work", "eager", "the first four calls", "later ones", "faster by"], [unrolled()])
-    print(f"Paths that never repeat: {never_repeating():.2f}× the eager time, over 50,000 calls")
     hessian, x = ag.compile(ag.hessian(rosenbrock)), np.linspace(-1, 1, 150)
     first = duration(seconds(lambda: repeated(hessian, x)(3)))
     print(f"A Hessian in 150 variables compiles in {first}\n")
@@ -112,16 +109,6 @@ def unrolled(steps=2000):
         f"{slow / later:.0f}×",
     )
     return [f"{steps:,} RK4 steps, written out", *cells]
-
-
-def never_repeating():
-    def f(xs):
-        return sum(i * x for i, x in enumerate(sorted(xs, key=abs)))
-
-    rows = np.random.default_rng(0).normal(size=(50_000, 100)).tolist()
-    with warnings.catch_warnings(action="ignore", category=ag.NotCompiledWarning):
-        times = [seconds(lambda g=g: list(map(g, rows))) for g in (ag.compile(f), f)]
-    return times[0] / times[1]
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ from autograd_mini.engine.functions import (
     tan,
     tanh,
     where,
-)  # fmt: skip
+)
 from autograd_mini.engine.groups import group
 from autograd_mini.engine.interpolation import interp
 from autograd_mini.engine.loops import map, scan, take, while_loop
@@ -61,13 +61,14 @@ from autograd_mini.engine.plain import plain
 from autograd_mini.engine.primitives import primitive
 from autograd_mini.engine.roots import root
 from autograd_mini.engine.tracing import NotCompiledWarning, TraceError
-from autograd_mini.engine.transforms import grad, hessian, jacobian, value_and_grad
+from autograd_mini.engine.transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 from autograd_mini.nn import DivergenceError
 from autograd_mini.nn.storage import load, save
 from autograd_mini.training.history import History
 
 if TYPE_CHECKING:
     from autograd_mini import check, viz
+    from autograd_mini.arrays import array_primitive
     from autograd_mini.jit.compiled import compile
     from autograd_mini.training.fitting import fit
     from autograd_mini.training.objective import loss
@@ -75,18 +76,89 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = [
-    "DivergenceError", "History", "NotCompiledWarning", "TraceError", "Value", "acos", "acosh",
-    "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "ceil", "check", "clip", "compile", "cos",
-    "cosh", "detach", "digamma", "dot", "erf", "erfc", "exp", "expm1", "fit", "floor", "gelu",
-    "grad", "group", "hessian", "hypot", "interp", "jacobian", "leaky_relu", "lgamma", "load",
-    "log", "log1p", "log2", "log10", "logaddexp", "logsumexp", "loss", "map", "maximum", "mean",
-    "minimum", "nn", "plain", "predict", "primitive", "relu", "root", "save", "scan", "sigmoid",
-    "sign", "sin", "sinh", "softmax", "softplus", "sqrt", "step", "sum", "take", "tan", "tanh",
-    "value_and_grad", "viz", "where", "while_loop", "why_nan",
+    "DivergenceError",
+    "History",
+    "NotCompiledWarning",
+    "TraceError",
+    "Value",
+    "acos",
+    "acosh",
+    "array_primitive",
+    "asin",
+    "asinh",
+    "atan",
+    "atan2",
+    "atanh",
+    "cbrt",
+    "ceil",
+    "check",
+    "clip",
+    "compile",
+    "cos",
+    "cosh",
+    "detach",
+    "digamma",
+    "dot",
+    "erf",
+    "erfc",
+    "exp",
+    "expm1",
+    "fit",
+    "floor",
+    "gelu",
+    "grad",
+    "group",
+    "hessian",
+    "hvp",
+    "hypot",
+    "interp",
+    "jacobian",
+    "jvp",
+    "leaky_relu",
+    "lgamma",
+    "load",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "logaddexp",
+    "logsumexp",
+    "loss",
+    "map",
+    "maximum",
+    "mean",
+    "minimum",
+    "nn",
+    "plain",
+    "predict",
+    "primitive",
+    "relu",
+    "root",
+    "save",
+    "scan",
+    "sigmoid",
+    "sign",
+    "sin",
+    "sinh",
+    "softmax",
+    "softplus",
+    "sqrt",
+    "step",
+    "sum",
+    "take",
+    "tan",
+    "tanh",
+    "value_and_grad",
+    "viz",
+    "vjp",
+    "where",
+    "while_loop",
+    "why_nan",
 ]  # fmt: skip
 
 # These need third-party packages, so they load at first use.
 _HOMES = {
+    "array_primitive": "arrays",
     "compile": "jit.compiled",
     "fit": "training.fitting",
     "loss": "training.objective",

@@ -1,81 +1,136 @@
-"""What NumPy does with a bare array of objects, such as np.array([v, w]), without asking us.
+"""What NumPy and pandas do with a bare array of objects, such as np.array([v, w]), unasked.
 
-Its loops then use Python's operators, which is right but for one thing: they order numbers with
-`<` and `<=`, and so pass over a NaN that on floats would reach the result. All that we see of such
-a loop is the comparison, so the frame that called it must tell who is asking.
+Their loops then use Python's operators. That is right but for NaN, for logic, and for the dtype
+that pandas sees. We cannot follow those loops. So where one may have gone wrong under a
+transformation, the function runs again on plain floats, and is refused unless it gives the same
+value.
 """
 
-from opcode import opmap, opname
-from types import FrameType
-from typing import Any
+import operator
+import re
+import traceback
+from collections.abc import Callable
+from typing import Any, NoReturn
 
-_WAY_OUT = "join the Values with np.stack or np.block in place of np.array"
-_CALLS = ("CALL", "PRECALL")
+import numpy as np
+
+from autograd_mini.arrays.operands import numbers_of
+from autograd_mini.engine import calls, structure, tracing
+from autograd_mini.engine.border import NO_BARE_ARRAYS
+from autograd_mini.engine.calls import ConversionError, RefusedError
+from autograd_mini.engine.fields import ARGUMENT, NUMPY
+
 _LIBRARIES = ("numpy", "pandas", "scipy")
-# Those of NumPy's callables that reach the loop with no frame of NumPy's own.
-_USING_LESS = frozenset(
-    {"argmax", "argmin", "sort", "argsort", "partition", "argpartition", "searchsorted", "lexsort"}
-)
-_USING_LESS_EQUAL = frozenset(
-    {"maximum", "minimum", "fmax", "fmin", "max", "min", "amax", "amin", "minmax"}
-)
 
 
-def refuse_lost_nan(frame: FrameType | None, a: Any, b: Any, is_strict: bool) -> None:
-    """In a trace, the test for NaN becomes a guard."""
-    name = frame and _loop_called_by(frame, _USING_LESS if is_strict else _USING_LESS_EQUAL)
-    if name and (a != a) | (b != b):
-        raise TypeError(
-            f"{name} met a NaN in a list or a bare array of Values, and would pass over it; "
-            "join the Values with np.stack or np.block in place of np.array, which keeps NumPy's "
-            "treatment of NaN"
-        )
-
-
-def refuse_in_a_loop(frame: FrameType | None, operation: str) -> None:
-    if operation == "tie":
-        # From NumPy 2.6, linspace takes a constant 0 for the distance between equal ends.
-        code = frame and _package(frame) == "numpy" and frame.f_code
-        if code and code.co_name == "linspace" and "equal" in code.co_varnames:
-            raise TypeError(f"np.linspace loses the slope between equal bare ends; {_WAY_OUT}")
+def compare_with_floats(call: calls.Call, result: Any, on_floats: Callable[[], Any]) -> None:
+    if tracing.current.get():  # The real call has been checked.
         return
-    if frame is None or not opname[frame.f_code.co_code[frame.f_lasti]].startswith(_CALLS):
+    ours = _numbers(result)
+    if not call.doubt and np.isfinite(ours).all():
         return
-    # For objects, np.logical_and returns an operand. Two of NumPy's bools add up to True, where
-    # np.sum counts them.
-    logic = frozenset({"logical_and", "logical_or"})
-    if _named(frame, logic) if operation == "truth" else _package(frame) in _LIBRARIES:
-        raise TypeError(f"NumPy's logic goes wrong on a list or a bare array of Values; {_WAY_OUT}")
+    try:
+        with np.errstate(all="ignore"):
+            theirs = _numbers(on_floats())
+            is_repeatable = _agree(ours, theirs) or _agree(theirs, _numbers(on_floats()))
+    except (ArithmeticError, AttributeError, TypeError, ValueError):  # It needs Values.
+        theirs, is_repeatable = np.zeros(0), False
+    if not _agree(ours, theirs) and (
+        is_repeatable or (call.is_likely and not np.isfinite(ours).all())
+    ):
+        cause = call.doubt or f"a NaN or an infinity was in an array of objects; {NO_BARE_ARRAYS}"
+        raise RefusedError(f"the function gives another value on Values than on floats: {cause}")
 
 
-def advise(error: Exception) -> None:
-    """Add the way out to NumPy's own error about a loop that it lacks for objects."""
-    if hasattr(error, "ufunc") or isinstance(error.__cause__, AttributeError):
-        error.add_note(f"If NumPy was given a list or a bare array of Values, {_WAY_OUT}.")
+def _numbers(result: Any) -> Any:
+    parts: list[Any] = []
+    structure.split(structure.mapped(numbers_of, result), parts, whole=True)
+    return np.concatenate([[], *[np.ravel(np.asarray(part, float)) for part in parts]])
 
 
-def _loop_called_by(frame: FrameType, suspects: frozenset[str]) -> str | None:
-    code = frame.f_code
-    if code.co_code[frame.f_lasti] == opmap["COMPARE_OP"] or _package(frame) == "autograd_mini":
-        return None  # An operator that was written out gives what it gives on floats.
-    if _package(frame) in _LIBRARIES:
-        while frame.f_back and _package(frame.f_back) in _LIBRARIES:
-            frame = frame.f_back
-        return f"{_package(frame)}'s {frame.f_code.co_name.lstrip('_')}"
-    return _named(frame, suspects)
+def _agree(a: Any, b: Any) -> bool:
+    floor = 1e-9 * np.abs(b).max(initial=1e-3, where=np.isfinite(b))
+    return bool(a.shape == b.shape and np.allclose(a, b, 1e-9, floor, equal_nan=True))
 
 
-def _named(frame: FrameType, suspects: frozenset[str]) -> str | None:
-    if _package(frame) == "autograd_mini":
-        return None
-    held = [x for x in frame.f_locals.values() if type(x).__name__ in _CALLABLES]
-    names = {getattr(x, "__name__", "") for f in held for x in (f, getattr(f, "__self__", None))}
-    found = sorted(suspects & {*frame.f_code.co_names, *names})
-    return " or ".join(found) if found else None
+def condition(holds: bool, flags: int) -> Any:
+    """What a comparison of Values gives, if they stand for NumPy's floats or have met NumPy."""
+    return np.bool_(holds) if flags & NUMPY else _Either(holds) if flags & ARGUMENT else holds
 
 
-_CALLABLES = ("ufunc", "builtin_function_or_method", "_ArrayFunctionDispatcher")
+def _refuse(*_: object) -> NoReturn:
+    raise RefusedError(
+        "this Value has been in a bare array, so we cannot tell whether its conditions are "
+        "NumPy's, for which ~ is 'not' and + is 'or'; write bool(v > 0), or " + NO_BARE_ARRAYS,
+        calls.arguments(),
+    )
 
 
-def _package(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
+class _Either:
+    """A bool, Python's or NumPy's. It does all on which the two agree."""
+
+    def __init__(self, holds: bool) -> None:
+        self.holds = holds
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.array(self.holds, dtype)
+
+    ndim, dtype, __invert__, __neg__ = 0, np.dtype(bool), _refuse, _refuse
+
+    def item(self) -> bool:
+        return self.holds
+
+
+def _as_a_bool(name: str, swap: bool = False) -> Callable[..., Any]:
+    function = getattr(operator, f"__{name}__", None) or __builtins__[name]  # type: ignore[index]
+
+    def method(self: _Either, *others: Any) -> Any:
+        if name in ("add", "sub") and isinstance(others[0], _Either | bool):
+            _refuse()
+        xs = [x.holds if type(x) is _Either else x for x in (self, *others)]
+        result = function(*xs[:: -1 if swap else 1])
+        return _Either(result) if type(result) is bool and name in ("and", "or", "xor") else result
+
+    return method
+
+
+for _name in "bool", "int", "float", "index", "repr", "hash", "eq", "ne", "lt", "le", "gt", "ge":
+    setattr(_Either, f"__{_name}__", _as_a_bool(_name))
+for _name in "add", "sub", "mul", "truediv", "pow", "and", "or", "xor":
+    setattr(_Either, f"__{_name}__", _as_a_bool(_name))
+    setattr(_Either, f"__r{_name}__", _as_a_bool(_name, swap=True))
+
+
+def advise(error: Exception, call: calls.Call) -> None:
+    """An error about types from inside a library, which was given Values, becomes our refusal."""
+    if isinstance(error, ValueError) and "read-only" in str(error) and call.has_bare_arrays:
+        raise RefusedError(
+            "np.asarray of an array of Values is read-only, since a write to it would not reach "
+            "the array; leave np.asarray out, or copy with np.array"
+        ) from error
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    packages = [str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames]
+    users = [i for i, name in enumerate(packages) if name not in (*_LIBRARIES, "autograd_mini")]
+    start = users[-1] + 1 if users else 0
+    library = next((i for i in range(start, len(frames)) if packages[i] in _LIBRARIES), None)
+    # NumPy wraps the refusal of an element in an error of its own.
+    cause = error.__cause__ if isinstance(error.__cause__, ConversionError) else error
+    is_theirs = packages[-1] != "autograd_mini" and isinstance(error, _ABOUT_TYPES)
+    if library is not None and (is_theirs or isinstance(cause, ConversionError)):
+        name = f"{packages[library]}'s {frames[library].f_code.co_qualname}"
+        raise RefusedError(
+            f"{name} cannot be differentiated here: {str(cause).partition(':')[0]}. If it was "
+            f"given a list or a bare array of Values, {NO_BARE_ARRAYS}. Otherwise use the "
+            "functions that docs/numpy.md lists, or give it a rule with ag.array_primitive"
+        ) from error
+    if cause is not error:
+        raise cause from None
+    if is_theirs and (
+        hasattr(error, "ufunc") or re.search("ufunc|unorderable|logical_", str(error))
+    ):
+        raise RefusedError(
+            f"{error}. If NumPy was given a list or a bare array of Values, {NO_BARE_ARRAYS}"
+        ) from error
+
+
+_ABOUT_TYPES = (TypeError, AttributeError, NotImplementedError)

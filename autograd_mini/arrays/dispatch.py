@@ -8,18 +8,20 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from autograd_mini.arrays.array import (
-    MaskedError,
+from autograd_mini.arrays.array import BareArray
+from autograd_mini.arrays.operands import (
     UnsupportedError,
-    ValueArray,
     as_array,
-    holds_value,
-    kind_of,
+    is_ours,
+    masked_refusal,
+    numbers_of,
     settled,
 )
+from autograd_mini.arrays.value_array import ValueArray
+from autograd_mini.engine import tracing
 from autograd_mini.engine.border import MeetsNumPy
 from autograd_mini.engine.calls import RefusedError
-from autograd_mini.engine.structure import values_in
+from autograd_mini.engine.structure import holds_value, mapped, values_in
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
@@ -43,6 +45,18 @@ def implements(topic: str, names: str, module: str = "numpy") -> Callable[[Rule]
     return enter
 
 
+def without_gradient(topic: str, names: str, module: str = "numpy") -> None:
+    """Enter functions whose results are whole numbers or conditions. NumPy answers for those."""
+    implements(topic, names, module)(_by_numpy)
+
+
+def _by_numpy(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    args, kwargs = mapped(numbers_of, (tuple(args), kwargs))
+    trace = tracing.current.get()
+    found = trace.function(function, args, kwargs) if trace else None
+    return on_plain_numbers(function, args, kwargs) if found is None else found
+
+
 @cache
 def name_of(function: Any) -> str:
     name = function.__name__
@@ -54,47 +68,56 @@ def name_of(function: Any) -> str:
     return str(name)
 
 
-def call_function(function: Any, types: Iterable[type], args: Any, kwargs: dict[str, Any]) -> Any:
+def call_function(
+    asked: Any, function: Any, types: Iterable[type], args: Any, kwargs: dict[str, Any]
+) -> Any:
     """The answer to NumPy's `__array_function__`."""
-    if any(is_foreign(kind, "__array_function__") for kind in types):
-        return NotImplemented
+    for kind in types:
+        if kind is not ValueArray and is_foreign(kind, "__array_function__"):
+            return NotImplemented
     name = name_of(function)
-    return call(name, TABLE[name].rule if name in TABLE else None, function, args, kwargs)
+    rule = TABLE[name].rule if name in TABLE else None
+    if rule is _by_numpy:
+        return rule(function, args, kwargs)
+    if rule is not None and hasattr(rule, "is_made_like"):
+        return rule(function, asked, args, kwargs)
+    return call(name, rule, function, args, kwargs)
 
 
+@cache
 def is_foreign(kind: type, protocol: str) -> bool:
     own = getattr(np.ndarray, protocol)
-    return not issubclass(kind, MeetsNumPy) and getattr(kind, protocol, own) is not own
+    return not issubclass(kind, MeetsNumPy | BareArray) and getattr(kind, protocol, own) is not own
 
 
 def call(name: str, rule: Any, original: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """By the rule, if there is one. Otherwise NumPy does it, unless a gradient would be lost."""
-    options = {key: x for key, x in kwargs.items() if x is not np._NoValue}
+    options = kwargs and {key: x for key, x in kwargs.items() if x is not np._NoValue}
     try:
         if rule is None:
             raise UnsupportedError
         most, keywords, takes_any = _signature(rule)
+        if not options and len(args) <= most:
+            return rule(*args)
         if (out := options.get("out")) is None or "out" not in keywords:
             options.pop("out", None)
-        if not takes_any and (unknown := options.keys() - keywords):
+        if options and not takes_any and (unknown := options.keys() - keywords):
             raise UnsupportedError(f"with {min(unknown)}=")
         if len(args) > most:
             raise UnsupportedError(f"with {len(args)} positional arguments")
         result = rule(*args, **options)
         return result if out is None or "out" in options else store(name, result, out)
     except UnsupportedError as cause:
-        if holds_value([*args, *kwargs.values()]):
-            if isinstance(cause, MaskedError):
-                raise MaskedError(name) from None
-            raise refusal(f"{name} {cause}".strip(), [*args, *kwargs.values()]) from None
-    return _on_plain_numbers(original, args, kwargs)
+        if holds_value(given := [*args, *kwargs.values()]):
+            raise refusal(f"{name} {cause}".strip(), given) from None
+    return on_plain_numbers(original, args, kwargs)
 
 
 def refusal(what: str, given: Any) -> RefusedError:
     return RefusedError(
-        f"{what} cannot be differentiated. Write it with the functions "
-        "that docs/numpy.md lists, give it a rule with ag.primitive, or, if no gradient should "
-        "flow through it, call it on the Values' .data",
+        f"{what} cannot be differentiated. Write it with the functions that docs/numpy.md lists, "
+        "give it a rule with ag.primitive or ag.array_primitive, or, if no gradient should flow "
+        "through it, call it on ag.plain(x)",
         values_in(given),
     )
 
@@ -109,42 +132,35 @@ def _signature(rule: Callable[..., Any]) -> tuple[float, frozenset[str], bool]:
     return most, frozenset(parameters), inspect.Parameter.VAR_KEYWORD in kinds
 
 
-def _on_plain_numbers(original: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    given = [*args, *kwargs.values()]
-    plain = list(map(settled, given))
-    arrays = [pair for pair in _pairs(given, plain) if type(pair[0]) is ValueArray]
-    before = [copy.tobytes() for _, copy in arrays]
-    result = original(*plain[: len(args)], **dict(zip(kwargs, plain[len(args) :], strict=True)))
-    for (array, copy), was in zip(arrays, before, strict=True):
-        if copy.tobytes() != was:  # The function works in place.
-            array[...] = copy
-    return next((array for array, copy in arrays if copy is result), result)
+def on_plain_numbers(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """A stand-in's numbers are read-only here, so a function that works in place fails."""
+    return function(*map(settled, args), **{key: settled(x) for key, x in kwargs.items()})
 
 
-def _pairs(given: Sequence[Any], plain: Sequence[Any]) -> Iterable[tuple[Any, Any]]:
-    for one, other in zip(given, plain, strict=True):
-        yield from _pairs(one, other) if type(one) is tuple else [(one, other)]
-
-
-def store(name: str, result: Any, out: Any, casting: str = "same_kind") -> Any:
+def store(name: str, result: Any, out: Any, casting: Any = "same_kind") -> Any:
     """Write a result into an array that the caller gave for it."""
     new = as_array(result)
-    dtype = kind_of(out) if type(out) is ValueArray else out.dtype
-    if not np.can_cast(kind_of(new), dtype, casting):  # type: ignore[arg-type]
-        raise TypeError(f"{name} cannot put {np.dtype(kind_of(new))} in {np.dtype(dtype)}")
-    if out.dtype != object and holds_value(new):
-        raise TypeError(
+    if hasattr(out, "mask"):
+        raise masked_refusal(name, values_in(new))
+    if not isinstance(out, np.ndarray) and not is_ours(out):
+        raise UnsupportedError(f"into a {type(out).__name__}")
+    if not np.can_cast(new.dtype, out.dtype, casting):
+        raise TypeError(f"{name} cannot put {new.dtype} in {out.dtype}")
+    if out.dtype != object and not holds_value(out) and holds_value(new):
+        raise RefusedError(
             f"{name} cannot put Values in an array of {out.dtype}; write y = y + x in place of "
-            "y += x, or make y with np.zeros_like(x), or with dtype=object"
+            "y += x, or make y with np.zeros_like(x), or np.zeros(n, like=x)",
+            values_in(new),
         )
-    out[...] = new if out.dtype == object else settled(new)
+    out[...] = new if is_ours(out) or out.dtype == object else settled(new)
     return out
 
 
-def checked_kind(dtype: Any, otherwise: type) -> type:
-    """The kind that a `dtype=` option asks for."""
-    if dtype is None or np.dtype(dtype) == object:
-        return otherwise
-    if np.dtype(dtype) not in (np.float64, otherwise):
+def as_dtype(x: Any, dtype: Any) -> Any:
+    """The array that a `dtype=` option asks for."""
+    array = as_array(x)
+    if dtype is None or np.dtype(dtype) in (object, array.dtype):
+        return array
+    if np.dtype(dtype) != float:
         raise UnsupportedError(f"with dtype={np.dtype(dtype)}")
-    return np.dtype(dtype).type  # type: ignore[no-any-return]
+    return array.astype(float)

@@ -13,18 +13,10 @@ import pandas as pd  # type: ignore[import-untyped]
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from pandas.api import extensions  # type: ignore[import-untyped]
 
-from autograd_mini.arrays.array import (
-    ValueArray,
-    as_array,
-    holds_value,
-    is_float,
-    numbers_of,
-    objects,
-    settled,
-    wrap,
-)
 from autograd_mini.arrays.dispatch import refusal
-from autograd_mini.engine import structure
+from autograd_mini.arrays.operands import as_array, as_values, numbers_of
+from autograd_mini.arrays.value_array import ValueArray
+from autograd_mini.engine import graph, structure
 
 
 def _standard_error(x: Any, ddof: int = 1) -> Any:
@@ -75,12 +67,18 @@ class Column(NDArrayOperatorsMixin, extensions.ExtensionArray):  # type: ignore[
     __hash__ = None  # type: ignore[assignment]
 
     def __init__(self, numbers: Any) -> None:
-        self.numbers: Any = wrap(objects(numbers, np.float64), np.float64)
+        self.numbers: Any = as_values(numbers)
+
+    def _nodes(self) -> Any:
+        return self.numbers._nodes()
+
+    def _varies(self) -> bool:
+        return any(map(graph.varies, self._nodes()))
 
     # What pandas asks of any column.
     @classmethod
     def _from_sequence(cls, scalars: Any, *, dtype: Any = None, copy: bool = False) -> "Column":
-        return cls(np.array(_without_na(scalars), dtype=object))
+        return cls(as_values(_without_na(scalars)).copy())
 
     @classmethod
     def _from_factorized(cls, values: Any, original: Any) -> "Column":
@@ -102,14 +100,12 @@ class Column(NDArrayOperatorsMixin, extensions.ExtensionArray):  # type: ignore[
 
     def _checked(self, index: Any) -> Any:
         return (
-            index
-            if isinstance(index, tuple)
-            else pd.api.indexers.check_array_indexer(self, settled(index))
+            index if isinstance(index, tuple) else pd.api.indexers.check_array_indexer(self, index)
         )
 
     def __getitem__(self, index: Any) -> Any:
         found = self.numbers[self._checked(index)]
-        return Column(found) if isinstance(found, np.ndarray) and found.ndim == 1 else found
+        return Column(found) if type(found) is ValueArray and found.ndim == 1 else found
 
     def __setitem__(self, index: Any, numbers: Any) -> None:
         self.numbers[self._checked(index)] = _without_na(numbers)
@@ -118,28 +114,28 @@ class Column(NDArrayOperatorsMixin, extensions.ExtensionArray):  # type: ignore[
         return Column(self.numbers.copy())
 
     def take(self, indices: Any, *, allow_fill: bool = False, fill_value: Any = None) -> "Column":
-        fill = _without_na(fill_value)
-        return Column(
-            extensions.take(objects(self.numbers), indices, allow_fill=allow_fill, fill_value=fill)
+        places = extensions.take(
+            np.arange(len(self)), indices, allow_fill=allow_fill, fill_value=-1
         )
+        return Column(np.append(self.numbers, _without_na(fill_value))[places])
 
     def isna(self) -> Any:
-        return settled(np.isnan(self.numbers))
+        return np.isnan(self.numbers)
 
     def _values_for_argsort(self) -> Any:
-        return settled(numbers_of(self.numbers))
+        return numbers_of(self.numbers)
 
     def _values_for_factorize(self) -> Any:
         self._refuse("matching by value (unique, groupby, merge and so on)")
-        return settled(self.numbers), math.nan
+        return numbers_of(self.numbers), math.nan
 
     def _refuse(self, what: str) -> None:
-        if holds_value(self.numbers):
+        if self._varies():
             raise refusal(f"pandas' {what}", self.numbers)
 
     def _plain(self, what: str) -> Any:
         self._refuse(what)
-        return pd.Series(settled(self.numbers))
+        return pd.Series(numbers_of(self.numbers))
 
     def unique(self) -> Any:
         return self._plain("unique").unique()
@@ -154,7 +150,7 @@ class Column(NDArrayOperatorsMixin, extensions.ExtensionArray):  # type: ignore[
         return pd.Series(self._values_for_argsort()).duplicated(keep).to_numpy()
 
     def isin(self, values: Any) -> Any:
-        return pd.Series(self._values_for_argsort()).isin(settled(numbers_of(values))).to_numpy()
+        return pd.Series(self._values_for_argsort()).isin(numbers_of(values)).to_numpy()
 
     def interpolate(self, *, method: str, index: Any, copy: bool, **options: Any) -> Any:
         plain = self._plain("interpolate").set_axis(index)
@@ -162,9 +158,10 @@ class Column(NDArrayOperatorsMixin, extensions.ExtensionArray):  # type: ignore[
 
     # The ways out.
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        if dtype is not None and np.dtype(dtype) == np.dtype(object):
-            return np.where(self.isna(), math.nan, objects(self.numbers))  # One that pandas sees.
-        return np.array(objects(self.numbers), dtype) if copy or dtype else objects(self.numbers)
+        bare = np.array(self.numbers, dtype)
+        return (
+            np.where(self.isna(), math.nan, bare) if bare.dtype == object else bare
+        )  # pandas sees that NaN.
 
     def to_numpy(
         self, dtype: Any = None, copy: bool = False, na_value: Any = extensions.no_default
@@ -172,13 +169,13 @@ class Column(NDArrayOperatorsMixin, extensions.ExtensionArray):  # type: ignore[
         numbers = self.numbers.copy() if copy else self.numbers
         if na_value is not extensions.no_default and na_value is not math.nan:
             numbers = np.where(np.isnan(numbers), na_value, numbers)
-        if dtype is None or (np.dtype(dtype) == np.dtype(float) and holds_value(numbers)):
+        if dtype is None or (np.dtype(dtype) == np.dtype(float) and self._varies()):
             return numbers
         return np.array(Column(numbers), dtype)
 
     def astype(self, dtype: Any, copy: bool = True) -> Any:
         dtype = pd.api.types.pandas_dtype(dtype)
-        if dtype == self.dtype or (dtype == np.dtype(float) and holds_value(self.numbers)):
+        if dtype == self.dtype or (dtype == np.dtype(float) and self._varies()):
             return self.copy() if copy else self
         if isinstance(dtype, np.dtype) and dtype.kind in "biu":
             return pd.Series(self._values_for_argsort()).astype(dtype).to_numpy()
@@ -190,6 +187,14 @@ class Column(NDArrayOperatorsMixin, extensions.ExtensionArray):  # type: ignore[
             return NotImplemented
         result = getattr(ufunc, method)(*_unwrapped(inputs), **_unwrapped(kwargs))
         return kwargs["out"][0] if "out" in kwargs else for_pandas(result)
+
+    def __eq__(self, other: Any) -> Any:
+        return (
+            self.numbers == other if other is None or type(other) is str else np.equal(self, other)
+        )
+
+    def __ne__(self, other: object) -> Any:
+        return ~(self == other)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return function(*_unwrapped(args), **_unwrapped(kwargs))
@@ -268,10 +273,10 @@ def _unwrapped(arguments: Any) -> Any:
 
 
 def for_pandas(result: Any) -> Any:
-    """An array as pandas can hold it. Its conditions must be plain, to serve as masks."""
+    """An array as pandas can hold it."""
     if type(result) is not ValueArray:
         return tuple(map(for_pandas, result)) if type(result) is tuple else result
-    return Column(result) if is_float(result) else settled(result)
+    return Column(result)
 
 
 def call_ufunc(ufunc: Any, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:

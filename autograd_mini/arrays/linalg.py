@@ -1,160 +1,128 @@
-"""Linear algebra for small matrices, written out in scalar operations, so every order follows.
-
-A pivot is found by swapping with `choose`, so one trace serves matrices that pivot differently.
-"""
+"""Linear algebra. LAPACK computes; each rule is written in array operations, so every order
+follows."""
 
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.linalg import LinAlgError
 
-from autograd_mini.arrays.array import (
-    UnsupportedError,
-    as_array,
-    built,
-    numbers_of,
-    operands,
-    settled,
-)
+from autograd_mini.arrays.custom import ArrayPrimitive, Custom
 from autograd_mini.arrays.dispatch import implements
-from autograd_mini.arrays.elementwise import choose
-from autograd_mini.arrays.reductions import Row, along, axes_of
-from autograd_mini.engine import Value, table
-from autograd_mini.engine.structure import Shape
+from autograd_mini.arrays.flows import Array, Visit, added_to, shape_of
+from autograd_mini.arrays.operands import UnsupportedError, as_array, as_floats, numbers_of, settled
+from autograd_mini.arrays.reductions import axes_of, fold
+from autograd_mini.engine import careful, tracing
+from autograd_mini.engine.transforms import grad
 
 linalg = partial(implements, "Linear algebra", module="numpy.linalg")
-Matrix = list[Row]
+_ILL = 1e6  # From this condition number on, det·inv has lost too many digits for its derivatives.
 
 
-def _square(a: Any) -> Any:
-    a = as_array(a)
-    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        raise LinAlgError(f"expected a square matrix, or a stack of them, but got shape {a.shape}")
-    return a
+class Lapack(Custom):
+    """Its rule also gets the visit, so that it computes only what is wanted."""
+
+    is_users = False
+
+    def rule(self, at: Visit, upstream: Any, inputs: Sequence[Array], out: Any) -> Sequence[Array]:
+        return self.primitive.backward(at, upstream, *inputs, out)  # type: ignore[no-any-return]
 
 
-def _matrices(stack: Any) -> Iterable[Matrix]:
-    for place in np.ndindex(stack.shape[:-2]):
-        yield [operands(row, np.float64) for row in stack[place]]
+def lapack(function: Any, backward: Callable[..., Sequence[Array]]) -> Callable[..., Any]:
+    primitive = ArrayPrimitive(function.__name__, function, backward)
+
+    def call(*arrays: Any) -> Any:
+        if any(np.iscomplexobj(x) for x in map(as_array, arrays)):
+            raise UnsupportedError("of complex numbers")
+        trace = tracing.current.get()
+        found = trace.function(function, list(map(as_floats, arrays)), {}) if trace else None
+        return primitive.applied(Lapack(primitive), arrays) if found is None else found
+
+    return call
 
 
-def _stacked(shape: Shape, change: Callable[..., Matrix], *stacks: Any) -> Any:
-    changed = map(change, *map(_matrices, stacks))
-    return built(shape, np.float64, (x for matrix in changed for x in chain(*matrix)))
+def turned(a: Array) -> Array:
+    return a.swapaxes(-1, -2)
 
 
-def _size(x: Any) -> Any:
-    return abs(x.data if isinstance(x, Value) else x)
+def _to_shape(x: Array, like: Array) -> Array:
+    return x if x.shape == like.shape else added_to(x, x.shape, like.shape, ())
 
 
-def _bring_up(rows: Matrix, sizes: Row, start: int = 0) -> Any:
-    """Swap the row of the largest size into place `start`. Returns the determinant's factor, ±1."""
-    sign, best = 1.0, sizes[0]
-    for i, size in enumerate(sizes[1:], start + 1):
-        if (swap := size > best) is not False:
-            pairs = list(zip(rows[start], rows[i], strict=True))
-            rows[start] = [choose(swap, b, a) for a, b in pairs]
-            rows[i] = [choose(swap, a, b) for a, b in pairs]
-            sign, best = choose(swap, -sign, sign), choose(swap, size, best)
-    return sign
+def _of_solve(at: Visit, up: Array, a: Array, b: Array, x: Array) -> tuple[Array, Array]:
+    inverse = at.inverses and at.inverses.get(at.node.inputs[0])
+    by_b = turned(inverse) @ up if type(inverse) is np.ndarray else np.linalg.solve(turned(a), up)
+    if not at.wanted[0]:
+        return None, _to_shape(by_b, b)
+    return _to_shape(-by_b @ turned(x), a), _to_shape(by_b, b)
 
 
-def _less_product(x: Any, row: Row, column: Row) -> Any:
-    return x - table.dot(*row, *column) if row else x
-
-
-def _solved(a: Matrix, b: Matrix) -> Matrix:
-    """LU with row pivoting, a column at a time, on the matrix with b beside it."""
-    n, rows, is_singular = len(a), [left + right for left, right in zip(a, b, strict=True)], False
-    for k in range(n):
-        above = [row[k] for row in rows[:k]]
-        for row in rows[k:]:
-            row[k] = _less_product(row[k], row[:k], above)
-        _bring_up(rows, [_size(row[k]) for row in rows[k:]], k)
-        own = rows[k]
-        is_singular = (own[k] == 0) | is_singular
-        for j in range(k + 1, len(own)):
-            own[j] = _less_product(own[j], own[:k], [row[j] for row in rows[:k]])
-        for row in rows[k + 1 :]:
-            row[k] = table.div(row[k], own[k])
-    if is_singular:
-        raise LinAlgError("Singular matrix")
-    for k, own in reversed(list(enumerate(rows))):
-        for j in range(n, len(own)):
-            below = [row[j] for row in rows[k + 1 :]]
-            own[j] = table.div(_less_product(own[j], own[k + 1 : n], below), own[k])
-    return [row[n:] for row in rows]
+_solve = lapack(np.linalg.solve, _of_solve)
+inv = linalg("inv")(
+    lapack(np.linalg.inv, lambda at, up, a, out: (-turned(out) @ up @ turned(out),))
+)
 
 
 @linalg("solve")
 def solve(a: Any, b: Any) -> Any:
-    a, b = _square(a), as_array(b)
+    a, b = as_array(a), as_array(b)
     if b.ndim == 1 or (b.ndim == a.ndim - 1 and np.__version__.startswith("1.")):
-        return solve(a, b.reshape((1,) * (a.ndim - b.ndim - 1) + b.shape + (1,)))[..., 0]
-    if b.ndim < 2 or b.shape[-2] != a.shape[-1]:
-        raise ValueError(f"solve needs a row of b for each of a but got {a.shape} and {b.shape}")
-    if type(numbers := numbers_of(a)) is np.ndarray:
-        np.linalg.inv(numbers)  # Rounding decides what is singular, so let it be NumPy's.
-    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    a, b = (np.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b))
-    return _stacked(b.shape, _solved, a, b)
+        return _solve(a, b.reshape((1,) * (a.ndim - b.ndim - 1) + b.shape + (1,)))[..., 0]
+    return _solve(a, b)
 
 
-@linalg("inv")
-def inv(a: Any) -> Any:
-    a = _square(a)
-    return solve(a, np.broadcast_to(np.eye(a.shape[-1]), a.shape))
+def _each(x: Array) -> Array:
+    """A number for each matrix of a stack."""
+    return x[..., None, None] if shape_of(x) else x
 
 
-def _factors(rows: Matrix, spared: int) -> tuple[Row, Matrix]:
-    """Numbers and a smaller matrix whose product and determinant multiply to the determinant.
-
-    Each pivot is the largest element that is left, so a zero pivot comes as late as it can.
-    """
-    factors: Row = []
-    while len(rows) > spared:
-        sign = _bring_up(rows, [reduce(table.maximum, map(_size, row)) for row in rows])
-        columns = list(map(list, zip(*rows, strict=True)))
-        sign = sign * _bring_up(columns, [_size(column[0]) for column in columns])
-        (pivot, *first), *others = columns
-        if pivot == 0:
-            return [*factors, sign], columns
-        factors.append(sign * pivot)
-        shares = [table.div(x, pivot) for x in first]
-        rows = [[x - s * head for x, s in zip(rest, shares, strict=True)] for head, *rest in others]
-    return factors, rows
+def _inverse_or_nan(a: Array) -> Array:
+    is_singular = np.linalg.slogdet(numbers_of(a))[0] == 0
+    if not np.any(is_singular):
+        return np.linalg.inv(a)
+    safe = np.where(_each(is_singular), np.eye(a.shape[-1]), a)
+    return np.linalg.inv(safe) * _each(np.where(is_singular, math.nan, 1.0))
 
 
-def _det_without_division(a: Matrix) -> Any:
-    """Bird's algorithm. As a polynomial, it has the right derivatives at a singular matrix."""
-    n, x = len(a), a
-    if n < 3:
-        return a[0][0] * a[1][1] - a[0][1] * a[1][0] if n == 2 else a[0][0] if n else 1.0
-    for _ in range(n - 1):
-        upper = [
-            [-table.total(*(x[k][k] for k in range(i + 1, n))), *x[i][i + 1 :]] for i in range(n)
-        ]
-        x = [
-            [table.dot(*row, *(below[j] for below in a[i:])) if j >= i else 0.0 for j in range(n)]
-            for i, row in enumerate(upper)
-        ]
-    return x[0][0] if n % 2 else -x[0][0]
+def _of_det(at: Visit, up: Array, a: Array, out: Array) -> tuple[Array]:
+    inverse = _inverse_or_nan(a)
+    sizes = [np.sum(numbers_of(x) ** 2, (-2, -1)) for x in (a, inverse)]
+    if np.all((sizes[0] * sizes[1] < (_ILL * a.shape[-1]) ** 2) | ~np.isfinite(sizes[0])):
+        return (_each(up * out) * turned(inverse),)
+    cofactors = [grad(_det_near_singular)(each) for each in a.reshape(-1, *a.shape[-2:])]
+    return (_each(up) * np.stack(cofactors).reshape(a.shape),)
 
 
-def _det(rows: Matrix) -> Any:
-    factors, rest = _factors(rows, spared=2)
-    return reduce(operator.mul, factors, _det_without_division(rest))
+def _det_near_singular(a: Array) -> Array:
+    """Turned so that the singular part is a small corner, whose determinant is a polynomial."""
+    u, sizes, vt = np.linalg.svd(settled(numbers_of(a)))
+    n, sign = len(sizes), np.linalg.det(u @ vt).round()
+    kept = max(0, min(n - 2, int(np.sum(sizes > 1e-10 * sizes[0]))))
+    corner, factor = u.T @ a @ vt.T, sign
+    for _ in range(kept):
+        factor = factor * corner[0, 0]
+        corner = corner[1:, 1:] - np.outer(corner[1:, 0], corner[0, 1:] / corner[0, 0])
+    # The recurrence of Faddeev and LeVerrier divides by nothing but whole numbers.
+    power, coefficient = np.zeros(corner.shape), 1.0
+    for k in range(1, len(corner) + 1):
+        power = corner @ (coefficient * np.eye(len(corner)) - power)
+        coefficient = np.trace(power) / k
+    return factor * coefficient
 
 
-@linalg("det")
-def det(a: Any) -> Any:
-    a = _square(a)
-    return built(a.shape[:-2], np.float64, map(_det, _matrices(a)))
+linalg("det")(lapack(np.linalg.det, _of_det))
+
+
+def _of_slogdet(at: Visit, up: Any, a: Array, out: Any) -> tuple[Array]:
+    inverse = np.linalg.inv(a) if np.all(abs(out[1]) < math.inf) else _inverse_or_nan(a)
+    if at.inverses is not None:  # A Gaussian likelihood also solves with this matrix.
+        at.inverses[at.node.inputs[0]] = inverse
+    return (_each(up[1]) * turned(inverse),)
+
+
+_slogdet = lapack(np.linalg.slogdet, _of_slogdet)
 
 
 class SlogdetResult(NamedTuple):
@@ -162,58 +130,118 @@ class SlogdetResult(NamedTuple):
     logabsdet: Any
 
 
-@linalg("slogdet")
-def slogdet(a: Any) -> SlogdetResult:
-    a, signs, logs = _square(a), [], []
-    for rows in _matrices(a):
-        factors, rest = _factors(rows, spared=0)
-        factors += [row[0] for row in rest[:1]]  # The zero pivot.
-        signs.append(math.prod(map(table.sign, factors)))
-        logs.append([table.log(abs(factor)) for factor in factors])
-    totals = built(a.shape[:-2], np.float64, (table.total(*terms) for terms in logs))
-    return SlogdetResult(built(a.shape[:-2], np.float64, signs), totals)
+linalg("slogdet")(lambda a: SlogdetResult(*_slogdet(a)))
 
 
-def _lower_root(a: Matrix) -> Matrix:
-    """As in NumPy, only the lower triangle is read."""
-    lower: Matrix = []
-    for i, row in enumerate(a):
-        own: Row = []
-        for j, earlier in enumerate(lower):
-            own.append(table.div(_less_product(row[j], own, earlier[:j]), earlier[j]))
-        if (square := _less_product(row[i], own, own)) <= 0:
-            raise LinAlgError("Matrix is not positive definite")
-        lower.append([*own, table.sqrt(square)] + [0.0] * (len(a) - i - 1))
-    return lower
+def from_lower(symmetric: Array) -> Array:
+    """The gradient by a matrix of which only the lower triangle was read."""
+    n = symmetric.shape[-1]
+    return (symmetric + turned(symmetric)) * (np.tri(n) - 0.5 * np.eye(n))
+
+
+def _of_cholesky(at: Visit, up: Array, a: Array, lower: Array) -> tuple[Array]:
+    n, inverse = a.shape[-1], np.linalg.inv(lower)
+    middle = (turned(lower) @ np.where(np.tri(n, dtype=bool), up, 0.0)) * (
+        np.tri(n) - 0.5 * np.eye(n)
+    )
+    return (from_lower(turned(inverse) @ middle @ inverse),)
+
+
+_cholesky = lapack(np.linalg.cholesky, _of_cholesky)
 
 
 @linalg("cholesky")
 def cholesky(a: Any, *, upper: bool = False) -> Any:
-    a = _square(a)
-    if upper:
-        return np.swapaxes(cholesky(np.swapaxes(a, -1, -2)), -1, -2)
-    return _stacked(a.shape, _lower_root, a)
+    return turned(_cholesky(turned(as_array(a)))) if upper else _cholesky(a)
+
+
+def _of_qr(at: Visit, up: Any, a: Array, out: Any) -> tuple[Array]:
+    (by_q, by_r), (q, r), k = up, out, min(a.shape[-2:])
+    by_q = by_q + a[..., k:] @ turned(by_r[..., k:])  # In a wide matrix, the rest of R is Qᵀ·A.
+    square, upper = r[..., :k], np.triu(by_r[..., :k])
+    middle = np.tril(square @ turned(upper) - turned(by_q) @ q)
+    both = by_q + q @ (middle + turned(np.tril(middle, -1)))
+    return (np.concatenate([both @ turned(_inverse_or_nan(square)), q @ by_r[..., k:]], -1),)
+
+
+_qr = lapack(np.linalg.qr, _of_qr)
+
+
+class QRResult(NamedTuple):
+    Q: Any
+    R: Any
+
+
+@linalg("qr")
+def qr(a: Any, mode: str = "reduced") -> Any:
+    a = as_array(a)
+    if mode not in ("reduced", "r") and (mode != "complete" or a.shape[-2] > a.shape[-1]):
+        raise UnsupportedError(f"with {mode=}")
+    return _qr(a)[1] if mode == "r" else QRResult(*_qr(a))
+
+
+def _of_pinv(at: Visit, up: Array, a: Array, cutoff: Array, b: Array) -> tuple[Array, None]:
+    """It holds as long as the rank stays the same."""
+    left = turned(up) - a @ (b @ turned(up))
+    right = turned(up) - (turned(up) @ b) @ a
+    return (left @ b) @ turned(b) + turned(b) @ (b @ right) - turned(b) @ up @ turned(b), None
+
+
+_pinv = lapack(np.linalg.pinv, _of_pinv)
+
+
+@linalg("pinv")
+def pinv(a: Any, rcond: Any = None, *, rtol: Any = None) -> Any:
+    """What a cutoff drops must be rounding alone, or the rule would miss how it turns."""
+    a, cutoff = as_floats(a), next((x for x in (rcond, rtol) if x is not None), 1e-15)
+    if np.ndim(cutoff) or cutoff <= 1e-10:
+        return _pinv(a, cutoff)
+    u, sizes, vt = np.linalg.svd(a, full_matrices=False)
+    is_kept = sizes > cutoff * sizes[..., :1]
+    return (
+        turned(vt)
+        * np.where(is_kept, 1 / np.where(is_kept, sizes, 1.0), 0.0)[..., None, :]
+        @ turned(u)
+    )
+
+
+@linalg("lstsq")
+def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+    a, b = as_floats(a), as_floats(b)
+    if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
+        raise np.linalg.LinAlgError(
+            f"lstsq takes a matrix and as many rows, not {a.shape} and {b.shape}"
+        )
+    eps = np.finfo(float).eps
+    cutoff = eps * max(a.shape) if rcond is None else eps / 2 if rcond < 0 else rcond
+    x, sizes = pinv(a, cutoff) @ b, np.linalg.svd(a, compute_uv=False)
+    rank = int(np.sum(sizes > cutoff * sizes[0]))
+    misses = (b - a @ x).reshape(len(a), -1)
+    return x, np.sum(misses**2, 0) if len(a) > rank == a.shape[1] else np.zeros(0), rank, sizes
 
 
 @linalg("norm")
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    x = as_array(x).astype(np.float64, copy=False)
-    axes, ord = axes_of(x, axis), settled(ord)
+    axes, ord = axes_of(x := as_floats(x), axis), settled(ord)
     if (ord is None and axis is None) or (len(axes) == 2 and ord in (None, "fro", "f")):
-        return vector_norm(x, axis=tuple(axes), keepdims=keepdims)
+        return vector_norm(x, axis=axes, keepdims=keepdims)
     if len(axes) == 1 and not isinstance(ord, str):
         return vector_norm(x, axis=axes[0], keepdims=keepdims, ord=2 if ord is None else ord)
+    if len(axes) == 2 and ord in (2, -2, "nuc"):
+        sizes = np.linalg.svd(np.moveaxis(x, axes, (-2, -1)), compute_uv=False)
+        result = np.sum(sizes, -1) if ord == "nuc" else sizes[..., 0 if ord == 2 else -1][()]
+        return np.expand_dims(result, axes) if keepdims else result
     if len(axes) != 2 or ord not in (1, -1, math.inf, -math.inf):
         raise UnsupportedError(f"with ord={ord!r} over {len(axes)} axes")
     sums = np.sum(np.abs(x), axes[abs(ord) != 1], keepdims=True)
-    return (np.max if ord > 0 else np.min)(sums, tuple(axes), keepdims=keepdims)
+    return (np.max if ord > 0 else np.min)(sums, axes, keepdims=keepdims)
 
 
 @linalg("vector_norm")
 def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     if ord == 2:
-        return along(x, axis, keepdims, lambda row: table.norm(*row), np.float64)
-    sizes = np.abs(as_array(x) * 1.0)
+        return fold(careful.norm, as_floats(x), axis, keepdims)
+    sizes = np.abs(as_floats(x))
     if abs(ord) == math.inf:
         return (np.max if ord > 0 else np.min)(sizes, axis, keepdims=keepdims)
     if ord in (0, 1):
@@ -223,7 +251,8 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 
 
 @linalg("matrix_power")
 def matrix_power(a: Any, n: int) -> Any:
-    a, n = _square(a), operator.index(n)
+    a, n = as_array(a), operator.index(n)
+    np.linalg.matrix_power(np.zeros(a.shape), 1)  # NumPy's own error if it is not square.
     if n <= 0:
         return matrix_power(inv(a), -n) if n else np.zeros_like(a) + np.eye(a.shape[-1], dtype=int)
     if n == 1:
@@ -232,6 +261,4 @@ def matrix_power(a: Any, n: int) -> Any:
     return half @ a if n % 2 else half
 
 
-@linalg("multi_dot")
-def multi_dot(arrays: Any) -> Any:
-    return reduce(np.dot, map(as_array, arrays))
+linalg("multi_dot")(lambda arrays: reduce(np.dot, map(as_array, arrays)))

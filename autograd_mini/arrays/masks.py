@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from autograd_mini.arrays.array import MaskedError, as_array, settled
+from autograd_mini.arrays.operands import as_array, masked_refusal, settled
+from autograd_mini.engine.structure import holds_value, values_in
 
 _TOTAL = frozenset({np.add, np.subtract, np.multiply, np.negative, np.absolute, np.square})
 _PARTIAL = frozenset({np.divide, np.power})  # np.ma masks some results that are not finite.
@@ -21,6 +22,9 @@ class MaskedValues(NDArrayOperatorsMixin):
 
     def __init__(self, numbers: Any, mask: Any = False) -> None:
         self._data, self._mask = numbers, mask
+
+    def _nodes(self) -> Any:
+        return values_in(self._data)
 
     def _update_from(self, source: Any) -> None:
         """np.ma calls this on its result, after it has set `_mask`."""
@@ -36,7 +40,9 @@ class MaskedValues(NDArrayOperatorsMixin):
     def compressed(self) -> Any:
         return self._data[~self.mask]
 
-    def filled(self, fill_value: Any) -> Any:
+    def filled(self, fill_value: Any = None) -> Any:
+        if fill_value is None:
+            raise masked_refusal(".filled() with no number", self._nodes())
         return np.where(self.mask, fill_value, self._data)
 
     def count(self, axis: Any = None) -> Any:
@@ -56,28 +62,35 @@ class MaskedValues(NDArrayOperatorsMixin):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function not in (np.sum, np.mean):
-            raise MaskedError(f"np.{function.__name__}")
+            raise masked_refusal(f"np.{function.__name__}")
         return getattr(self, function.__name__)(*args[1:], **kwargs)
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise MaskedError("this call")
+        raise masked_refusal("this call", self._nodes())
 
     def __iter__(self) -> NoReturn:
-        raise MaskedError("a loop")
+        raise masked_refusal("a loop")
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(str(MaskedError(f".{name}")))
+        if name.startswith("_") or not hasattr(np.ma.MaskedArray, name):
+            raise AttributeError(name)
+        raise masked_refusal(f".{name}", self._nodes())
 
 
 def call_ufunc(ufunc: Any, method: str, inputs: Any, kwargs: dict[str, Any]) -> MaskedValues:
     if method != "__call__" or kwargs or ufunc not in _TOTAL | _PARTIAL:
-        raise MaskedError(f"np.{ufunc.__name__}")
+        raise masked_refusal(f"np.{ufunc.__name__}")
     with np.errstate(all="ignore"):
         numbers = as_array(ufunc(*map(_numbers, inputs)))
     mask = reduce(np.logical_or, [getattr(x, "mask", False) for x in inputs])
     if ufunc in _PARTIAL and not np.all(mask | np.isfinite(numbers)):
-        raise MaskedError(f"np.{ufunc.__name__}, with a result that is not finite,")
+        raise masked_refusal(f"np.{ufunc.__name__}, with a result that is not finite,")
     return MaskedValues(numbers, mask)
+
+
+def under_a_mask(x: Any) -> Any:
+    """What np.ma computes with in place of one of our numbers or arrays."""
+    return as_array(x) if holds_value(x) else settled(as_array(x))
 
 
 def _numbers(x: Any) -> Any:

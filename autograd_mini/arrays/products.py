@@ -1,44 +1,66 @@
-"""Products, differences and integrals. Each element of a product is one `dot` node."""
+"""Products, differences and integrals. Every sum of products is one matrix product."""
 
-import operator
+import math
 import string
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from autograd_mini.arrays.array import UnsupportedError, as_array, built, kind_of, settled
+from autograd_mini.arrays.arithmetic import Product, SparseProduct
 from autograd_mini.arrays.dispatch import implements
-from autograd_mini.arrays.reductions import Row, axes_of, lanes
-from autograd_mini.engine import table
+from autograd_mini.arrays.operands import UnsupportedError, as_array, settled
+from autograd_mini.arrays.reductions import axes_of
 
 product = partial(implements, "Products and differences")
+PRODUCT = Product()
 
 
-def _inner(kind: type, row: Row, column: Row) -> Any:
-    if kind is np.float64:
-        return table.dot(*row, *column)
-    return sum(map(operator.mul, row, column), np.int64(0))
+@product("matmul")
+def matmul(a: Any, b: Any) -> Any:
+    if hasattr(a, "tocsr"):
+        return _sparse(a, b := as_array(b), -min(b.ndim, 2))
+    if hasattr(b, "tocsr"):
+        return _sparse(b.T, as_array(a), -1)
+    a, b = as_array(a), as_array(b)
+    if not (a.ndim and b.ndim):
+        raise ValueError("@ takes vectors and matrices; to scale by a number, use *")
+    if a.ndim == 1 < b.ndim:
+        a, b = b.swapaxes(-1, -2), a
+    if a.ndim > 2 >= b.ndim:  # One large product is quicker than a stack of small ones.
+        rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
+        return PRODUCT(rows, b).reshape(a.shape[:-1] + b.shape[1:])
+    return PRODUCT(a, b)
+
+
+def _sparse(matrix: Any, x: Any, axis: int) -> Any:
+    if matrix.dtype.kind not in "biuf" or matrix.ndim != 2 or not x.ndim:
+        raise UnsupportedError(f"of a sparse {matrix.ndim}-d array of {matrix.dtype}")
+    matrix = matrix.copy() if matrix.format in ("csr", "csc") else matrix.tocsr()
+    return SparseProduct(matrix, axis)(x)
 
 
 @product("tensordot")
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = as_array(a), as_array(b)
     ours, theirs = axes if np.iterable(axes) else (list(range(-axes, 0)), list(range(axes)))
-    ours, theirs, kind = axes_of(a, ours), axes_of(b, theirs), kind_of(a, b)
+    ours, theirs = axes_of(a, ours), axes_of(b, theirs)
     if [a.shape[axis] for axis in ours] != [b.shape[axis] for axis in theirs]:
         raise ValueError(f"shapes {a.shape} and {b.shape} do not fit together in this product")
-    (height, rows), (width, columns) = lanes(a, ours, kind), lanes(b, theirs, kind)
-    kept = list(columns)
-    if a.ndim == 1 and b.ndim > 1:  # The compiler looks for dot(*a matrix's row, *a vector).
-        return built(height + width, kind, (_inner(kind, c, r) for r in rows for c in kept))
-    return built(height + width, kind, (_inner(kind, r, c) for r in rows for c in kept))
+    letters = iter(string.ascii_letters)
+    left, right = ([next(letters) for _ in x.shape] for x in (a, b))
+    for i, j in zip(ours, theirs, strict=True):
+        right[j] = left[i]
+    needed = "".join(letter for letter in left + right if (left + right).count(letter) == 1)
+    return _contracted("".join(left), a, "".join(right), b, needed, stretches=False)[1][()]
 
 
 @product("dot")
 def dot(a: Any, b: Any) -> Any:
     a, b = as_array(a), as_array(b)
-    return tensordot(a, b, (-1, max(b.ndim - 2, 0))) if a.ndim and b.ndim else a * b
+    if not (a.ndim and b.ndim):
+        return a * b
+    return matmul(a, b) if b.ndim <= 2 else tensordot(a, b, (-1, -2))
 
 
 @product("inner")
@@ -46,19 +68,8 @@ def inner(a: Any, b: Any) -> Any:
     return tensordot(a, b, (-1, -1)) if np.ndim(a) and np.ndim(b) else dot(a, b)
 
 
-@product("vdot")
-def vdot(a: Any, b: Any) -> Any:
-    return dot(as_array(a).ravel(), as_array(b).ravel())
-
-
-@product("matmul")
-def matmul(a: Any, b: Any) -> Any:
-    a, b = as_array(a), as_array(b)
-    if not (a.ndim and b.ndim):
-        raise ValueError("@ takes vectors and matrices; to scale by a number, use *")
-    if a.ndim == 1 or b.ndim <= 2:
-        return dot(a, b)
-    return einsum("...ij,...jk->...ik", a, b, _stretches=False)
+product("vdot")(lambda a, b: dot(as_array(a).ravel(), as_array(b).ravel()))
+product("outer")(lambda a, b: as_array(a).ravel()[:, None] * as_array(b).ravel())
 
 
 @product("einsum")
@@ -74,9 +85,7 @@ def einsum(subscripts: Any, *arrays: Any, optimize: Any = False, _stretches: boo
     for k, (other, factor) in enumerate(held[1:], 2):
         needed = wanted + "".join(later for later, _ in held[k:])
         term, result = _contracted(term, result, other, factor, needed, _stretches)
-    if unwanted := tuple(k for k, letter in enumerate(term) if letter not in wanted):
-        result = as_array(np.sum(result, unwanted)).astype(kind_of(result))
-    term = "".join(letter for letter in term if letter in wanted)
+    term, result = _summed(term, result, wanted)
     return result.transpose([term.index(letter) for letter in wanted])[()]
 
 
@@ -108,22 +117,102 @@ def _without_repeats(term: str, array: Any) -> tuple[str, Any]:
     return term, array
 
 
+def _summed(term: str, array: Any, needed: str) -> tuple[str, Any]:
+    if unwanted := tuple(k for k, letter in enumerate(term) if letter not in needed):
+        array = as_array(np.sum(array, unwanted)).astype(array.dtype, copy=False)
+    return "".join(letter for letter in term if letter in needed), array
+
+
 def _contracted(
     ours: str, a: Any, theirs: str, b: Any, needed: str, stretches: bool
 ) -> tuple[str, Any]:
-    letters = sorted(dict.fromkeys(ours + theirs), key=lambda letter: letter not in needed)
-    kept, kind = "".join(letter for letter in letters if letter in needed), kind_of(a, b)
-
-    def aligned(term: str, array: Any) -> Any:
-        ordered = array.transpose([term.index(letter) for letter in letters if letter in term])
-        return ordered[(*(slice(None) if letter in term else None for letter in letters), ...)]
-
-    left, right = aligned(ours, a), aligned(theirs, b)
-    if not stretches and left.shape[len(kept) :] != right.shape[len(kept) :]:
+    """The product of two operands, added up along the letters that are not needed."""
+    (ours, a), (theirs, b) = _summed(ours, a, needed + theirs), _summed(theirs, b, needed + ours)
+    lengths = dict(zip(ours, a.shape, strict=True)), dict(zip(theirs, b.shape, strict=True))
+    shared = [letter for letter in ours if letter in theirs]
+    stack, inner = ([c for c in shared if (c in needed) == is_kept] for is_kept in (True, False))
+    left, right = ([c for c in term if c not in shared] for term in (ours, theirs))
+    if not stretches and any(lengths[0][c] != lengths[1][c] for c in inner):
         raise ValueError(f"shapes {a.shape} and {b.shape} do not fit together in this product")
-    summed = list(range(len(kept), len(letters)))
-    (shape, rows), (_, columns) = (lanes(x, summed, kind) for x in np.broadcast_arrays(left, right))
-    return kept, as_array(built(shape, kind, map(partial(_inner, kind), rows, columns)))
+    size = lengths[0] | lengths[1]
+    size |= {c: np.broadcast_shapes(lengths[0][c], lengths[1][c])[0] for c in shared}
+
+    def matrices(term: str, x: Any, *groups: list[str]) -> Any:
+        letters = [c for group in (stack, *groups) for c in group]
+        x = x.transpose([term.index(c) for c in letters])
+        x = (
+            x
+            if x.shape == (shape := tuple(size[c] for c in letters))
+            else np.broadcast_to(x, shape)
+        )
+        return x.reshape(*shape[: len(stack)], *[math.prod(size[c] for c in g) for g in groups])
+
+    a, b = matrices(ours, a, left, inner), matrices(theirs, b, inner, right)
+    if not inner:
+        result = a * b
+    else:  # A stack of single dots is no work for a matrix product.
+        result = a @ b if left or right else np.sum(a[..., 0, :] * b[..., 0], -1)
+    letters = stack + left + right
+    return "".join(letters), as_array(result).reshape([size[c] for c in letters])
+
+
+@product("kron")
+def kron(a: Any, b: Any) -> Any:
+    rank = max(np.ndim(a), np.ndim(b))
+    ours, theirs = ((1,) * (rank - np.ndim(x)) + np.shape(x) for x in (a, b))
+    left = as_array(a).reshape([k for n in ours for k in (n, 1)])
+    result = left * as_array(b).reshape([k for n in theirs for k in (1, n)])
+    return result.reshape(np.multiply(ours, theirs).tolist()) if rank else result
+
+
+@product("cross")
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: Any = None
+) -> Any:
+    np.cross(np.zeros(np.shape(a)), np.zeros(np.shape(b)), axisa, axisb, axisc, axis)
+    axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    a, b = np.moveaxis(as_array(a), axisa, 0), np.moveaxis(as_array(b), axisb, 0)
+
+    def term(i: int, j: int) -> Any:
+        return a[i] * b[j] if i < len(a) and j < len(b) else 0
+
+    parts = [term(i, j) - term(j, i) for i, j in ((1, 2), (2, 0), (0, 1))]
+    return parts[2] if len(a) == len(b) == 2 else np.moveaxis(np.stack(parts), 0, axisc)
+
+
+@product("polyval")
+def polyval(p: Any, x: Any) -> Any:
+    x = x if np.isscalar(x) else as_array(x)
+    result = np.zeros(np.shape(x), int)[()]
+    for coefficient in as_array(p):
+        result = result * x + coefficient
+    return result
+
+
+@product("vander")
+def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:  # noqa: N803
+    x, powers = as_array(x), np.arange(len(x) if N is None else settled(N))
+    if x.ndim != 1:
+        raise ValueError("x must be a one-dimensional array or sequence")
+    return x[:, None] ** (powers if increasing else powers[::-1])
+
+
+@product("convolve")
+def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    size = len(np.convolve(np.zeros(np.shape(a)), np.zeros(np.shape(v)), mode))
+    short, long = sorted([as_array(v).ravel(), as_array(a).ravel()], key=len)
+    first, result = (len(long) + len(short) - 1 - size) // 2, 0
+    for k, weight in enumerate(short):
+        start, stop = max(k, first), min(k + len(long), first + size)
+        gaps = np.zeros(start - first, int), np.zeros(first + size - stop, int)
+        result = result + np.concatenate([gaps[0], weight * long[start - k : stop - k], gaps[1]])
+    return result
+
+
+@product("correlate")
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    a, v = as_array(a), as_array(v)
+    return convolve(a, v[::-1], mode) if len(a) >= len(v) else convolve(v, a[::-1], mode)[::-1]
 
 
 @product("trace")
@@ -143,7 +232,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
             [np.moveaxis(x, axis, 0) if x.ndim else np.broadcast_to(x, edge) for x in parts]
         )
     for _ in range(n):
-        rows = rows[1:] != rows[:-1] if kind_of(rows) is np.bool_ else rows[1:] - rows[:-1]
+        rows = rows[1:] != rows[:-1] if rows.dtype == bool else rows[1:] - rows[:-1]
     return np.moveaxis(rows, 0, axis)
 
 
@@ -181,21 +270,3 @@ def _slopes(f: Any, axis: int, spacing: Any) -> Any:
     else:
         middle = (f[..., 2:] - f[..., :-2]) / (2.0 * spacing)
     return np.moveaxis(np.concatenate([sides[..., :1], middle, sides[..., -1:]], -1), -1, axis)
-
-
-@implements("Reductions", "cov")
-def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
-    parts = [as_array(x) for x in (m, y) if x is not None]
-    rows = np.vstack([x if rowvar or x.ndim < 2 else x.T for x in parts])
-    centred = rows - np.mean(rows, 1, keepdims=True)
-    freedom = rows.shape[1] - ((not bias) if ddof is None else ddof)
-    return np.squeeze(centred @ centred.T / max(freedom, 0.0))[()]
-
-
-@implements("Reductions", "corrcoef")
-def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
-    covariance = cov(x, y, rowvar)
-    if not np.ndim(covariance):
-        return covariance / covariance
-    spread = np.sqrt(np.diagonal(covariance))
-    return np.clip(covariance / spread[:, None] / spread, -1.0, 1.0)

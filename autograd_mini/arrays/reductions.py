@@ -2,95 +2,111 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from functools import partial, reduce
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from autograd_mini.arrays.array import (
-    UnsupportedError,
-    as_array,
-    built,
-    is_float,
-    kind_of,
-    numbers_of,
-    operands,
-    settled,
-)
-from autograd_mini.arrays.dispatch import checked_kind, implements
-from autograd_mini.arrays.elementwise import choose, fmax, fmin, truth
-from autograd_mini.arrays.elementwise import where as either
-from autograd_mini.engine import table
-from autograd_mini.engine.structure import Shape
+from autograd_mini.arrays.arithmetic import Extreme, Fold, Running
+from autograd_mini.arrays.choices import where as either
+from autograd_mini.arrays.dispatch import as_dtype, implements, without_gradient
+from autograd_mini.arrays.flows import made
+from autograd_mini.arrays.operands import UnsupportedError, as_array, held, numbers_of, record
+from autograd_mini.arrays.value_array import ValueArray
+from autograd_mini.engine import careful, table
+from autograd_mini.engine.op import Op
 
 reduction = partial(implements, "Reductions")
-Row = list[Any]
+without_gradient("Reductions", "all any argmax argmin nanargmax nanargmin count_nonzero")
+_SHORT = 8
 
 
-def axes_of(array: Any, axis: Any) -> list[int]:
+def axes_of(array: Any, axis: Any) -> tuple[int, ...]:
     if axis is None or (not array.ndim and axis in (0, -1)):
-        return list(range(array.ndim))
+        return (*range(array.ndim),)
+    if type(axis) is int and -array.ndim <= axis < array.ndim:
+        return (axis % array.ndim,)
     axes = list(axis) if isinstance(axis, tuple | list) else [axis]
-    if len(axes) != 1 or not -array.ndim <= axes[0] < array.ndim:
+    if len(axes) != 1 or not -array.ndim <= operator.index(axes[0]) < array.ndim:
         np.moveaxis(np.empty((0,) * array.ndim), axes, axes)  # NumPy's own errors for bad axes.
-    return [operator.index(one) % array.ndim for one in axes]
+    return tuple(operator.index(one) % array.ndim for one in axes)
 
 
-def lanes(array: Any, axes: list[int], kind: type) -> tuple[Shape, Iterator[Row]]:
-    """The shape of the other axes, and for each place in it the elements along these."""
-    others = [axis for axis in range(array.ndim) if axis not in axes]
-    shape = tuple(array.shape[axis] for axis in others)
-    items = operands(array.transpose(others + axes), kind)
-    width = math.prod(array.shape[axis] for axis in axes)
-    return shape, (items[i * width : (i + 1) * width] for i in range(math.prod(shape)))
+def fold(op: Op, a: Any, axis: Any, keepdims: bool = False) -> Any:
+    array = a if type(a) is ValueArray else as_array(a)
+    if not array.ndim:
+        return fold(op, array.ravel(), axes_of(array, axis) or 0)
+    primitive = (Fold if op.domain is None else Extreme)(op, axes_of(array, axis), bool(keepdims))
+    if not isinstance(array, ValueArray):
+        return primitive.value(array)
+    source = array.node
+    is_total = op is table.total and not keepdims and source._operation.has_arrays
+    if is_total and (known := source._operation.summed(primitive.axes)) is not None:
+        return known
+    if type(array) is ValueArray:
+        return held(made(primitive, [source], primitive.value(source._number)))
+    return record(primitive, [array])
 
 
-def along(
-    a: Any, axis: Any, keepdims: bool, fold: Callable[[Row], Any], gives: type, *,
-    takes: type | None = None, name: str | None = None,
-) -> Any:  # fmt: skip
-    """One number from each lane. With a `name`, an empty lane is an error."""
-    array = as_array(a)
-    axes = axes_of(array, axis)
-    if name and not all(array.shape[axis] for axis in axes):
-        raise ValueError(f"{name} needs at least one number but was given an empty array")
-    shape, rows = lanes(array, axes, takes or gives)
-    if keepdims:
-        shape = tuple(1 if axis in axes else n for axis, n in enumerate(array.shape))
-    return built(shape, gives, map(fold, rows))
+def in_turn(combine: Any, a: Any, axis: Any, keepdims: bool, *, in_pairs: bool) -> Any:
+    """Fold by a function of two arrays. If the order is free, halves are combined at once."""
+    axes = axes_of(a, axis)
+    rest = [n for axis, n in enumerate(a.shape) if axis not in axes]
+    rows = np.moveaxis(a, axes, range(len(axes))).reshape(
+        math.prod(a.shape[i] for i in axes), *rest
+    )
+    if not len(rows):
+        raise ValueError("this reduction needs at least one number but was given an empty array")
+    while in_pairs and len(rows) > _SHORT:
+        end = len(rows) // 2 * 2
+        rows = np.concatenate([combine(rows[:end:2], rows[1:end:2]), rows[end:]])
+    result = np.positive(reduce(combine, rows))
+    return np.expand_dims(result, axes) if keepdims else result
 
 
-def lane_by_lane(a: Any, axis: Any, change: Callable[[Row], Iterable[Any]], *kinds: type) -> Any:
-    """Each lane is replaced by one as long. The kinds are those taken and given."""
-    array = as_array(a).ravel() if axis is None or not np.ndim(a) else as_array(a)
-    [axis] = axes_of(array, -1 if axis is None else axis)
-    shape, rows = lanes(array, [axis], kinds[0])
-    result = built((*shape, array.shape[axis]), kinds[-1], chain.from_iterable(map(change, rows)))
-    return np.moveaxis(result, -1, axis)
+def running(combine: Any, a: Any, axis: Any, *, in_pairs: bool) -> Any:
+    """If the order is free, each step doubles the stretch that each element has taken in."""
+    a = a.ravel() if axis is None or not a.ndim else a
+    rows, reach = np.moveaxis(a, axis or 0, 0), 1
+    if not len(rows):
+        return a.copy()
+    if not in_pairs or len(rows) <= _SHORT:
+        rows, reach = np.stack(list(accumulate(rows, combine))), len(rows)
+    while reach < len(rows):
+        rows, reach = (
+            np.concatenate([rows[:reach], combine(rows[:-reach], rows[reach:])]),
+            2 * reach,
+        )
+    return np.moveaxis(rows, 0, axis or 0)
 
 
-def running(a: Any, axis: Any, combine: Callable[[Any, Any], Any], kind: type) -> Any:
-    return lane_by_lane(a, axis, lambda row: accumulate(row, combine), kind)
-
-
-def _counted_kind(a: Any, dtype: Any) -> type:
-    return checked_kind(dtype, np.float64 if is_float(as_array(a)) else np.int64)
+def _stays_in_range(a: Any, axis: Any) -> bool:
+    """Whether every product of some of the numbers is far from overflow and underflow."""
+    if math.prod(a.shape[i] for i in axes_of(a, axis)) <= _SHORT:
+        return False
+    sizes = abs(numbers_of(a) * 1.0)
+    return bool(np.all(np.sum(abs(np.log(np.where(sizes > 0, sizes, 1.0))), axis) < 700))
 
 
 def _only(a: Any, mask: Any, otherwise: Any) -> Any:
-    return a if mask is True else either(mask, a, otherwise)
+    return as_array(a if mask is True else either(mask, a, otherwise))
 
 
-def _without_nan(a: Any, otherwise: Any) -> Any:
-    return either(np.isnan(as_array(a)), otherwise, a) if is_float(as_array(a)) else a
+def _counted(a: Any, dtype: Any) -> Any:
+    array = as_dtype(a, dtype)
+    return array.astype(int) if array.dtype == bool else array
 
 
 def _count(a: Any, axis: Any, keepdims: bool, mask: Any) -> Any:
     if mask is True:
         array = as_array(a)
-        return math.prod(array.shape[one] for one in axes_of(array, axis))
+        return (
+            array.size
+            if axis is None
+            else math.prod([array.shape[i] for i in axes_of(array, axis)])
+        )
     return np.sum(np.broadcast_to(as_array(mask), np.shape(a)), axis, keepdims=keepdims)
 
 
@@ -99,12 +115,10 @@ def sum_(
     a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None,
     where: Any = True,
 ) -> Any:  # fmt: skip
-    kind, first = _counted_kind(a, dtype), [] if initial is None else [initial]
-
-    def add(row: Row) -> Any:
-        return table.total(*first, *row) if kind is np.float64 else sum(first + row)
-
-    return along(_only(a, where, 0), axis, keepdims, add, kind)
+    if type(a) is not ValueArray or dtype is not None or where is not True:
+        a = _only(as_dtype(a, dtype), where, 0)
+    total = fold(table.total, a, axis, keepdims)
+    return total if initial is None else total + initial
 
 
 @reduction("prod product")
@@ -112,18 +126,18 @@ def prod(
     a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, initial: Any = None,
     where: Any = True,
 ) -> Any:  # fmt: skip
-    def multiply(row: Row) -> Any:
-        return reduce(operator.mul, (row or [1]) if initial is None else [initial, *row])
-
-    return along(_only(a, where, 1), axis, keepdims, multiply, _counted_kind(a, dtype))
+    a = _only(_counted(a, dtype), where, 1)
+    if not a.size:
+        return np.prod(np.ones(a.shape, a.dtype), axis, keepdims=keepdims) * (initial or 1)
+    result = in_turn(np.multiply, a, axis, keepdims, in_pairs=_stays_in_range(a, axis))
+    return result if initial is None else initial * result
 
 
 @reduction("mean")
 def mean(
     a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
 ) -> Any:
-    total = sum_(a, axis, checked_kind(dtype, np.float64), keepdims=keepdims, where=where)
-    return total / _count(a, axis, keepdims, where)
+    return sum_(a, axis, dtype, keepdims=keepdims, where=where) / _count(a, axis, keepdims, where)
 
 
 def _spread(
@@ -134,10 +148,8 @@ def _spread(
     count = _count(a, axis, keepdims, where) - (ddof if correction is None else correction)
     freedom = np.maximum(count, 0.0)
     if is_root:  # Unlike the root of the variance, this has a slope where all are equal.
-        length = along(deviations, axis, keepdims, lambda row: table.norm(*row), np.float64)
-        return length / np.sqrt(freedom)
-    squares = along(deviations, axis, keepdims, lambda row: table.dot(*row, *row), np.float64)
-    return squares / freedom
+        return fold(careful.norm, deviations, axis, keepdims) / np.sqrt(freedom)
+    return fold(table.total, deviations**2, axis, keepdims) / freedom
 
 
 def _spread_without_nan(
@@ -150,54 +162,42 @@ def _spread_without_nan(
 
 
 def _extreme(
-    better: Callable[[Any, Any], Any], a: Any, axis: Any = None, *, keepdims: bool = False,
-    initial: Any = None, where: Any = True,
+    op: Op, a: Any, axis: Any = None, *, keepdims: bool = False, initial: Any = None,
+    where: Any = True,
 ) -> Any:  # fmt: skip
     if initial is None and where is not True:
         raise ValueError("the largest or smallest of a selection needs an initial= as well")
-    first = [] if initial is None else [initial]
-    return along(
-        _only(a, where, initial), axis, keepdims, lambda row: reduce(better, first + row),
-        kind_of(as_array(a)), name=None if first else "the largest or smallest",
-    )  # fmt: skip
+    a = _only(a, where, initial)
+    if initial is None:
+        return fold(op, a, axis, keepdims)
+    best = fold(op, a, axis, keepdims) if a.size else np.sum(a, axis, keepdims=keepdims) + initial
+    return (np.maximum if op is table.maximum else np.minimum)(initial, best)
 
 
-def _place(
-    beats: Callable[[Any, Any], Any], a: Any, axis: Any = None, *, keepdims: bool = False
+def _extreme_without_nan(op: Op, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    known, worst = ~np.isnan(a := as_array(a)), -math.inf if op is table.maximum else math.inf
+    if a.dtype != float:
+        return fold(op, a, axis, keepdims)
+    best = fold(op, _only(a, known, worst), axis, keepdims)
+    return either(np.any(known, axis, keepdims=keepdims), best, math.nan)
+
+
+@reduction("cumsum")
+def cumsum(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    a = _counted(a, dtype)
+    a = a.ravel() if axis is None or not a.ndim else a
+    return Running(axes_of(a, axis)[0] - a.ndim)(a)
+
+
+@reduction("cumprod")
+def cumprod(a: Any, axis: Any = None, dtype: Any = None) -> Any:
+    return running(np.multiply, a := _counted(a, dtype), axis, in_pairs=_stays_in_range(a, axis))
+
+
+def _cumulative_without_nan(
+    rule: Any, neutral: int, a: Any, axis: Any = None, dtype: Any = None
 ) -> Any:
-    def first_best(row: Row) -> Any:
-        place, best = 0, row[0]
-        for i, x in enumerate(row[1:], 1):
-            wins = beats(x, best) | ((x != x) & (best == best))  # The first NaN wins.
-            place, best = choose(wins, i, place), choose(wins, x, best)
-        return place
-
-    keys = numbers_of(a)
-    return along(keys, axis, keepdims, first_best, np.int64, takes=np.float64, name="a place")
-
-
-def _place_without_nan(
-    beats: Callable[[Any, Any], Any], a: Any, axis: Any = None, *, keepdims: bool = False
-) -> Any:
-    if np.any(np.all(np.isnan(as_array(a)), axis)):
-        raise ValueError("All-NaN slice encountered")
-    worst = -math.inf if beats(1, 0) else math.inf
-    return _place(beats, _without_nan(a, worst), axis, keepdims=keepdims)
-
-
-def _connected(
-    connect: Callable[[Any, Any], Any], empty: bool, a: Any, axis: Any = None, *,
-    keepdims: bool = False, where: Any = True,
-) -> Any:  # fmt: skip
-    conditions = _only(truth(a), where, empty)
-    return along(conditions, axis, keepdims, lambda row: reduce(connect, row or [empty]), np.bool_)
-
-
-def _cumulative(
-    combine: Callable[[Any, Any], Any], for_nan: Any, a: Any, axis: Any = None, dtype: Any = None
-) -> Any:
-    a = a if for_nan is None else _without_nan(a, for_nan)
-    return running(a, axis, combine, _counted_kind(a, dtype))
+    return rule(_only(a, ~np.isnan(as_array(a)), neutral), axis, dtype)
 
 
 def _skipping_nan(
@@ -210,16 +210,11 @@ def _skipping_nan(
 for _names, _rule in {
     "var": partial(_spread, False), "nanvar": partial(_spread_without_nan, False),
     "std": partial(_spread, True), "nanstd": partial(_spread_without_nan, True),
-    "max amax": partial(_extreme, table.maximum), "nanmax": partial(_extreme, fmax),
-    "min amin": partial(_extreme, table.minimum), "nanmin": partial(_extreme, fmin),
-    "argmax": partial(_place, operator.gt), "nanargmax": partial(_place_without_nan, operator.gt),
-    "argmin": partial(_place, operator.lt), "nanargmin": partial(_place_without_nan, operator.lt),
-    "all": partial(_connected, operator.and_, True),
-    "any": partial(_connected, operator.or_, False),
-    "cumsum": partial(_cumulative, operator.add, None),
-    "cumprod": partial(_cumulative, operator.mul, None),
-    "nancumsum": partial(_cumulative, operator.add, 0.0),
-    "nancumprod": partial(_cumulative, operator.mul, 1.0),
+    "max amax": partial(_extreme, table.maximum), "min amin": partial(_extreme, table.minimum),
+    "nanmax": partial(_extreme_without_nan, table.maximum),
+    "nanmin": partial(_extreme_without_nan, table.minimum),
+    "nancumsum": partial(_cumulative_without_nan, cumsum, 0),
+    "nancumprod": partial(_cumulative_without_nan, cumprod, 1),
     "nansum": partial(_skipping_nan, sum_), "nanprod": partial(_skipping_nan, prod),
     "nanmean": partial(_skipping_nan, mean),
 }.items():  # fmt: skip
@@ -229,11 +224,6 @@ for _names, _rule in {
 @reduction("ptp")
 def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
-
-
-@reduction("count_nonzero")
-def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return sum_(truth(a), axis, keepdims=keepdims)
 
 
 @reduction("average")
@@ -249,8 +239,26 @@ def average(
             if axis is None or isinstance(axis, tuple) or weights.shape != (a.shape[axis],):
                 raise UnsupportedError("with weights that fit neither the array nor its axis")
             weights = np.moveaxis(weights.reshape(-1, *[1] * (a.ndim - 1)), 0, axis)
-        total = sum_(weights, axis, np.float64, keepdims=keepdims)
-        if settled(np.any(total == 0)):
+        total = sum_(weights, axis, float, keepdims=keepdims)
+        if np.any(total == 0):
             raise ZeroDivisionError("the weights sum to zero, so they cannot be normalised")
-        result = sum_(a * weights, axis, np.float64, keepdims=keepdims) / total
+        result = sum_(a * weights, axis, float, keepdims=keepdims) / total
     return (result, total * np.ones(np.shape(result))) if returned else result
+
+
+@reduction("cov")
+def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+    parts = [as_array(x) for x in (m, y) if x is not None]
+    rows = np.vstack([x if rowvar or x.ndim < 2 else x.T for x in parts])
+    centred = rows - np.mean(rows, 1, keepdims=True)
+    freedom = rows.shape[1] - ((not bias) if ddof is None else ddof)
+    return np.squeeze(centred @ centred.T / max(freedom, 0.0))[()]
+
+
+@reduction("corrcoef")
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    covariance = cov(x, y, rowvar)
+    if not np.ndim(covariance):
+        return covariance / covariance
+    spread = np.sqrt(np.diagonal(covariance))
+    return np.clip(covariance / spread[:, None] / spread, -1.0, 1.0)

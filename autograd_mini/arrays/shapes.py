@@ -1,52 +1,67 @@
-"""Functions whose code in NumPy is right for Values: it only moves, adds or multiplies them."""
+"""Functions that only move numbers about, or make new arrays. NumPy's own code says how."""
 
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from autograd_mini.arrays.array import (
+from autograd_mini.arrays.choices import where
+from autograd_mini.arrays.dispatch import as_dtype, implements, store, without_gradient
+from autograd_mini.arrays.flows import shape_of
+from autograd_mini.arrays.indexing import moved
+from autograd_mini.arrays.moves import Gather, Move, Roll
+from autograd_mini.arrays.operands import (
     UnsupportedError,
-    ValueArray,
     as_array,
-    cast,
-    holds_value,
-    kind_of,
-    objects,
+    as_values,
+    is_ours,
+    record,
     settled,
-    wrap,
 )
-from autograd_mini.arrays.dispatch import checked_kind, implements, store
-from autograd_mini.arrays.elementwise import truth, where
-from autograd_mini.engine.structure import RECORDED, mapped
+from autograd_mini.arrays.reductions import axes_of
+from autograd_mini.arrays.windows import Window
+from autograd_mini.engine import tracing
+from autograd_mini.engine.structure import RECORDED, holds_value
 
 MOVING, MAKING = "Shapes and indexing", "New arrays"
+without_gradient(MOVING, "nonzero flatnonzero argwhere")
 
 
-def _by_numpy(name: str, data: list[str], *args: Any, **kwargs: Any) -> Any:
-    """NumPy's own code, on bare arrays of objects.
+def _viewed(function: Any, keyword: str, *args: Any, **options: Any) -> Any:
+    first, *others = (options.pop(keyword), *args) if keyword in options else args
+    others, options = settled(others), {key: settled(x) for key, x in options.items()}
+    if not is_ours(array := as_array(first)):
+        return function(array, *others, **options)
+    if function is np.unstack and array.ndim == 1 if hasattr(np, "unstack") else False:
+        return tuple(array)
+    return (
+        array.viewed(lambda x: function(x, *others, **options))
+        if array.ndim or function is not np.flip
+        else array[()]
+    )
 
-    `data` says which arguments hold the numbers: "1:a" is argument 1, or keyword a.
-    """
-    dtype = kwargs.pop("dtype", None)
-    given: dict[Any, Any] = dict(enumerate(args)) | kwargs
-    depths = {key: _depth(name, entry) for entry in data for key in _keys(entry)}
+
+def _moved(name: str, data: list[str], *args: Any, **options: Any) -> Any:
+    """`data` says which arguments hold the numbers: "1:a" is argument 1, or keyword a."""
+    dtype = options.pop("dtype", None)
+    given: dict[Any, Any] = dict(enumerate(args)) | options
+    depths = {key: _depth(name, entry) for entry in data for key in _keys(entry) if key in given}
     arrays: list[Any] = []
-    for key in depths.keys() & given.keys():
-        _at_depth(lambda x: arrays.append(as_array(x)), given[key], depths[key])
-    kind = checked_kind(dtype, kind_of(*arrays))
-    if name == "insert" and kind is not kind_of(as_array(given.get(0, given.get("arr")))):
+    for key, depth in depths.items():
+        given[key] = _at_depth(lambda x: arrays.append(as_dtype(x, dtype)), given[key], depth)
+    if name == "insert" and arrays[0].dtype != float:
         raise UnsupportedError("into an array of whole numbers")
-    for key, x in given.items():
-        if key in depths:
-            given[key] = _at_depth(partial(objects, kind=kind), x, depths[key])
-        elif holds_value(x):
-            raise UnsupportedError(f"with Values in argument {key}")
-        else:
-            given[key] = settled(x)
-    return _rewrapped(getattr(np, name)(*[given.pop(i) for i in range(len(args))], **given), kind)
+
+    def move(*places: Any) -> Any:
+        rest = iter(places)
+        own = {key: _at_depth(lambda _: next(rest), given[key], n) for key, n in depths.items()}
+        own = {key: settled(x) for key, x in given.items() if key not in own} | own
+        return getattr(np, name)(*[own.pop(i) for i in range(len(args))], **own)
+
+    return moved(move, *arrays)
 
 
 def _keys(entry: str) -> list[Any]:
@@ -56,7 +71,7 @@ def _keys(entry: str) -> list[Any]:
 
 def _depth(name: str, entry: str) -> float:
     """How deep in lists the argument holds its arrays."""
-    return math.inf if name == "block" else entry.endswith(("arrays", "tup", "choices"))
+    return math.inf if name == "block" else entry.endswith(("arrays", "choices"))
 
 
 def _at_depth(function: Callable[[Any], Any], x: Any, depth: float) -> Any:
@@ -65,113 +80,184 @@ def _at_depth(function: Callable[[Any], Any], x: Any, depth: float) -> Any:
     return function(x)
 
 
-def _rewrapped(result: Any, kind: type) -> Any:
-    if isinstance(result, list | tuple):
-        return type(result)(_rewrapped(part, kind) for part in result)
-    if not isinstance(result, np.ndarray):
-        return cast(result, kind)
-    return wrap(result, kind)
-
-
-def _computed(name: str, data: list[str], *args: Any, **kwargs: Any) -> Any:
-    """As `_by_numpy`, where the result is a new array, with zeros or arithmetic of NumPy's."""
-    result = _by_numpy(name, data, *args, **kwargs)
-    if kind_of(as_array(result)) is np.bool_:
-        raise UnsupportedError("of conditions")
-    if not isinstance(result, ValueArray):
-        return result
-    return wrap(objects(result.view(np.ndarray), kind_of(result)), kind_of(result))
-
-
+for _names, _keyword in {
+    "transpose swapaxes moveaxis rollaxis squeeze expand_dims diagonal": "a",
+    "flip fliplr flipud rot90": "m", "broadcast_to": "array", "matrix_transpose unstack": "x",
+    "split array_split hsplit vsplit dsplit": "ary",
+}.items():  # fmt: skip
+    for _name in _names.split():
+        implements(MOVING, _name)(partial(_viewed, getattr(np, _name, None), _keyword))
+implements(MOVING, "sliding_window_view", "numpy.lib.stride_tricks")(
+    partial(_viewed, np.lib.stride_tricks.sliding_window_view, "x")
+)
 for _names, _data in {
-    "reshape ravel transpose swapaxes moveaxis rollaxis squeeze expand_dims roll repeat take "
-    "diagonal copy resize": "0:a",
-    "flip fliplr flipud rot90": "0:m", "tile": "0:A", "broadcast_to": "0:array",
-    "matrix_transpose unstack": "0:x", "delete take_along_axis": "0:arr",
-    "split array_split hsplit vsplit dsplit": "0:ary", "compress": "1:a", "extract": "1:arr",
-    "concatenate stack block": "0:arrays", "hstack vstack dstack column_stack": "0:tup",
-    "append": "0:arr 1:values", "insert": "0:arr 2:values", "choose": "1:choices",
+    "repeat resize": "0:a", "tile": "0:A", "delete": "0:arr", "compress": "1:a",
+    "extract": "1:arr", "block": "0:arrays", "insert": "0:arr 2:values", "choose": "1:choices",
+    "diagflat": "0:v", "tril triu": "0:m",
 }.items():  # fmt: skip
     for _name in _names.split():
-        implements(MOVING, _name)(partial(_by_numpy, _name, _data.split()))
-for _names, _data in {"diag diagflat": "0:v", "tril triu": "0:m"}.items():
-    for _name in _names.split():
-        implements(MOVING, _name)(partial(_computed, _name, _data.split()))
-for _name, _data in {
-    "outer": "0:a 1:b", "kron": "0:a 1:b", "cross": "0:a 1:b", "polyval": "0:p 1:x",
-    "convolve": "0:a 1:v", "correlate": "0:a 1:v", "vander": "0:x",
-}.items():  # fmt: skip
-    implements("Products and differences", _name)(partial(_computed, _name, _data.split()))
+        implements(MOVING, _name)(partial(_moved, _name, _data.split()))
 
 
-def _each_by_numpy(name: str, *arrays: Any, **options: Any) -> Any:
-    """As `_by_numpy`, where each array gives a result of its own kind."""
-    bare = [objects(x) if type(x) is ValueArray else x for x in map(as_array, arrays)]
-    return mapped(as_array, getattr(np, name)(*bare, **options))
+def _each_viewed(function: Any, *arrays: Any) -> Any:
+    found = [_viewed(function, "", x) for x in arrays]
+    return found[0] if len(found) == 1 else tuple(found)
 
 
-for _name in ("atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "meshgrid"):
-    implements(MOVING, _name)(partial(_each_by_numpy, _name))
+for _name in "atleast_1d", "atleast_2d", "atleast_3d":
+    implements(MOVING, _name)(partial(_each_viewed, getattr(np, _name)))
+
+
+@implements(MOVING, "broadcast_arrays")
+def broadcast_arrays(*arrays: Any) -> Any:
+    shape = np.broadcast_shapes(*map(shape_of, arrays))
+    return tuple(np.broadcast_to(as_array(x), shape) for x in arrays)
+
+
+@implements(MOVING, "meshgrid")
+def meshgrid(*xs: Any, indexing: Any = "xy", sparse: bool = False, copy: bool = True) -> Any:
+    places = np.meshgrid(*[np.arange(np.size(x)) for x in xs], indexing=indexing, sparse=sparse)
+    return tuple(as_array(x).ravel()[own] for x, own in zip(xs, places, strict=True))
+
+
+@implements(MOVING, "concatenate")
+def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+    parts = [as_dtype(x, dtype) for x in arrays]
+    if axis is None:
+        parts, axis = [x.ravel() for x in parts], 0
+    ours = [x for x in parts if is_ours(x)]
+    is_in_c_order = all(x.ndim < 2 or x.flags.c_contiguous for x in parts)
+    if not ours or any(x.is_live for x in ours) or not all(x.ndim for x in parts):
+        return moved(lambda *places: np.concatenate(places, axis), *parts)
+    [axis] = axes_of(parts[0], axis)
+    if len({x.shape[:axis] + x.shape[axis + 1 :] for x in parts}) > 1 or (
+        not is_in_c_order and all(x.flags.f_contiguous for x in parts)
+    ):
+        return moved(lambda *places: np.concatenate(places, axis), *parts)
+    ends = list(accumulate((x.shape[axis] for x in parts), initial=0))
+    whole = Window.whole((*parts[0].shape[:axis], ends[-1], *parts[0].shape[axis + 1 :]))
+    puts = tuple(map(partial(whole.sliced, axis), ends, ends[1:]))
+    return Move(whole.shape, (None,) * len(parts), puts)(*parts)
+
+
+@implements(MOVING, "stack")
+def stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+    parts = list(arrays)
+    if all(isinstance(x, (*RECORDED, float, int)) for x in parts) and axis in (0, -1):
+        return as_dtype(parts, dtype)
+    parts = [as_dtype(x, dtype) for x in parts]
+    if (
+        len({x.shape for x in parts}) > 1
+        or any(is_ours(x) and x.is_live for x in parts)
+        or not parts[0].ndim
+    ):
+        return moved(lambda *places: np.stack(places, axis), *parts)
+    [axis], shape = axes_of(np.empty((0,) * (parts[0].ndim + 1)), axis), parts[0].shape
+    whole = Window.whole((*shape[:axis], len(parts), *shape[axis:]))
+    step, strides = (
+        whole.strides[axis] * bool(whole.size),
+        whole.strides[:axis] + whole.strides[axis + 1 :],
+    )
+    puts = tuple(Window(i * step, shape, strides) for i in range(len(parts)))
+    return Move(whole.shape, (None,) * len(parts), puts)(*parts)
+
+
+def _stacked(widen: Any, axis: int, tup: Any, *, dtype: Any = None) -> Any:
+    parts = [widen(as_array(x)) for x in tup]
+    return concatenate(parts, min(axis, parts[0].ndim - 1), dtype=dtype)
+
+
+implements(MOVING, "vstack")(partial(_stacked, np.atleast_2d, 0))
+implements(MOVING, "hstack")(partial(_stacked, np.atleast_1d, 1))
+implements(MOVING, "dstack")(partial(_stacked, np.atleast_3d, 2))
+implements(MOVING, "column_stack")(
+    partial(_stacked, lambda x: x.reshape(-1, 1) if x.ndim < 2 else x, 1)
+)
+implements(MOVING, "append")(lambda arr, values, axis=None: concatenate([arr, values], axis))
+implements(MOVING, "ravel")(lambda a, order="C": as_array(a).ravel(order))
+implements(MOVING, "copy")(lambda a, order="K": as_array(a).copy(order))
+
+
+@implements(MOVING, "reshape")
+def reshape(a: Any, shape: Any = None, order: Any = "C", *, newshape: Any = None) -> Any:
+    return as_array(a).reshape(newshape if shape is None else shape, order=order)
+
+
+@implements(MOVING, "roll")
+def roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    a, shift = as_array(a), shift if type(shift) is int else settled(shift)
+    axis = 0 if axis is None and a.ndim == 1 else axis
+    if (
+        not (type(shift) is int is type(axis) and is_ours(a) and a.size and a.flags.c_contiguous)
+        or a.is_live
+    ):
+        return moved(lambda places: np.roll(places, shift, axis), a)
+    return record(Roll(shift, axes_of(a, axis)[0] - a.ndim), [a])
+
+
+@implements(MOVING, "take")
+def take(a: Any, indices: Any, axis: Any = None, *, mode: Any = "raise") -> Any:
+    a, indices = as_array(a), as_array(indices)
+    if mode == "raise" and indices.dtype.kind == "i" and indices.size and not axis and a.ndim:
+        rows = a.ravel() if axis is None else a
+        if is_ours(rows) or not indices.ndim or not ((indices >= 0) & (indices < len(rows))).all():
+            return (
+                rows[indices if indices.ndim else indices[()]].copy()
+                if rows.ndim > 1 or indices.ndim
+                else rows[indices[()]]
+            )
+        return Gather(-rows.ndim)(rows, indices)
+    return moved(lambda places: np.take(places, settled(indices), axis, mode=mode), a)
+
+
+@implements(MOVING, "take_along_axis")
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    arr, indices = as_array(arr), as_array(indices)
+    if axis is None or not is_ours(arr) or arr.ndim != indices.ndim or indices.dtype.kind != "i":
+        return moved(lambda places: np.take_along_axis(places, settled(indices), axis), arr)
+    key = list(np.indices(arr.shape, sparse=True))
+    key[axis] = indices
+    return arr[tuple(key)]
+
+
+@implements(MOVING, "diag")
+def diag(v: Any, k: Any = 0) -> Any:
+    return (
+        np.diagonal(as_array(v), k)
+        if np.ndim(v) == 2
+        else moved(lambda x: np.diag(x, settled(k)), v)
+    )
 
 
 @implements(MOVING, "pad")
-def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Any:
-    array, ends = as_array(array), as_array(constant_values)
+def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
     if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
         raise UnsupportedError(f"with mode={mode!r}")
-    # Pad the places, and then fetch what belongs in each.
-    places = np.arange(array.size + ends.size)
-    options: Any = {"constant_values": places[array.size :].reshape(ends.shape)}
-    own = places[: array.size].reshape(array.shape)
-    padded = np.pad(own, settled(pad_width), mode, **options if mode == "constant" else {})  # type: ignore[call-overload]
-    kind = kind_of(array)
-    return wrap(np.append(objects(array), objects(ends, kind))[padded], kind)
+    array, widths = as_array(array), settled(pad_width)
+    if mode != "constant":
+        return moved(lambda places: np.pad(places, widths, mode), array)
+    ends = as_array(constant_values).astype(array.dtype)
+    return moved(lambda own, ends: np.pad(own, widths, constant_values=ends), array, ends)
 
 
-@implements(MOVING, "sliding_window_view", "numpy.lib.stride_tricks")
-def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
-    windows = np.lib.stride_tricks.sliding_window_view(objects(x), settled(window_shape), axis)
-    return wrap(windows, kind_of(as_array(x)))
+def _about(name: str, *args: Any, **options: Any) -> Any:
+    """A question about shapes, dtypes or memory, which any array of that layout answers."""
+
+    def layout(x: Any) -> Any:
+        array = as_array(x) if holds_value(x) or isinstance(x, RECORDED) else x
+        if is_ours(array) and "memory" in name:
+            array._stored()
+        return array._layout if is_ours(array) else array
+
+    return getattr(np, name)(*map(layout, args), **options)
 
 
-def _about_the_shape(name: str, *args: Any, **kwargs: Any) -> Any:
-    def bare(x: Any) -> Any:
-        return objects(x) if isinstance(x, (*RECORDED, ValueArray)) else x
-
-    return getattr(np, name)(bare(args[0]), *map(settled, args[1:]), **kwargs)
-
-
-def _about_the_kind(name: str, *args: Any) -> Any:
-    def plain(x: Any) -> Any:
-        is_ours = isinstance(x, (*RECORDED, ValueArray))
-        return np.zeros(np.shape(x), kind_of(as_array(x)))[()] if is_ours else x
-
-    return getattr(np, name)(*map(plain, args))
-
-
-def _about_memory(name: str, a: Any, b: Any) -> Any:
-    return getattr(np, name)(np.asarray(a), np.asarray(b))
-
-
-def _places(name: str, a: Any) -> Any:
-    return getattr(np, name)(settled(truth(a)))
-
-
-_QUESTIONS: dict[str, Callable[..., Any]] = {
-    "shape ndim size diag_indices_from tril_indices_from triu_indices_from": _about_the_shape,
-    "iscomplexobj isrealobj iscomplex isreal": _about_the_kind,
-    "shares_memory may_share_memory": _about_memory,
-    "nonzero flatnonzero argwhere": _places,
-}
-for _names, _rule in _QUESTIONS.items():
-    for _name in _names.split():
-        implements(MOVING, _name)(partial(_rule, _name))
-
-
-@implements(MOVING, "result_type")
-def result_type(*arrays: Any) -> Any:
-    """An array that is to hold results of these needs the dtype that they have."""
-    return np.dtype(object)
+for _name in (
+    "shape", "ndim", "size", "diag_indices_from", "tril_indices_from", "triu_indices_from",
+    "iscomplexobj", "isrealobj", "iscomplex", "isreal", "shares_memory", "may_share_memory",
+    "result_type",
+):  # fmt: skip
+    implements(MOVING, _name)(partial(_about, _name))
 
 
 @implements(MOVING, "copyto")
@@ -180,24 +266,24 @@ def copyto(dst: Any, src: Any, casting: str = "same_kind", **options: Any) -> No
     store("numpy.copyto", src if mask is True else where(mask, src, dst), dst, casting)
 
 
-@implements(MOVING, "put")
-def put(a: Any, ind: Any, v: Any, mode: Any = "raise") -> None:
-    changed = ValueArray(a)
-    changed.put(ind, v, mode)
-    store("numpy.put", changed, a)
+def _written(name: str, a: Any, *args: Any, **options: Any) -> None:
+    """A function that writes its last positional argument into the array `a`."""
+    *others, numbers = args
+
+    def write(own: Any, new: Any) -> Any:
+        getattr(np, name)(own, *settled(others), new, **options)
+        return own
+
+    if not args or not (is_ours(a) or isinstance(a, np.ndarray)):
+        raise UnsupportedError("with these arguments")
+    store(f"numpy.{name}", moved(write, a, numbers), a, "unsafe")
 
 
-@implements(MOVING, "putmask")
-def putmask(a: Any, mask: Any, values: Any) -> None:
-    repeated = np.resize(as_array(values), a.shape)
-    store("numpy.putmask", where(truth(mask).reshape(a.shape), repeated, a), a)
-
-
-@implements(MOVING, "fill_diagonal")
-def fill_diagonal(a: Any, val: Any) -> None:
-    places = np.zeros(a.shape, bool)
-    np.fill_diagonal(places, True)
-    put(a, np.flatnonzero(places), val)
+implements(MOVING, "put")(lambda a, ind, v, mode="raise": _written("put", a, ind, v, mode=mode))
+implements(MOVING, "putmask")(
+    lambda a, mask, values: _written("putmask", a, as_array(mask) != 0, values)
+)
+implements(MOVING, "fill_diagonal")(lambda a, val: _written("fill_diagonal", a, val))
 
 
 @implements(MOVING, "apply_along_axis")
@@ -213,29 +299,44 @@ def apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any
 
 @implements(MAKING, "full_like")
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", subok: bool = True,
+    a: Any, fill_value: Any, dtype: Any = None, order: Any = "K", subok: bool = True,
     shape: Any = None,
 ) -> Any:  # fmt: skip
-    kind, shape = kind_of(as_array(a)), np.shape(a) if shape is None else settled(shape)
-    if dtype is not None and np.dtype(dtype) != object:
-        kind = np.dtype(dtype).type
-    if dtype is not None and kind is not np.float64:
-        return np.full(shape, settled(as_array(fill_value)), dtype)
-    return wrap(np.broadcast_to(objects(fill_value, kind), shape).copy(), kind)
+    a = as_array(a)
+    dtype = None if dtype is not None and np.dtype(dtype) == object else dtype
+    zeros = np.zeros_like(a._layout if is_ours(a) else a, dtype, order, shape=settled(shape))
+    array = _writable(zeros, holds_value([a, fill_value]))
+    if type(fill_value) is not int or fill_value:
+        array[...] = fill_value
+    return array
 
 
-def _filled_like(number: int, a: Any, *args: Any, **kwargs: Any) -> Any:
-    return full_like(a, number, *args, **kwargs)
+def _writable(numbers: Any, for_values: bool) -> Any:
+    """The array, in a form that can come to hold what its model does."""
+    if for_values:
+        return as_values(numbers) if numbers.dtype == float else numbers
+    trace = tracing.current.get()
+    return trace.writable(numbers) if trace else numbers
 
 
-implements(MAKING, "zeros_like empty_like")(partial(_filled_like, 0))
-implements(MAKING, "ones_like")(partial(_filled_like, 1))
+implements(MAKING, "zeros_like empty_like")(
+    lambda a, *args, **options: full_like(a, 0, *args, **options)
+)
+implements(MAKING, "ones_like")(lambda a, *args, **options: full_like(a, 1, *args, **options))
 
 
-@implements(MAKING, "array asarray")
-def array_like(numbers: Any, dtype: Any = None) -> Any:
-    """NumPy asks for these two only when it is given like=."""
-    return ValueArray(numbers).astype(checked_kind(dtype, kind_of(as_array(numbers))), copy=False)
+def made_like(function: Any, like: Any, args: Any, options: dict[str, Any]) -> Any:
+    """NumPy asks for a function that makes an array only when it is given like=."""
+    if function.__name__ in ("array", "asarray", "asanyarray"):
+        array = as_dtype(args[0], (*args[1:], options.get("dtype"))[0])
+        array = array.copy() if function.__name__ == "array" else array
+    else:
+        array = (np.zeros if function is np.empty else function)(*settled(args), **options)
+    return array if is_ours(array) else _writable(array, holds_value(like))
+
+
+made_like.is_made_like = True  # type: ignore[attr-defined]
+implements(MAKING, "array asarray asanyarray zeros ones empty full eye identity arange")(made_like)
 
 
 @implements(MAKING, "linspace")
@@ -245,11 +346,9 @@ def linspace(
     start, stop, num = as_array(start) * 1.0, as_array(stop) * 1.0, settled(num)
     steps = num - bool(endpoint)
     step = (stop - start) / (steps if steps > 0 else np.nan)
-    points = ValueArray(
-        np.multiply.outer(np.arange(num), step if steps > 0 else 0.0 * stop) + start
-    )
+    points = np.multiply.outer(np.arange(num), step if steps > 0 else 0.0 * stop) + start
     if endpoint and num > 1:
-        points[-1] = stop
+        points = np.concatenate([points[:-1], np.broadcast_to(stop, (1, *points.shape[1:]))])
     return (points, step) if retstep else points
 
 
@@ -263,4 +362,4 @@ def logspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: 
 @implements(MOVING, "astype")
 def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     result = as_array(x).astype(dtype, copy=copy)
-    return result if isinstance(x, np.ndarray) else result[()]
+    return result[()] if isinstance(x, RECORDED) else result

@@ -18,13 +18,14 @@ from autograd_mini.check.point import Point, indexed, point_for
 from autograd_mini.check.report import Report, Row
 from autograd_mini.check.subject import Subject
 from autograd_mini.engine import Value, graph, structure, table
+from autograd_mini.engine.evaluation import keeping_graph
 from autograd_mini.engine.structure import Shape
-from autograd_mini.engine.transforms import keeping_graph
 from autograd_mini.engine.value import lift
 from autograd_mini.nn import Module
 from autograd_mini.nn.arguments import whole
 from autograd_mini.training.objective import objective_for
 
+_AGREEMENT = 1e-9
 # What narrowing down may cost: so many values of a function, or edges of its graphs.
 _CALLS, _EDGES, _LEAST_CALLS = 10_000, 3_000_000, 400
 
@@ -40,7 +41,9 @@ def check_grad(
     with np.errstate(all="ignore"):  # Some steps leave the domain, as they may.
         if grad is None:
             at = point_for(f, point)
-            return _check_graph(_subject(f, at), at.names, order)
+            subject = _subject(f, at)
+            found = _other_value(f, at, subject)
+            return _check_graph(subject, at.names, order) if found is None else found
         if not callable(grad):
             raise TypeError(
                 f"grad must be a function of f's arguments, not a {type(grad).__name__}"
@@ -90,7 +93,8 @@ def _subject(f: Callable[..., Any], point: Point) -> Subject:
 
     def block(part: slice, shape: Shape) -> Any:
         own = [graph.mark(leaf, varies=True, is_numpy=bool(shape)) for leaf in leaves[part]]
-        return structure.assemble(shape, own)
+        array = structure.assemble(shape, own)
+        return +array if shape else array  # One node, which f's steps need not pack anew.
 
     def build() -> Value:
         with keeping_graph():
@@ -103,6 +107,33 @@ def _subject(f: Callable[..., Any], point: Point) -> Subject:
         return lift(results[0])
 
     return Subject(leaves, build)
+
+
+def _other_value(f: Callable[..., Any], point: Point, subject: Subject) -> Report | None:
+    """A report if f computes something else on Values than on floats, as by testing their type."""
+
+    def on_floats() -> float:
+        return lift(structure.flatten(f(*point.floats(point.numbers)))[1][0]).data
+
+    ours = subject.root.data
+    try:
+        theirs = on_floats()
+        error = _AGREEMENT * abs(theirs) + 1024 * subject.noise
+        if (
+            ours == theirs
+            or abs(ours - theirs) <= error
+            or math.isnan(ours) > math.isfinite(theirs)
+        ):
+            return None
+        if on_floats() != theirs:  # It is random, which the check of the slopes will say.
+            return None
+    except Exception:  # It needs Values, or floats raise where Values give a NaN.
+        return None
+    explanation = (
+        "The function gives another value on Values than on floats, so this is not its gradient. "
+        "Does it test a type, as with isinstance(x, float), or let pandas pick numeric columns?"
+    )
+    return Report((Row("value", ours, theirs, error, "wrong"),), None, explanation)
 
 
 def _check_graph(original: Subject, names: list[str], order: int) -> Report:

@@ -149,12 +149,7 @@ class Claim:
         return values[:, 0] if len(values) == len(self.values) else self._unknown[:, 0]
 
     def _call(self, function: Callable[..., Any], x: Floats) -> Any:
-        # Copies, since the function may write to its arguments.
-        return function(
-            *self.point.arguments(
-                lambda part, shape: x[part].reshape(shape).copy() if shape else float(x[part.start])
-            )
-        )
+        return function(*self.point.floats(x))
 
     def _at_point(self, name: str, function: Callable[..., Any]) -> Any:
         try:

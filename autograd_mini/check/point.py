@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from autograd_mini.engine.coercion import as_float
 from autograd_mini.engine.structure import Layout, Shape, split
-from autograd_mini.engine.value import as_float, lift
+from autograd_mini.engine.value import lift
 from autograd_mini.signatures import signature_of
 
 
@@ -27,6 +29,11 @@ class Point:
             return block(slice(start, start := start + math.prod(shape)), shape)
 
         return [layout.build(next_block) for layout in self.layouts]
+
+    def floats(self, row: ArrayLike) -> list[Any]:
+        """With copies of these numbers, since the function may write to its arguments."""
+        x = np.array(row, float)
+        return self.arguments(lambda at, shape: x[at].reshape(shape) if shape else x.item(at.start))
 
 
 def point_for(f: Callable[..., Any], point: Any) -> Point:

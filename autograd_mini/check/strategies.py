@@ -8,8 +8,8 @@ from typing import Any
 from hypothesis import strategies as st
 
 from autograd_mini.engine import Value, functions, table
+from autograd_mini.engine.coercion import as_float
 from autograd_mini.engine.op import OPS
-from autograd_mini.engine.value import as_float
 from autograd_mini.nn import MLP
 from autograd_mini.nn.activations import NAMED
 

@@ -5,23 +5,29 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from math import isfinite, nan
+from typing import Any
 
 import numpy as np
 
+from autograd_mini.arrays.flows import Flow, shape_of
+from autograd_mini.arrays.inspection import flow_of
+from autograd_mini.arrays.moves import Total
+from autograd_mini.check import arrays
+from autograd_mini.check.arrays import is_from_table
 from autograd_mini.check.directions import Floats, Members, Partials
 from autograd_mini.check.judging import Line
 from autograd_mini.check.noise import EPSILON
-from autograd_mini.engine import Value, table
+from autograd_mini.engine import Value, careful, table
 from autograd_mini.engine.graph import (
     UNREACHED,
     adjoints,
+    is_array,
     local_derivatives,
     moved,
     operation,
     recorded,
     topological_order,
 )
-from autograd_mini.engine.op import OPS
 from autograd_mini.engine.sweeps import derivatives
 from autograd_mini.engine.value import lift
 
@@ -52,7 +58,7 @@ class Subject:
 
     @cached_property
     def noise(self) -> float:
-        return sum(_rounding_errors(self.root, self.adjoint))
+        return float(_rounding_errors(self.root, self.adjoint).sum())
 
     @cached_property
     def is_opaque(self) -> bool:
@@ -65,14 +71,26 @@ class Subject:
 
         A node is absent if every path is cut by design, as by an inactive relu or a factor of 0.
         """
-        sums = {self.root: 1.0}
+        return self._sizes_behind({self.root: 1.0})
+
+    def _sizes_behind(self, sums: dict[Value, Any]) -> dict[Value, Any]:
         for node in filter(sums.__contains__, reversed(self.adjoint)):
-            op = operation(node)
+            if (op := operation(node)).has_arrays:
+                self._pass_through_arrays(node, sums)
+                continue
             is_exact = op.kink is not None or op in (table.mul, table.dot)
             for source, partial, taken in local_derivatives(node):
                 if taken and (partial or not is_exact):
                     sums[source] = sums.get(source, 0.0) + sums[node] * abs(partial)
         return sums
+
+    def _pass_through_arrays(self, node: Value, sums: dict[Value, Any]) -> None:
+        shares = arrays.sizes_passed_back(node, flow_of(sums[node]), self.adjoint)
+        for source, share in shares if node.inputs else ():
+            if is_array(source):
+                sums.setdefault(source, Total(shape_of(source))).add(share)
+            elif share.live:
+                sums[source] = sums.get(source, 0.0) + float(share.amount)
 
     def line(self, index: int) -> Line:
         """The result as a function of one leaf."""
@@ -85,7 +103,7 @@ class Subject:
             with moved(leaf, x):
                 try:
                     root = self.build()
-                    return root.data, sum(_rounding_errors(root, adjoints(root)))
+                    return root.data, float(_rounding_errors(root, adjoints(root)).sum())
                 except _OUT_OF_DOMAIN:
                     return nan, nan
 
@@ -98,7 +116,7 @@ class Subject:
         claims = np.array([self.adjoint.get(leaf, 0.0) for leaf in self.leaves])
         scales = np.array([self.path_sums.get(leaf, 0.0) for leaf in self.leaves])
         # Roundings mostly cancel. A direction may count on that, as it can never convict.
-        typical = math.hypot(*_rounding_errors(self.root, self.adjoint))
+        typical = float(np.hypot.reduce(_rounding_errors(self.root, self.adjoint)))
 
         def along(members: Members, weights: Floats) -> Line:
             leaves, start = [self.leaves[i] for i in members], x[members]
@@ -115,7 +133,11 @@ class Subject:
             return Line(probe, 1.0, claimed, float(shares.min()), slack, is_cut, self.is_opaque)
 
         kinks = [node for node in self.path_sums if is_on_kink(node)]
-        behind = set(topological_order(kinks))
+        behind = {*topological_order(x for x in kinks if not is_array(x))}
+        seeds = {x: Total(shape_of(x)) for x in kinks if is_array(x)}
+        for node, total in seeds.items():
+            total.add(Flow((is_on := arrays.on_kink(node)) * 1.0, is_on))
+        behind.update(self._sizes_behind(seeds))
         on_kink = np.array([leaf in behind for leaf in self.leaves])
         return Partials(
             claims, scales, np.maximum(np.abs(x), 1), typical, on_kink, self.line, along
@@ -135,6 +157,8 @@ class Subject:
 
 
 def is_on_kink(node: Value, ulps: int = 0) -> bool:
+    if operation(node).has_arrays:
+        return bool(node.inputs and np.any(arrays.on_kink(node)))
     kink, inputs = operation(node).kink, recorded(node)[:-1]
     return kink is not None and abs(kink(*inputs)) <= (
         ulps and ulps * math.ulp(max(map(abs, inputs)))
@@ -145,21 +169,26 @@ def _slack(scale: float) -> float:
     return 16 * EPSILON * scale + _UNDERFLOW if isfinite(scale) else 0.0
 
 
-def is_from_table(node: Value) -> bool:
-    return OPS.get(operation(node).name) is operation(node)
-
-
-def _rounding_errors(root: Value, adjoint: dict[Value, float]) -> Iterator[float]:
+def _rounding_errors(root: Value, adjoint: dict[Value, Any]) -> Floats:
     """Each operation's own rounding, carried to the root. It sets a tolerance, never a slope."""
+    errors = list(_each_rounding(root, adjoint))
+    singles = [error for error in errors if isinstance(error, float)]
+    return np.concatenate([singles, *[error for error in errors if not isinstance(error, float)]])
+
+
+def _each_rounding(root: Value, adjoint: dict[Value, Any]) -> Iterator[float | Floats]:
     yield EPSILON * abs(root.data) + math.ulp(0.0)
     for node, sensitivity in adjoint.items():
         if not node.inputs or sensitivity is UNREACHED:
             continue
+        ulps = 2 if is_from_table(node) else 16
+        if operation(node).has_arrays:
+            yield ulps * EPSILON * arrays.rounding_errors(node, adjoint)
+            continue
         size = abs(recorded(node)[-1])
-        if operation(node).domain is None or operation(node) is table.gelu:
+        if operation(node).domain is None or operation(node) is careful.gelu:
             # These round on the way, which is like rounding their inputs.
             terms = zip(recorded(node), operation(node).partials(*recorded(node)), strict=False)
             size += sum(term for x, partial in terms if isfinite(term := abs(x * partial)))
-        ulps = 2 if is_from_table(node) else 16
         if isfinite(error := ulps * abs(sensitivity) * (EPSILON * size + math.ulp(0.0))):
             yield error

@@ -16,8 +16,34 @@ if TYPE_CHECKING:
 
 @dataclass(eq=False)
 class Call:
+    """A `with` block around the function that is being differentiated.
+
+    If that catches a refusal, it goes on along a branch that plain numbers would never take. So the
+    refusal is raised again when the function returns.
+    """
+
     arguments: Sequence[Value]
     refusal: RefusedError | None = None
+    doubt: str | None = None
+    """How the function may have computed another value than it does on floats."""
+    is_likely: bool = False
+    has_bare_arrays: bool = False
+    has_returned: bool = False
+
+    def __enter__(self) -> Call:
+        self._token = _in_this_thread.set((*_in_this_thread.get(), self))
+        _in_any_thread.add(self)
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        _in_any_thread.remove(self)
+        _in_this_thread.reset(self._token)
+        self.has_returned = kind is None
+        if self.has_returned and self.refusal:
+            self.refusal.add_note(
+                "The function caught this error, so its result cannot be trusted."
+            )
+            raise self.refusal
 
 
 _in_this_thread: ContextVar[tuple[Call, ...]] = ContextVar("transformations", default=())
@@ -33,24 +59,19 @@ class RefusedError(TypeError):
             call.refusal = call.refusal or self
 
 
-@contextmanager
-def differentiating(arguments: Sequence[Value]) -> Iterator[None]:
-    """Around the function that is being differentiated.
+class ConversionError(RefusedError):
+    """Some code has asked for a Value as a plain number."""
 
-    If it catches a refusal, it goes on along a branch that plain numbers would never take. So the
-    refusal is raised again when the function returns.
-    """
-    call = Call(arguments)
-    token = _in_this_thread.set((*_in_this_thread.get(), call))
-    _in_any_thread.add(call)
-    try:
-        yield
-    finally:
-        _in_any_thread.remove(call)
-        _in_this_thread.reset(token)
-    if call.refusal:
-        call.refusal.add_note("The function caught this error, so its result cannot be trusted.")
-        raise call.refusal
+
+def doubt(how: str, is_likely: int = True) -> None:
+    """NumPy or pandas may be doing something with Values that we cannot see."""
+    for call in _in_this_thread.get() or list(_in_any_thread):
+        call.doubt, call.is_likely = call.doubt or how, call.is_likely or bool(is_likely)
+
+
+def note_bare_array() -> None:
+    for call in _in_this_thread.get():
+        call.has_bare_arrays = True
 
 
 def needing(results: Sequence[Value]) -> list[Call]:
@@ -68,3 +89,19 @@ def highest_order(results: Sequence[Value]) -> int:
     own = _in_this_thread.get()
     others = needing(results) if len(_in_any_thread) > len(own) else []
     return len({*own, *others}) + 1
+
+
+def arguments() -> list[Value]:
+    """Of the calls that are under way in this thread."""
+    return [x for call in _in_this_thread.get() for x in call.arguments]
+
+
+@contextmanager
+def expecting_refusals() -> Iterator[None]:
+    """Around our own trial of some code, which has another way to go if it is refused."""
+    before = {call: call.refusal for call in _in_this_thread.get()}
+    try:
+        yield
+    finally:
+        for call, refusal in before.items():
+            call.refusal = refusal

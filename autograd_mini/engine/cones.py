@@ -9,17 +9,19 @@ from collections.abc import Callable, Iterator, Sequence
 from math import factorial, inf
 from typing import Any
 
-from autograd_mini.engine import calls, table
+from autograd_mini.engine import calls, careful, table
 from autograd_mini.engine.backward import topological_order
-from autograd_mini.engine.value import VARIES, Value, lift
+from autograd_mini.engine.fields import VARIES
+from autograd_mini.engine.op import TWO, Op
+from autograd_mini.engine.sweeps import Row
+from autograd_mini.engine.value import Value, lift, record
 
-Row = dict[int, Any]
 # (outputs, inputs) -> for each output, {position of an input: the derivative, as a graph}
 Sweep = Callable[[Sequence[Value], Sequence[Value]], list[Row]]
 # The nodes that compute one and the same r.
 Tip = list[Value]
 
-CONES = (table.absolute, table.hypot, table.norm)
+CONES = (table.absolute, table.hypot, careful.norm)
 
 
 def through_tips(sweep: Sweep, outputs: Sequence[Value], inputs: Sequence[Value]) -> list[Row]:
@@ -28,18 +30,26 @@ def through_tips(sweep: Sweep, outputs: Sequence[Value], inputs: Sequence[Value]
     if not tips:
         return sweep(outputs, inputs)
     # One tip may lie behind another, so the squares need the same term. The earlier come first.
-    results = [*(0.5 * table.dot(*r.inputs, *r.inputs) for r, *_ in tips), *outputs]
-    rows = sweep(results, inputs)
-    for i, k, curvature in _curvatures(sweep, results, tips):
-        for j, slope in rows[k].items():
-            rows[i][j] = rows[i].get(j, 0.0) + curvature * slope
-    return rows[len(tips) :]
+    results = [*_squares(tips), *outputs]
+    for i, k, curvature in list(_curvatures(sweep, results, tips)):
+        results[i] = _with_term(results[i], results[k], curvature)
+    return sweep(results[len(tips) :], inputs)
+
+
+def _with_term(result: Value, square: Value, curvature: Any) -> Value:
+    """A node whose gradient is ∇result + curvature · ∇square. Only one sweep ever sees it."""
+    op = Op("tip", lambda result, square: result, lambda *seen: (1.0, curvature), TWO)
+    return record(op, (result, square))
+
+
+def _squares(tips: list[Tip]) -> list[Value]:
+    return [0.5 * table.dot(*r.inputs, *r.inputs) for r, *_ in tips]
 
 
 def _tips(outputs: Sequence[Value], inputs: Sequence[Value]) -> list[Tip]:
     if not inputs:
         return []
-    since = max(x._serial for x in inputs)
+    since = min(x._serial for x in inputs)
     order = topological_order(outputs, since=since)
     cones = [x for x in order if x._operation in CONES and x._serial > since and x._flags & VARIES]
     found = [r for r in cones if r == 0]
@@ -48,10 +58,11 @@ def _tips(outputs: Sequence[Value], inputs: Sequence[Value]) -> list[Tip]:
     known: dict[object, int] = {}
     for x in topological_order(found, since=since):
         formula: object = id(x)
-        if x._operation is table.constant:
-            formula = (x._number,)
+        op = x._operation
+        if op.name == table.constant.name:
+            formula = (x._number.shape, x._number.tobytes()) if op.has_arrays else (x._number,)
         elif x.inputs and x._serial > since:
-            formula = x._operation, *map(numbers.get, x.inputs)
+            formula = op.formula() if op.has_arrays else op, *map(numbers.get, x.inputs)
         numbers[x] = known.setdefault(formula, len(known))
     tips: dict[int, Tip] = {}
     for r in found:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import isfinite
+from typing import Any
 
-from autograd_mini.engine import table
+from autograd_mini.engine import border, table
 from autograd_mini.engine.backward import UNREACHED, adjoints
 from autograd_mini.engine.sweeps import local_derivatives
 from autograd_mini.engine.value import Value
@@ -16,11 +17,14 @@ class Origin:
 
     node: Value
     op: str
-    inputs: tuple[float, ...]
+    inputs: tuple[Any, ...]
     problem: str
 
     def __repr__(self) -> str:
-        shown = [f"{x:.6g}" for x in self.inputs]
+        shown = [
+            f"array of shape {x.shape}" if getattr(x, "ndim", 0) else f"{x:.6g}"
+            for x in self.inputs
+        ]
         if len(shown) > 6:
             shown = [*shown[:5], f"… {len(shown)} inputs"]
         name = f"{self.node.label} = " if self.node.label else ""
@@ -41,7 +45,11 @@ def why_nan(y: Value) -> Origin | None:
     live = [node for node in adjoint if node.inputs and adjoint[node] is not UNREACHED]
     # A bad value upstream makes bad slopes downstream, so look in the order of computation.
     for node in live:
-        if not isfinite(node._seen[-1]):
+        if node._operation.has_arrays:
+            origin: Origin | None = border.arrays().origin_in(node, adjoint)
+            if origin:
+                return origin
+        elif not isfinite(node._seen[-1]):
             return _origin(node, f"is {node._seen[-1]}{_bad_leaf(node)}")
         for position, _, partial in _slopes(node):
             if not isfinite(partial):
@@ -58,7 +66,8 @@ def _origin(node: Value, problem: str) -> Origin:
 
 
 def _slopes(node: Value) -> Iterator[tuple[int, Value, float]]:
-    for position, (source, partial, taken) in enumerate(local_derivatives(node)):
+    slopes = () if node._operation.has_arrays else local_derivatives(node)
+    for position, (source, partial, taken) in enumerate(slopes):
         if taken and source._operation is not table.constant:
             yield position, source, partial
 

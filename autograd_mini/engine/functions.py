@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
-from autograd_mini.engine import border, gamma, structure, table
-from autograd_mini.engine.ieee import real
+from autograd_mini.engine import border, careful, gamma, structure, table
+from autograd_mini.engine.coercion import as_float, real
 from autograd_mini.engine.op import Op
 from autograd_mini.engine.structure import RECORDED
-from autograd_mini.engine.tracing import LargeArray
-from autograd_mini.engine.value import Value, as_float
+from autograd_mini.engine.value import Value
 
 
 def apply(op: Op, *arguments: Any) -> Any:
@@ -17,7 +16,7 @@ def apply(op: Op, *arguments: Any) -> Any:
     for argument in arguments:
         x = argument if isinstance(argument, RECORDED) else real(argument)
         if x is None and structure.is_array(argument):
-            return border.arrays().broadcast(lambda *elements: apply(op, *elements), arguments)
+            return border.arrays().each(op, *arguments)
         inputs.append(as_float(argument) if x is None else x)
     return op(*inputs)
 
@@ -48,7 +47,7 @@ log10 = Function(table.log10, "The logarithm to base 10.")
 log1p = Function(table.log1p, "log(1 + x), accurate near 0.")
 sqrt = Function(table.sqrt, "The square root.")
 cbrt = Function(table.cbrt, "The cube root, also of a negative number.")
-logaddexp = Function(table.logaddexp, "logaddexp(a, b): log(eᵃ + eᵇ) without overflow.")
+logaddexp = Function(careful.logaddexp, "logaddexp(a, b): log(eᵃ + eᵇ) without overflow.")
 sin = Function(table.sin, "The sine of an angle in radians.")
 cos = Function(table.cos, "The cosine of an angle in radians.")
 tan = Function(table.tan, "The tangent of an angle in radians.")
@@ -70,7 +69,7 @@ digamma = Function(gamma.digamma, "ψ(x), the derivative of lgamma.")
 sigmoid = Function(table.sigmoid, "σ(x) = 1 / (1 + e⁻ˣ).")
 softplus = Function(table.softplus, "log(1 + eˣ).")
 relu = Function(table.relu, "max(x, 0), with slope 0 at 0.")
-gelu = Function(table.gelu, "x·Φ(x), where Φ is the standard normal distribution function.")
+gelu = Function(careful.gelu, "x·Φ(x), where Φ is the standard normal distribution function.")
 step = Function(table.step, "The hard limit: 1 for x > 0, else 0. Its slope is 0 everywhere.")
 sign = Function(table.sign, "−1, 0 or 1. Its slope is 0 everywhere.")
 floor = Function(table.floor, "x rounded down. Its slope is 0 everywhere.")
@@ -91,10 +90,10 @@ def clip(x: Any, lo: Any, hi: Any) -> Any:
     if lo is None or hi is None:
         above = x if lo is None else maximum(x, lo)
         return above if hi is None else minimum(above, hi)
-    return apply(cast(Op, _clip), x, lo, hi)
+    return apply(cast(Op, clipped), x, lo, hi)
 
 
-def _clip(x: Any, lo: Any, hi: Any) -> Any:
+def clipped(x: Any, lo: Any, hi: Any) -> Any:
     if (is_shut := lo == hi) is not False:  # Then x cannot move the result, even from a tie.
         x = table.where(is_shut & (x == lo), lo, x)
     return table.minimum(table.maximum(x, lo), hi)
@@ -102,17 +101,13 @@ def _clip(x: Any, lo: Any, hi: Any) -> Any:
 
 def sum(xs: Iterable[Any]) -> Any:
     """The sum of all the elements, as one node."""
-    if isinstance(xs, LargeArray):  # A compiled loop has added them up.
-        return xs.total()
-    return table.total(*_elements(xs, "sum", may_be_empty=True))
+    return _folded(table.total, _elements(xs, "sum", may_be_empty=True))
 
 
 def mean(xs: Iterable[Any]) -> Any:
     """The mean of all the elements."""
-    if isinstance(xs, LargeArray):
-        return sum(xs) / xs.size
     elements = _elements(xs, "mean")
-    return table.total(*elements) / len(elements)
+    return _folded(table.total, elements) / getattr(elements, "size", len(elements))
 
 
 def dot(ws: Iterable[Any], xs: Iterable[Any]) -> Any:
@@ -120,43 +115,56 @@ def dot(ws: Iterable[Any], xs: Iterable[Any]) -> Any:
     left, right = (_vector(vector, "dot", may_be_empty=True) for vector in (ws, xs))
     if len(left) != len(right):
         raise ValueError(f"dot takes vectors of one length but got {len(left)} and {len(right)}")
-    return table.dot(*left, *right)
-
-
-def norm(xs: Iterable[Any]) -> Any:
-    """√Σ xᵢ² without overflow, as one node, with slope 0 at the origin."""
-    return table.norm(*_elements(xs, "norm", may_be_empty=True))
+    if type(left) is list or type(right) is list:
+        return table.dot(*map(structure.element, (*left, *right)))
+    return (left @ right).item()
 
 
 def logsumexp(xs: Iterable[Any]) -> Any:
     """log Σ exp(xᵢ) without overflow, as one node."""
-    return table.logsumexp(*_elements(xs, "logsumexp"))
+    return _folded(careful.logsumexp, _elements(xs, "logsumexp"))
 
 
 def softmax(xs: Iterable[Any]) -> Any:
     """exp(xᵢ) / Σ exp(xⱼ) for each i: an array for an array, else a list."""
-    shares = table.shares(_vector(xs, "softmax"))
-    return structure.assemble((len(shares),), shares) if hasattr(xs, "__array__") else shares
+    vector = _vector(xs, "softmax")
+    return careful.shares(vector) if type(vector) is list else border.arrays().softmax(vector)
 
 
-def _elements(xs: Any, name: str, *, may_be_empty: bool = False, flat: bool = True) -> list[Any]:
+def _folded(op: Op, elements: Any) -> Any:
+    return op(*elements) if type(elements) is list else border.arrays().folded(op, elements)
+
+
+def _elements(xs: Any, name: str, *, may_be_empty: bool = False, flat: bool = True) -> Any:
+    """A list of numbers, or an array of floats."""
     if not isinstance(xs, Iterable):
         raise TypeError(f"{name} takes a list or an array, as in ag.{name}([a, b]), not {xs!r}")
     if isinstance(xs, Mapping):
         raise TypeError(f"{name} takes a list or an array, not a dict; pass its .values()")
     if flat and hasattr(type(xs), "compressed"):
         xs = xs.compressed()  # type: ignore[attr-defined] # What is masked does not count.
-    items = xs if hasattr(xs, "__array__") else list(xs)
-    if isinstance(items, list) and all(isinstance(x, Value | float | int) for x in items):
-        elements = list(map(structure.element, items))
+    items: Any = xs if hasattr(xs, "__array__") else list(xs)
+    if type(items) is list and not any(map(_is_many, items)):
+        items, count = list(map(structure.element, items)), len(items)
     else:
-        shape, elements = structure.flatten(items)
-        if not flat and len(shape) > 1:
-            raise ValueError(f"{name} takes a vector, not shape {shape}; pass one row at a time")
-    if not elements and not may_be_empty:
+        items = border.arrays().as_floats(items)
+        if not flat and items.ndim > 1:
+            raise ValueError(
+                f"{name} takes a vector, not shape {items.shape}; pass one row at a time"
+            )
+        items, count = items if items.ndim else items.ravel(), items.size
+    if not count and not may_be_empty:
         raise ValueError(f"{name} needs at least one number but was given none")
-    return elements
+    return items
 
 
-def _vector(xs: Any, name: str, *, may_be_empty: bool = False) -> list[Any]:
+def _is_many(x: object) -> bool:
+    return (
+        not isinstance(x, Value | float | int)
+        and not structure.is_number(x)
+        and structure.is_array(x)
+    )
+
+
+def _vector(xs: Any, name: str, *, may_be_empty: bool = False) -> Any:
     return _elements(xs, name, may_be_empty=may_be_empty, flat=False)

@@ -6,14 +6,15 @@ from operator import attrgetter
 from typing import Any
 
 from autograd_mini.engine.backward import NO_INPUTS, UNREACHED, adjoints, topological_order
+from autograd_mini.engine.fields import ARGUMENT, BARE, NUMPY, VARIES
 from autograd_mini.engine.groups import Group
 from autograd_mini.engine.op import Op
-from autograd_mini.engine.sweeps import local_derivatives
-from autograd_mini.engine.value import ARGUMENT, NUMPY, VARIES, Value, node
+from autograd_mini.engine.sweeps import is_array, local_derivatives, shares
+from autograd_mini.engine.value import Value, node
 
 __all__ = [
-    "UNREACHED", "adjoints", "dot_parts", "group_of", "local_derivatives", "moved", "operation",
-    "recorded", "serial", "topological_order",
+    "UNREACHED", "adjoints", "dot_parts", "group_of", "is_array", "local_derivatives", "moved",
+    "operation", "recorded", "serial", "shares", "topological_order",
 ]  # fmt: skip
 
 
@@ -52,7 +53,7 @@ def moved(leaf: Value, number: float) -> Iterator[None]:
 
 # For a compiler, which reads and writes beneath any trace, and adds nodes of its own kinds.
 number: Callable[[Value], Any] = attrgetter("_number")
-gradient: Callable[[Value], float] = attrgetter("_grad")
+gradient: Callable[[Value], Any] = attrgetter("_grad")
 
 
 def varies(node: Value) -> bool:
@@ -66,7 +67,7 @@ def is_numpy(node: Value) -> bool:
 
 
 def mark(node: Value, *, varies: bool, is_numpy: bool) -> Value:
-    node._flags = node._flags & ARGUMENT | VARIES * varies | NUMPY * is_numpy
+    node._flags = node._flags & (ARGUMENT | BARE) | VARIES * varies | NUMPY * is_numpy
     return node
 
 

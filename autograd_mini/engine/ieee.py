@@ -3,23 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from decimal import Decimal
 from math import inf, nan
-from numbers import Real
-from typing import Any
-
-
-def real(number: Any) -> float | None:
-    """The float64 nearest to any real number, or None if this is not one."""
-    if isinstance(number, (float, int, Real, Decimal)) and not hasattr(number, "backward"):
-        try:
-            return float(number)
-        except OverflowError:
-            return -inf if number < 0 else inf
-    if getattr(number, "ndim", None) != 0 or getattr(number, "mask", False):
-        return None
-    # NumPy's dates have an int as their item. PyTorch's types have no kind.
-    return real(number.item()) if getattr(number.dtype, "kind", "O") in "biufO" else None
 
 
 def _total(
@@ -84,7 +68,13 @@ def total(terms: Sequence[float]) -> float:
         return sum(terms)
 
 
-def dot(ws: Sequence[float], xs: Sequence[float], bias: float = 0.0) -> float:
+def weighted_sum(ws: Sequence[float], xs: Sequence[float], bias: float = 0.0) -> float:
     products = map(operator.mul, ws, xs)
     # A short plain sum is as good to 14 digits, and every neuron pays for this line.
     return sum(products, bias + 0.0) if len(ws) < 64 else total([bias, *products])
+
+
+def dot(*terms: float) -> float:
+    """Σ wᵢxᵢ of (w₁ … wₙ, x₁ … xₙ), plus a bias if one follows."""
+    n = len(terms) // 2
+    return weighted_sum(terms[:n], terms[n : 2 * n], *terms[2 * n :])

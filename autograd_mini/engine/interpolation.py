@@ -24,13 +24,13 @@ def interp(x: Any, xs: Any, ys: Any) -> Any:
         raise ValueError("interp needs increasing xs, but these decrease; reverse xs and ys")
     if structure.is_number(x) or not structure.is_array(x):
         return _at(x, xs, ys)
-    return border.arrays().broadcast(lambda each: _at(each, xs, ys), [x])
+    return border.arrays().interpolated(x, xs, ys)
 
 
 def _column(numbers: Any, name: str) -> Any:
     if not structure.is_array(numbers) or getattr(numbers, "ndim", 1) != 1:
         raise TypeError(f"interp takes a flat list or array as {name}, not {numbers!r:.60}")
-    return numbers.to_numpy() if hasattr(numbers, "to_numpy") else numbers
+    return numbers.to_numpy() if hasattr(numbers, "iloc") else numbers
 
 
 def _at(x: Any, xs: Any, ys: Any) -> Any:
@@ -41,6 +41,10 @@ def _at(x: Any, xs: Any, ys: Any) -> Any:
     x0, x1, y0, y1 = (
         structure.element(take(column, k)) for column in (xs, ys) for k in (i, i + intervals)
     )
+    return on_the_line(x, x0, x1, y0, y1)
+
+
+def on_the_line(x: Any, x0: Any, x1: Any, y0: Any, y1: Any) -> Any:
     slope = div(y1 - y0, x1 - x0)
     # From the nearer point, so that each point is met exactly.
     line = pick(x - x0 <= x1 - x, y0 + slope * (x - x0), y1 + slope * (x - x1))

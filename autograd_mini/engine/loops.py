@@ -2,13 +2,12 @@
 the same."""
 
 import builtins
-import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 from typing import Any
 
-from autograd_mini.engine import structure, tracing
+from autograd_mini.engine import border, structure, tracing
 from autograd_mini.engine.structure import Layout, split
 from autograd_mini.engine.value import Value
 
@@ -61,7 +60,7 @@ def plain_map(f: Callable[..., Any], xs: Sequence[Any], count: int) -> Any:
 
 
 def plain_scan(step: Step, state: Any, xs: Any, count: int) -> tuple[Any, Any]:
-    layout, ys = split(state, []), Stack()
+    layout, ys = split(state, [], whole=True), Stack()
     for x in repeat(None, count) if xs is None else rows_of(xs):
         state, y = state_and_y(step(state, x))
         checked_state("scan", layout, state)
@@ -70,7 +69,7 @@ def plain_scan(step: Step, state: Any, xs: Any, count: int) -> tuple[Any, Any]:
 
 
 def plain_while(condition: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
-    layout = split(state, [])
+    layout = split(state, [], whole=True)
     while condition(state):
         state = body(state)
         checked_state("while_loop", layout, state)
@@ -91,9 +90,9 @@ def state_and_y(result: Any) -> tuple[Any, Any]:
 
 
 def checked_state(name: str, layout: Layout, state: Any) -> list[Any]:
-    """The numbers of a state, which must have the layout that it started with."""
+    """The numbers and arrays of a state, which must have the layout that it started with."""
     items: list[Any] = []
-    if (found := split(state, items)) is not layout and found != layout:
+    if (found := split(state, items, whole=True)) is not layout and found != layout:
         raise TypeError(
             f"the structure of {name}'s state changes from {layout} to {found}; "
             "start with a state of the structure that a step returns"
@@ -109,7 +108,7 @@ def columns_of(xs: Any) -> tuple[structure.Container, Sequence[Any]] | None:
 
 def rows_of(xs: Any) -> Iterator[Any]:
     if (found := columns_of(xs)) is None:
-        yield from xs.to_numpy() if hasattr(xs, "to_numpy") else xs
+        yield from xs.to_numpy() if hasattr(xs, "iloc") else xs
         return
     for row in zip(*builtins.map(rows_of, found[1]), strict=True):
         yield found[0].holding(list(row))
@@ -137,10 +136,14 @@ class Stack:
 
     def __init__(self, layout: Layout | None = None, first_row: int = 0) -> None:
         self.layout, self.first_row, self.count = layout, first_row, 0
-        self.items: list[Any] = []
+        self.parts: list[Any] = []
+        """The numbers and arrays of each y in turn."""
 
     def add(self, y: Any) -> None:
-        found = split(y, self.items, (list,))
+        start = len(self.parts)
+        found = split(y, self.parts, (list,), whole=True)
+        if found.shape != ():
+            self.parts[start:] = builtins.map(_as_it_is, self.parts[start:])
         self.layout = self.layout or found
         if found is not self.layout and found != self.layout:
             raise TypeError(
@@ -153,12 +156,12 @@ class Stack:
         """The structure of one y, with a first axis for the rows in each of its arrays."""
         if self.layout is None:
             return structure.assemble((0,), [])
-        width, start = self.layout.size, 0
+        shapes = self.layout.shapes()
+        columns = (self.parts[k :: len(shapes)] for k in range(len(shapes)))
+        return self.layout.holding(builtins.map(border.arrays().as_array, columns))
 
-        def column(shape: structure.Shape) -> Any:
-            nonlocal start
-            part = range(start, start := start + math.prod(shape))
-            picked = [self.items[row * width + k] for row in range(self.count) for k in part]
-            return structure.assemble((self.count, *shape), picked)
 
-        return self.layout.build(column)
+def _as_it_is(part: Any) -> Any:
+    if type(part) is list:
+        return list(builtins.map(_as_it_is, part))
+    return part if structure.is_number(part) else border.arrays().as_array(part).copy()

@@ -1,6 +1,6 @@
 """The record that describes an operation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ Interval = tuple[float, float]
 Rule = Callable[..., Sequence[Any]]
 
 REALS: Interval = (-inf, inf)
+TWO, POSITIVE, UNIT = (REALS, REALS), ((0.0, inf),), ((-1.0, 1.0),)
 OPS: dict[str, "Op"] = {}
 
 
@@ -37,7 +38,7 @@ class Op:
     """(*inputs) -> a number that is 0 where the slope jumps."""
     textbook: Rule | None = None
     """The partials as pictures show them, where `partials` is written for accuracy instead."""
-    has_arrays = False
+    has_arrays: bool = False
 
     def __call__(self, *inputs: Any) -> Any:
         """A float from floats; a new node if any input is a Value."""
@@ -59,17 +60,25 @@ class Op:
 class ArrayOp(Op):
     """An operation whose result, or one of whose inputs, is a whole array.
 
-    Each node has one of its own, whose fields say what is particular to that node.
+    The node of an array is a Value whose number is a NumPy array. Users never hold one; they hold a
+    `ValueArray`. The rules of these ops are in the `arrays` package.
     """
 
     has_arrays, domain = True, None
 
     def __init__(self) -> None:
-        """Its rule is `pull`, so it has none of the fields of a scalar operation."""
+        """Its fields say what is particular to one node, such as the axes of a sum."""
 
-    def pull(self, node: "Value", upstream: Any, adjoint: dict["Value", Any]) -> None:
-        """The chain rule: pass the node's adjoint on to those of its inputs."""
+    def pass_back(self, node: "Value", adjoint: dict["Value", Any]) -> None:
+        """The chain rule."""
         raise NotImplementedError
+
+    def grad_of(self, node: "Value") -> Any:
+        return node._grad
+
+    def formula(self) -> Hashable:
+        """Equal for two ops that do the same."""
+        return self
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         return object.__new__, (type(self),), vars(self)
@@ -79,6 +88,15 @@ def define(name: str, value: Callable[..., Any], partials: Rule, **details: Any)
     """Add an operation to the table."""
     OPS[name] = Op(name, value, partials, **details)
     return OPS[name]
+
+
+def define_flat(name: str, value: Callable[..., Any], **details: Any) -> Op:
+    """Add one that passes no gradient, not even an infinite one."""
+
+    def for_each_input(answer: float) -> Rule:
+        return lambda *seen: (answer,) * (len(seen) - 1)
+
+    return define(name, value, for_each_input(0.0), taken=for_each_input(False), **details)
 
 
 def _named(name: str) -> Op:

@@ -6,7 +6,7 @@ from functools import update_wrapper
 from types import MethodType
 from typing import Any
 
-from autograd_mini.engine import structure
+from autograd_mini.engine import border, structure
 from autograd_mini.engine.sparse import Sparse
 from autograd_mini.engine.transforms import Derivative
 from autograd_mini.engine.value import Value
@@ -33,8 +33,7 @@ def _numbers_of(x: Any) -> Any:
         return x
     if isinstance(x, Sparse):
         return x.plain()
-    shape, items = structure.flatten(x)
-    return structure.assemble(shape, list(map(_numbers_of, items)))
+    return border.arrays().numbers_of(x)
 
 
 class PlainFunction:

@@ -9,8 +9,8 @@ from types import MethodType
 from typing import Any, cast
 
 from autograd_mini.engine import naming
+from autograd_mini.engine.coercion import real
 from autograd_mini.engine.functions import Function
-from autograd_mini.engine.ieee import real
 from autograd_mini.engine.op import Op
 from autograd_mini.engine.structure import RECORDED
 

@@ -6,11 +6,11 @@ from itertools import accumulate
 from typing import Any, NoReturn
 
 from autograd_mini.engine import tracing
-from autograd_mini.engine.tracing import LargeArray, StandIn
+from autograd_mini.engine.tracing import StandIn
 from autograd_mini.engine.value import Value
 
 
-class Sparse(LargeArray):
+class Sparse:
     """Compressed rows whose entries may be Values, which SciPy's matrices cannot hold."""
 
     def __init__(self, data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> None:
@@ -28,13 +28,13 @@ class Sparse(LargeArray):
         except ImportError as error:
             raise ImportError('sparse=True needs SciPy: pip install ".[scipy]"') from error
         if data is None:
-            if self.holds_value():
+            if self._nodes():
                 self._refuse()
             data = [x.settle() if isinstance(x, StandIn) else x for x in self.entries]
         return sparse.csr_array((data, *self.pattern), self.shape, dtype=float, copy=True)
 
-    def holds_value(self) -> bool:
-        return any(isinstance(x, Value) for x in self.entries)
+    def _nodes(self) -> list[Value]:
+        return [x for x in self.entries if isinstance(x, Value)]
 
     def plain(self) -> Any:
         numbers = [x.data if isinstance(x, Value) else x for x in self.entries]
@@ -48,7 +48,7 @@ class Sparse(LargeArray):
         )
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
-        if not self.holds_value():
+        if not self._nodes():
             raise TypeError(
                 "a sparse matrix cannot be traced further; return it, and use it outside"
             )

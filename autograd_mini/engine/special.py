@@ -7,6 +7,7 @@ import math
 from math import inf, pi
 from typing import Any
 
+from autograd_mini.engine.careful import fmod, gaussian, normal_cdf, split
 from autograd_mini.engine.gamma import (
     STIRLING_FROM,
     digamma,
@@ -15,23 +16,8 @@ from autograd_mini.engine.gamma import (
     polynomial,
     stirling_error,
 )
-from autograd_mini.engine.op import REALS, Op, define
-from autograd_mini.engine.table import (
-    POSITIVE,
-    atanh,
-    div,
-    exp,
-    fmod,
-    gaussian,
-    log,
-    log1p,
-    normal_cdf,
-    pick,
-    power,
-    rint,
-    sin,
-    split,
-)
+from autograd_mini.engine.op import POSITIVE, REALS, Op, define
+from autograd_mini.engine.table import atanh, div, exp, log, log1p, pick, power, rint, sin
 
 _LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 _ROOT_HALF, _ITS_NEXT_DIGITS = 47453133 / 2**26, -2.799544089368687e-09

@@ -35,22 +35,26 @@ class Resident(Value):
 
     __slots__ = ()
     _pickles_as = Value
+    # It must have a Value's very slots. A leaf leaves these three empty, so they get other names.
+    _home: Any = vars(Value)["_left_was"]
+    _data_at: Any = vars(Value)["_right_was"]
+    _grad_at: Any = vars(Value)["_was"]
 
     @property
     def _number(self) -> Any:
-        return self._left_was[self._right_was]
+        return self._home[self._data_at]
 
     @_number.setter
     def _number(self, number: float) -> None:
-        self._left_was[self._right_was] = number
+        self._home[self._data_at] = number
 
     @property
     def _grad(self) -> Any:
-        return self._left_was[self._was]
+        return self._home[self._grad_at]
 
     @_grad.setter
     def _grad(self, number: float) -> None:
-        self._left_was[self._was] = number
+        self._home[self._grad_at] = number
 
 
 Resident.__name__ = "Value"
@@ -59,17 +63,23 @@ Resident.__name__ = "Value"
 def addresses(leaves: Sequence[Value]) -> list[tuple[int, int] | None]:
     """Where each one's data and grad live from now on. None for one that cannot move."""
     with tracing.gradients_lock:
-        movers = [x for x in dict.fromkeys(leaves) if type(x) is Value and not x.inputs]
+        movers: list[Any] = [x for x in dict.fromkeys(leaves) if _can_move(x)]
         home = Memory.of([x._number for x in movers] + [x._grad for x in movers])
         for i, x in enumerate(movers):
-            x._left_was, x._right_was, x._was = home, i, len(movers) + i
+            Resident._home.__set__(x, home)
+            Resident._data_at.__set__(x, i)
+            Resident._grad_at.__set__(x, len(movers) + i)
             x.__class__ = Resident
     return [_address(x) if type(x) is Resident else None for x in leaves]
 
 
-def _address(leaf: Value) -> tuple[int, int]:
-    start = leaf._left_was.buffer_info()[0]
-    return start + 8 * leaf._right_was, start + 8 * int(leaf._was)
+def _can_move(x: Value) -> bool:
+    return type(x) is Value and not x.inputs
+
+
+def _address(leaf: Resident) -> tuple[int, int]:
+    start = leaf._home.buffer_info()[0]
+    return start + 8 * leaf._data_at, start + 8 * leaf._grad_at
 
 
 def assign(leaves: Iterable[Value], numbers: Iterable[Any], *also: Iterable[None]) -> None:
@@ -90,7 +100,7 @@ def assign(leaves: Iterable[Value], numbers: Iterable[Any], *also: Iterable[None
 
 def _writer(leaf: Value) -> Callable[[float], None]:
     if type(leaf) is Resident:
-        return partial(operator.setitem, leaf._left_was, leaf._right_was)
+        return partial(operator.setitem, leaf._home, leaf._data_at)
     return partial(_write, leaf)
 
 

@@ -3,14 +3,14 @@
 import dataclasses
 import math
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
 from autograd_mini.engine import border
-from autograd_mini.engine.ieee import real
-from autograd_mini.engine.tracing import LargeArray, StandIn
-from autograd_mini.engine.value import Value, as_float
+from autograd_mini.engine.coercion import as_float, real
+from autograd_mini.engine.tracing import StandIn
+from autograd_mini.engine.value import Value
 
 Shape = tuple[int, ...]
 RECORDED = (Value, StandIn)
@@ -81,7 +81,7 @@ def mapped(function: Callable[[Any], Any], x: Any) -> Any:
     return found[0].holding([mapped(function, item) for item in found[1]])
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(unsafe_hash=True, slots=True)  # A frozen one is slow to make.
 class Layout:
     """Where the numbers go. It is an array of `shape`, a `container` of `parts`, or a `fixed`
     thing that is no number, such as None or text."""
@@ -101,6 +101,16 @@ class Layout:
             return self.container.holding([part.build(array) for part in self.parts])
         return self.fixed if self.shape is None else array(self.shape)
 
+    def shapes(self) -> list[Shape]:
+        """Of its arrays and bare numbers, in order."""
+        own = [] if self.shape is None else [self.shape]
+        return own + [shape for part in self.parts for shape in part.shapes()]
+
+    def holding(self, parts: Iterable[Any]) -> Any:
+        """The structure, with these arrays and bare numbers."""
+        rest = iter(parts)
+        return self.build(lambda _: next(rest)) if self.shape is None else next(rest)
+
     def fill(self, items: Iterator[Any]) -> Any:
         return self.build(lambda shape: assemble(shape, list(islice(items, math.prod(shape)))))
 
@@ -117,8 +127,11 @@ def _described(shape: Shape) -> str:
     return f"array of shape {shape}" if shape else "number"
 
 
-def split(x: Any, items: list[Any], as_arrays: tuple[type, ...] = ()) -> Layout:
-    """The layout of x, whose numbers are appended to `items` as they are.
+def split(
+    x: Any, items: list[Any], as_arrays: tuple[type, ...] = (), *, whole: bool = False
+) -> Layout:
+    """The layout of x, whose numbers are appended to `items` as they are; or its arrays, if
+    `whole`.
 
     A sequence of one of the types `as_arrays` counts as an array, if its rows are alike.
     """
@@ -126,35 +139,49 @@ def split(x: Any, items: list[Any], as_arrays: tuple[type, ...] = ()) -> Layout:
         items.append(x)
         return _NUMBER
     if (found := opened(x)) is not None:
-        parts = tuple(split(item, items, as_arrays) for item in found[1])
+        start = len(items)
+        parts = tuple(split(item, items, as_arrays, whole=whole) for item in found[1])
         shapes = {part.shape for part in parts} or {()}
         if type(x) in as_arrays and len(shapes) == 1 and (shape := shapes.pop()) is not None:
+            if whole:
+                items[start:] = [items[start:]]
             return Layout((len(parts), *shape))
         return Layout(None, found[0], parts)
     if is_number(x):
         items.append(x)
         return _NUMBER
-    if is_array(x):
+    if not is_array(x):
+        return Layout(fixed=x)
+    if whole:
+        shape = border.arrays().shape_of(x)
+        items.append(x if shape else flatten(x)[1][0])
+    else:
         shape, elements = border.arrays().flatten(x)
         items += elements
-        return Layout(shape)
-    return Layout(fixed=x)
+    return Layout(shape)
 
 
 _NUMBER = Layout(())
 
 
 def values_in(x: Any) -> list[Value]:
-    items: list[Any] = []
-    split(x, items)
-    return [item for item in items if isinstance(item, Value)]
+    """The nodes that a structure holds, also those of whole arrays."""
+    if isinstance(x, RECORDED):
+        return [x] if isinstance(x, Value) else []
+    if (found := opened(x)) is not None:
+        return [value for item in found[1] for value in values_in(item)]
+    if hasattr(type(x), "_nodes"):
+        return x._nodes()  # type: ignore[no-any-return]
+    return border.arrays().values_in(x) if hasattr(x, "__array__") else []
 
 
 def holds_value(x: Any) -> bool:
     if isinstance(x, RECORDED):
         return isinstance(x, Value)
+    if hasattr(type(x), "_holds_values"):  # An array need not make its node to say so.
+        return x._holds_values  # type: ignore[no-any-return]
+    if type(x).__name__ == "ndarray" and not x.dtype.hasobject:
+        return False
     if (found := opened(x)) is not None:
         return any(map(holds_value, found[1]))
-    if isinstance(x, LargeArray):
-        return x.holds_value()
-    return hasattr(x, "__array__") and bool(border.arrays().holds_value(x))
+    return bool(values_in(x))

@@ -1,18 +1,25 @@
 """Many derivatives at once, forward or backward, as floats or as a graph of their own."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any
 
-from autograd_mini.engine import table
-from autograd_mini.engine.backward import topological_order
+from autograd_mini.engine import border, table, tracing
+from autograd_mini.engine.backward import UNREACHED, topological_order
+from autograd_mini.engine.fields import VARIES
 from autograd_mini.engine.tracing import StandIn
 from autograd_mini.engine.value import Value, node
 
+# For one output: {position of an input: ∂output/∂input}. What is absent is 0.
+Row = dict[int, Any]
 # (from, to, local derivative, whether the branch is taken)
 Link = tuple[Value, Value, Any, Any]
 # For each seed that reaches a node: (the derivative, whether a taken branch carries it)
 Arrivals = dict[int, tuple[Any, Any]]
+
+
+def is_array(node: Value) -> bool:
+    return getattr(node._number, "ndim", 0) > 0
 
 
 def local_derivatives(result: Value, *, symbolic: bool = False) -> Iterator[tuple[Value, Any, Any]]:
@@ -27,28 +34,40 @@ def local_derivatives(result: Value, *, symbolic: bool = False) -> Iterator[tupl
 
 def derivatives(
     outputs: Sequence[Value], inputs: Sequence[Value], *, symbolic: bool, forward: bool = False
-) -> list[dict[int, Any]]:
-    """For each output, {position of an input: ∂output/∂input}; what is absent is 0."""
-    links = _links(outputs, inputs, symbolic)
+) -> list[Row]:
+    """A row for each output."""
+    path = nodes_between(outputs, inputs)
+    if any(x._operation.has_arrays for x in path) or any(map(is_array, chain(inputs, outputs))):
+        rows: list[Row] = border.arrays().derivatives(path, outputs, inputs, symbolic, forward)
+        return rows
+    links = _links(path, inputs, symbolic or tracing.current.get() is not None)
     if forward:
         arrived = _spread(inputs, links)
         return [{j: d for j, (d, _) in arrived.get(output, {}).items()} for output in outputs]
     arrived = _spread(outputs, ((to, source, *rest) for source, to, *rest in reversed(links)))
-    rows: list[dict[int, Any]] = [{} for _ in outputs]
+    rows = [{} for _ in outputs]
     for j, x in enumerate(inputs):
         for i, (derivative, _) in arrived.get(x, {}).items():
             rows[i][j] = derivative
     return rows
 
 
-def _links(outputs: Sequence[Value], inputs: Sequence[Value], symbolic: bool) -> list[Link]:
-    """The edges that lie between the inputs and the outputs, in the order of computation."""
-    oldest = min((x._serial for x in inputs), default=0)
-    starts = set(inputs)
-    active = set(inputs)
-    links = []
-    for result in topological_order(outputs, lambda x: x._serial > oldest and x not in starts):
-        if result not in starts and not active.isdisjoint(result.inputs):
+def nodes_between(outputs: Sequence[Value], inputs: Sequence[Value]) -> list[Value]:
+    """Those that depend on an input and lead to an output, in the order of computation."""
+    oldest, starts = min((x._serial for x in inputs), default=0), set(inputs)
+    active, path = set(inputs), []
+    for x in topological_order(outputs, lambda x: x._serial > oldest and x not in starts):
+        if x._flags & VARIES and x not in starts and not active.isdisjoint(x.inputs):
+            active.add(x)
+            path.append(x)
+    return path
+
+
+def _links(path: Sequence[Value], inputs: Sequence[Value], symbolic: bool) -> list[Link]:
+    """The edges along which a gradient can go."""
+    active, links = set(inputs), []
+    for result in path:
+        if not active.isdisjoint(result.inputs):
             # Reversed, so that a backward sweep adds up in the same order as backward().
             for source, partial, taken in reversed([*local_derivatives(result, symbolic=symbolic)]):
                 if taken is not False and source in active:
@@ -94,3 +113,15 @@ def as_recorded(value: Value, seen: float) -> Value | float:
         return value
     # .data has been written since, so stand in for it with the number that was used.
     return node(table.identity, value, seen, seen, value._flags)
+
+
+def shares(result: Value, adjoint: dict[Value, Any]) -> dict[Value, Any]:
+    """What a node of arrays adds to the adjoint of each input that it reaches."""
+    before = {source: adjoint[source] for source in result.inputs}
+    adjoint.update(dict.fromkeys(before, UNREACHED))
+    try:
+        if adjoint[result] is not UNREACHED:
+            result._operation.pass_back(result, adjoint)
+        return {x: adjoint[x] for x in before if adjoint[x] is not UNREACHED}
+    finally:
+        adjoint.update(before)

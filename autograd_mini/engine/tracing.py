@@ -47,18 +47,6 @@ class StandIn(MeetsNumPy):
         raise NotImplementedError
 
 
-class LargeArray:
-    """An array in a trace that has no Python object for each number, and can answer without."""
-
-    size: int
-
-    def total(self) -> Any:
-        raise NotImplementedError
-
-    def holds_value(self) -> bool:
-        raise NotImplementedError
-
-
 class Trace(Protocol):
     def abandon(self, reason: str) -> NoReturn:
         """The call cannot be repeated natively."""
@@ -79,6 +67,29 @@ class Trace(Protocol):
         """As `state.update`."""
 
     def take(self, table: Any, index: Any) -> Any: ...
+
+    # For `arrays`.
+
+    def array_node(self, node: Value) -> Value:
+        """What is to stand in the graph for a new node with arrays: itself, or single numbers."""
+
+    def constant(self, array: Any) -> Value: ...
+    def item(self, node: Value, position: int) -> Value: ...
+
+    def held(self, node: Value, dtype: Any) -> Any:
+        """The stand-in for a NumPy number or array that is no Value."""
+
+    def array(self, node: Value, dtype: Any) -> Any:
+        """The same, as an array even if it has no axis."""
+
+    def writable(self, array: Any) -> Any:
+        """A plain array, as one into which stand-ins may be written."""
+
+    def note_write(self, serial: int) -> None:
+        """An array that was made at this serial is about to be written to."""
+
+    def function(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """What one of NumPy's functions gives, if the compiler has its own way for it; or None."""
 
 
 class Journal(Protocol):

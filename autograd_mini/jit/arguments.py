@@ -12,8 +12,7 @@ from autograd_mini.engine.state import Resident
 from autograd_mini.jit import nodes
 from autograd_mini.jit.record.numbers import EXACT
 from autograd_mini.jit.record.recording import Recording
-from autograd_mini.jit.record.rows import array_of
-from autograd_mini.jit.record.sorts import FLOAT, Sort, sort_in
+from autograd_mini.jit.record.sorts import FLOAT, sort_in
 
 # A signature is a number's type, or a tuple that begins with a `Container` or with one of these.
 BY_IDENTITY, BY_VALUE, ARRAY, VALUE, AGAIN = "identity", "value", "array", "Value", "again"
@@ -59,7 +58,12 @@ def signature(
         elif kind is float:
             inputs.append(x)
             key += (float,)
-        elif kind is _NDARRAY and x.dtype is _FLOAT64 and (shape := x.shape) and id(x) not in seen:
+        elif (
+            kind is _NDARRAY
+            and x.dtype is _FLOAT64
+            and len(shape := x.shape) == 1
+            and id(x) not in seen
+        ):
             seen[id(x)] = len(inputs)
             inputs.append(x)
             key += ((ARRAY, shape, FLOAT),)
@@ -100,7 +104,9 @@ def _signature(x: Any, inputs: list[Any], fixed: list[Any], seen: dict[int, int]
     elif isinstance(x, _IMMUTABLE) or kind is int:
         return BY_VALUE, kind, x
     elif (kind in (np.ndarray, np.memmap) or isinstance(x, np.generic)) and (sort := sort_in(x)):
-        own = (ARRAY, x.shape, sort.level) if x.ndim else sort.type
+        # Whether `reshape` copies, and what `ravel("K")` gives, depends on the order of memory.
+        order = () if x.ndim < 2 or x.flags.c_contiguous else (x.strides,)
+        own = (ARRAY, x.shape, sort.level, *order) if x.ndim else sort.type
     else:
         return _by_identity(x, fixed)
     if type(own) is tuple:
@@ -159,10 +165,8 @@ class StandIns:
             return self._note(value := next(self._inputs), value)
         if tag is not ARRAY:
             return tag.holding(list(map(self._of, details)))
-        block, (shape, level) = nodes.data(next(self._inputs), nodes.ARGUMENT), details
-        self.trace.note_numpy()
-        view = graph.number(block).reshape(shape)
-        return self._note(block, array_of(self.trace, block, view, Sort(level, True)))
+        block = nodes.data(given := next(self._inputs), nodes.ARGUMENT)
+        return self._note(block, self.trace.array(block, given.dtype.newbyteorder("=")))
 
     def _note(self, node: Value, held: Any) -> Any:
         self.nodes.append(node)

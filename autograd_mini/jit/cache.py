@@ -10,6 +10,7 @@ from autograd_mini.engine.tracing import TraceError
 from autograd_mini.jit.arguments import Call, signature
 from autograd_mini.jit.paths import Paths
 from autograd_mini.jit.reasons import Reason
+from autograd_mini.jit.record.in_place import classes_in
 from autograd_mini.jit.watch import Watch
 
 MAX_SIGNATURES = 64
@@ -89,9 +90,10 @@ class Cache:
 
     def _watch(self, call: Call) -> Watch:
         """One watch serves all shapes, for as long as it holds."""
-        watch = self._last_watch
-        if not (watch and [*map(id, watch.fixed)] == [*map(id, call.fixed)] and watch.holds()):
-            watch = Watch(self._function, call.fixed)
+        watch, classes = self._last_watch, classes_in((call.args, call.kwargs))
+        is_alike = watch and [*map(id, watch.fixed)] == [*map(id, call.fixed)]
+        if not (watch and is_alike and watch.classes == classes and watch.holds()):
+            watch = Watch(self._function, call.fixed, classes)
         if watch.unrepeatable:
             raise TraceError(watch.unrepeatable)
         self._last_watch = watch

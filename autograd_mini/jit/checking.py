@@ -17,7 +17,6 @@ from autograd_mini.jit.record import in_place
 from autograd_mini.jit.record.comparing import Comparison, number_in
 from autograd_mini.jit.record.journal import CallJournal
 from autograd_mini.jit.record.recording import Recording
-from autograd_mini.jit.record.rows import Rows
 from autograd_mini.jit.record.trace import has_no_nan, under
 from autograd_mini.jit.record.trials import Abandoned, Condition, abandon, on_trial
 from autograd_mini.jit.results import Plan
@@ -34,8 +33,6 @@ def in_python(f: Callable[..., Any], args: Any, kwargs: Any, journal: CallJourna
         tracing.journal.reset(token)
         if outer is not None:
             outer.sweeps += journal.sweeps
-    if journal.has_loops and structure.holds_value(result):
-        result = structure.mapped(lambda x: x.expanded() if type(x) is Rows else x, result)
     return numbers_in(result) if journal.sweeps else result
 
 
@@ -72,9 +69,7 @@ class CheckedCall:
             raise Abandoned(Reason.changes(change))
         if self._arguments.has_changed():
             raise Abandoned(Reason.CHANGES_ARGUMENT)
-        if calls.needing(
-            structure.values_in(self._result) if structure.holds_value(self._result) else []
-        ):
+        if calls.needing(structure.values_in(self._result)):
             raise Abandoned(Reason.NESTED)  # In a worker thread of a transformation.
         recording = Recording(needs_real_bools=watch.needs_real_bools)
         recording.grads_before, recording.memory_before = journal.grads, journal.memory

@@ -7,8 +7,8 @@ from types import MethodType, ModuleType
 from typing import Any
 
 from autograd_mini.engine import naming, tracing
+from autograd_mini.engine.evaluation import is_differentiating
 from autograd_mini.engine.plain import numbers_in
-from autograd_mini.engine.transforms import is_differentiating
 from autograd_mini.jit import points
 from autograd_mini.jit.arguments import Call, signature
 from autograd_mini.jit.learning import Learner, Stats

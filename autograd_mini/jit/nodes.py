@@ -1,22 +1,29 @@
 """The nodes that a recording adds to the graph, beside those of the op table.
 
-A *block* is a node whose number is a flat array, so that many numbers cost one Python object.
+A *block* is the node of an array. On a tape, its numbers lie side by side in C order.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import count, takewhile
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autograd_mini.engine import Value, graph
-from autograd_mini.engine.op import ArrayOp, Op
+from autograd_mini.arrays import moves
+from autograd_mini.arrays.flows import Flow, Pick, Primitive, Visit, reshaped, spread
+from autograd_mini.arrays.moves import Gather, Item, Move, Pack, Spots
+from autograd_mini.arrays.scalars import Items
+from autograd_mini.arrays.windows import Window
+from autograd_mini.engine import Value, graph, table
+from autograd_mini.engine.op import Op
 from autograd_mini.engine.state import Memory
+from autograd_mini.engine.structure import Shape
+from autograd_mini.engine.value import lift
 
 Floats = NDArray[np.float64]
-Adjoints = dict[Value, Any]
 
 
 def _no_value(*_: object) -> NoReturn:
@@ -38,7 +45,6 @@ def _marker(name: str) -> Op:
 
 
 ARGUMENT = _marker("argument")  # A number or a block that the caller passes.
-DATA = _marker("data")  # A block of constants.
 GUARD = _marker("guard")  # (x, expected): the path holds only while they are equal.
 EXACT_GUARD = _marker("exact guard")  # The same, where the sign of a zero and NaN matter too.
 ADJOINT = _marker("adjoint")  # (base, node, sweep): base + ∂root/∂node.
@@ -58,9 +64,9 @@ CHOOSE = OwnOp(
 )
 
 
-class _Constant(ArrayOp):
-    def pull(self, node: Value, upstream: Any, adjoint: Adjoints) -> None:
-        """No gradient flows through it."""
+class _Constant(Primitive):
+    def pull(self, at: Visit, flow: Flow) -> Iterable[Flow | None]:
+        return ()
 
 
 class MemoryOp(_Constant):
@@ -102,53 +108,73 @@ class UpdateOp(_Constant):
         self.rule = rule
 
 
-class PackOp(OwnOp, ArrayOp):
-    """(*numbers): a block of them."""
-
-    name = "pack"
-
-    def pull(self, node: Value, upstream: Floats, adjoint: Adjoints) -> None:
-        pass_on(node.inputs, upstream, adjoint)
-
-
-class PartOp(ArrayOp):
-    """(block): its number at `offset`, or as many from there as the node holds."""
+class Part(Move):
+    """(block): as many of its numbers, from `offset` on, as fill a shape. It needs no slots."""
 
     name = "part"
 
-    def __init__(self, offset: int) -> None:
+    def __init__(self, offset: int, shape: Shape) -> None:
+        super().__init__(shape, (Window.whole(shape)._replace(offset=offset),), (None,))
         self.offset = offset
 
-    def pull(self, node: Value, upstream: Any, adjoint: Adjoints) -> None:
-        amount = upstream if is_block(node) else upstream + 0.0
-        adjoints_of(node.inputs[0], adjoint)[self.offset : self.offset + size(node)] += amount
 
-
-class LoadOp(OwnOp, ArrayOp):
+class Load(Primitive):
     """(block, index): the number at a traced position."""
 
     name = "load"
 
-    def pull(self, node: Value, upstream: float, adjoint: Adjoints) -> None:
-        adjoints_of(node.inputs[0], adjoint)[int(graph.recorded(node)[1])] += upstream + 0.0
+    def value(self, block: Floats, index: float) -> float:
+        return block.item(int(index))
+
+    def pull(self, at: Visit, flow: Flow) -> list[Flow]:
+        return [Flow(flow.amount, flow.live, Spots(at.inputs[1], None))]
+
+    def push(self, at: Visit, flows: Sequence[Flow | None]) -> list[Flow | None]:
+        shape, flat = at.batch + at.shapes[0], (*at.batch, math.prod(at.shapes[0]))
+        flow = flows[0] and Flow(
+            *[x if x is True else reshaped(spread(x, shape), flat) for x in flows[0][:2]]
+        )
+        return [flow and Gather(-1).carried(flow, flat, at.inputs[1])]
+
+    def scalars(self, node: Value, pick: Pick) -> list[Value]:
+        """For this position alone. On a branch that was not taken, it may be anything."""
+        block, at = node.inputs
+        is_inside = (at >= 0) & (at < size(block))
+        return pick(block, np.array(int(at.data) if is_inside else 0))
+
+    def __reduce__(self) -> str:
+        return "LOAD"
 
 
-PACK, LOAD = PackOp(), LoadOp()
+LOAD = Load()
+INSIDE = Item | Part
+"""The ops whose numbers lie inside their input's."""
+SINGLE = Item | Pack | Load
+"""Those that go between single numbers and blocks."""
 
 
-def adjoints_of(block: Value, adjoint: Adjoints) -> Floats:
-    """As in machine code, -0.0 is the adjoint of a number that no taken branch has reached."""
-    if adjoint[block] is graph.UNREACHED:
-        adjoint[block] = np.full(size(block), -0.0)
-    return adjoint[block]  # type: ignore[no-any-return]
+def flow_in(adjoints: Floats) -> Flow | None:
+    """In machine code, -0.0 is the adjoint of a number that no taken branch has reached."""
+    live = adjoints.view(np.int64) != -(2**63)
+    if not live.any():
+        return None
+    return Flow(adjoints + 0.0 if adjoints.ndim else float(adjoints), True if live.all() else live)
 
 
-def pass_on(sources: Sequence[Value], amounts: Floats, adjoint: Adjoints) -> None:
-    """Add to the adjoints of single numbers."""
-    is_reached = (amounts != 0) | ~np.signbit(amounts)
-    for source, amount, reached in zip(sources, amounts.tolist(), is_reached.tolist(), strict=True):
-        if reached:
-            adjoint[source] += amount
+def as_adjoints(flow: Flow) -> Any:
+    """The reverse of `flow_in`."""
+    return flow.amount + 0.0 if flow.live is True else np.where(flow.live, flow.amount + 0.0, -0.0)
+
+
+def each_row(at: Visit, flow: Flow, pull: Callable[[Floats], Sequence[Any]]) -> list[Flow | None]:
+    """A rule from the node's adjoints to each input's, or None, all as machine code has them."""
+    seeds = spread(as_adjoints(flow), at.batch + at.shape)
+    found = [pull(np.asarray(row)) for row in (seeds if at.batch else [seeds])]
+    columns = (
+        None if column[0] is None else np.array(column if at.batch else column[0])
+        for column in zip(*found, strict=True)
+    )
+    return [None if column is None else flow_in(column) for column in columns]
 
 
 @dataclass(eq=False)
@@ -220,14 +246,14 @@ def pitch(count: int) -> int:
     return count + -count % PITCH
 
 
-class LoopOp(ArrayOp):
+class LoopOp(Primitive):
     """(enabled, *state, *row blocks, *free): `count` steps of a loop.
 
     Its numbers are: whether all steps were on known paths, how many were, the last state, the total
     of each number of y, and then the column of each.
     """
 
-    name = "loop"
+    name, is_light = "loop", False
 
     def __init__(self, loop: Loop, count: int, runs: Sequence[Run]) -> None:
         self.loop, self.count, self.runs = loop, count, tuple(runs)
@@ -243,13 +269,53 @@ class LoopOp(ArrayOp):
         free = rows + len(self.runs)
         return inputs[0], inputs[1:rows], inputs[rows:free], inputs[free:]
 
+    def formula(self) -> Op:
+        return self
 
-def is_block(node: Value) -> bool:
-    return type(graph.number(node)) is np.ndarray
+    def scalars(self, node: Value, pick: Pick) -> list[Value]:
+        """Step by step, for what its native rules cannot do."""
+        loop, zero, one, items = self.loop, lift(0.0), lift(1.0), Items()
+        goes_on, state, blocks, free = self.parts(node.inputs)
+        order, ys = loop.order(), []
+        for i in count() if loop.is_while else range(self.count):
+            if goes_on == 0 if loop.is_while else not graph.number(goes_on):
+                break
+            row = [
+                x
+                for block, run, width in zip(blocks, self.runs, loop.widths, strict=True)
+                for x in pick(block, run.offset + i * run.down + np.arange(width) * run.across)
+            ]
+            own = dict(zip([*loop.bound, *loop.free], [one, *state, *row, *free], strict=True))
+            for x in order:
+                own[x] = _applied(x, [own[source] for source in x.inputs], items)
+            is_known, goes_on, *results = (own[x] for x in loop.outputs)
+            if not graph.number(is_known):
+                break
+            state = results[: loop.states]
+            ys.append(results[loop.states :])
+        columns = list(zip(*ys, strict=True)) or [()] * sum(loop.groups)
+        padding = [zero] * (pitch(self.count) - len(ys)) if columns else []
+        totals = [table.total(zero, *column) for column in columns]
+        stacked = [y for column in columns for y in (*column, *padding)]
+        return [one, lift(len(ys)), *state, *totals, *stacked]
+
+
+def _applied(node: Value, inputs: list[Value], items: Items) -> Value:
+    """A node of a loop's body, for one step."""
+    op = graph.operation(node)
+    if not inputs:
+        return node
+    if not isinstance(op, Primitive):
+        return graph.made(op, inputs, op.value(*map(graph.number, inputs)))
+    found = op.scalars(graph.made(op, inputs, graph.number(node)), items.pick) or inputs
+    return moves.pack(found) if is_block(node) else found[0]
+
+
+is_block = graph.is_array
 
 
 def size(node: Value) -> int:
-    return len(graph.number(node)) if is_block(node) else 1
+    return getattr(graph.number(node), "size", 1)
 
 
 def unknown_numbers(count: int) -> Floats:
@@ -257,23 +323,24 @@ def unknown_numbers(count: int) -> Floats:
     return np.broadcast_to(0.0, count)
 
 
-def data(numbers: Any, op: Op = DATA) -> Value:
-    return graph.made(op, (), np.array(numbers, dtype=float, order="C").ravel())
+def data(numbers: Any, op: Op = moves.CONSTANT) -> Value:
+    return graph.made(op, (), np.array(numbers, dtype=float, order="K"))
 
 
 def pack(items: Sequence[Value]) -> Value:
-    return graph.made(PACK, items, np.array([*map(graph.number, items)], float))
+    return graph.made(Pack((len(items),)), items, np.array([*map(graph.number, items)], float))
 
 
-def item(block: Value, offset: int) -> Value:
-    if graph.operation(block) is PACK:
-        return block.inputs[offset]
-    return graph.made(PartOp(offset), [block], float(graph.number(block)[offset]))
+item = moves.item
 
 
 def load(block: Value, index: Value) -> Value:
-    return graph.made(LOAD, [block, index], float(graph.number(block)[int(graph.number(index))]))
+    return graph.made(
+        LOAD, [block, index], float(graph.number(block).item(int(graph.number(index))))
+    )
 
 
 def part(block: Value, offset: int, count: int) -> Value:
-    return graph.made(PartOp(offset), [block], graph.number(block)[offset : offset + count])
+    op = Part(offset, (count,))
+    op.is_light = False  # A loop's rules know its results by these parts.
+    return graph.made(op, [block], graph.number(block)[offset : offset + count])

@@ -1,15 +1,21 @@
 """The Values that a native call returns: one node of the graph, with a native backward pass."""
 
+import math
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from autograd_mini.arrays.flows import Flow, Primitive, Visit, shape_of, spread
+from autograd_mini.arrays.moves import Item
+from autograd_mini.arrays.operands import held
 from autograd_mini.engine import Value, graph
-from autograd_mini.engine.op import ArrayOp
+from autograd_mini.engine.tracing import TraceError
 from autograd_mini.engine.value import node
 from autograd_mini.jit import nodes
 from autograd_mini.jit.checking import Recorded
-from autograd_mini.jit.nodes import Adjoints, Floats
+from autograd_mini.jit.nodes import Floats
+from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.run.program import Program, Workspace
 from autograd_mini.jit.tape.assembly import Assembled
 
@@ -19,53 +25,64 @@ class Outputs:
 
     def __init__(self, name: str, recorded: Recorded, found: Assembled, also: list[int]) -> None:
         """`also` are the slots that a call fills, besides those of its inputs and of Values."""
-        self.name, held, since = name, found.listing.held, recorded.recording.since
+        self.name, count, since = name, found.listing.held, recorded.recording.since
         self.program = Program(found.tape)
         """The path's tape alone, which neither reads nor writes anything outside it."""
         self.program.reverse  # noqa: B018 (compiled now, since a primitive may refuse)
-        end = int(found.placement.sizes[:held].sum())
+        end = int(found.placement.sizes[:count].sum())
         self.given = np.r_[:end, also].astype(int) if also else slice(end)
         """The slots that a call fills before the tape runs."""
 
         positions = {x: i for i, x in enumerate(recorded.inputs)}
         sources = [
-            x for x in found.listing.nodes[:held] if graph.serial(x) < since and graph.varies(x)
+            x for x in found.listing.nodes[:count] if graph.serial(x) < since and graph.varies(x)
         ]
+        if any(map(nodes.is_block, sources)):
+            raise TraceError(Reason.OLD_ARRAY)
         self._closed_over = tuple(x for x in sources if x not in positions)
         passed = [x for x in sources if x in positions]
         self._passed = [positions[x] for x in passed]
         self.sources = np.array(found.slots_of([*self._closed_over, *passed]), np.int64)
         """The slots of the Values from outside."""
         results = [recorded.plan.roots[i] for i in recorded.plan.values]
-        self.results = np.array(found.slots_of(results))
+        self.shapes = list(map(shape_of, results))
+        pairs = zip(found.slots_of(results), map(nodes.size, results), strict=True)
+        self.results = np.concatenate([np.arange(slot, slot + size) for slot, size in pairs])
         self.flags, self.labels = list(map(graph.flags, results)), [x.label for x in results]
 
-    def of_call(self, inputs: list[Any], values: Floats) -> list[Value]:
+    def of_call(self, inputs: list[Any], values: Floats) -> list[Any]:
         """Just after a run, whose slots are `values`."""
         sources = self._closed_over + tuple([inputs[i] for i in self._passed])
         op, found = CallOp(self, values[self.given].copy()), values[self.results]
         were = tuple(values[self.sources].tolist())
-        if len(found) == 1:
-            results = [node(op, sources, were, found.item(), self.flags[0])]
-        else:
-            whole = node(op, sources, were, found, max(self.flags))
-            results = [
-                node(nodes.PartOp(i), whole, found, number, flags)
-                for i, (number, flags) in enumerate(zip(found.tolist(), self.flags, strict=True))
-            ]
-        for result, label in zip(results, self.labels, strict=True):
-            result.label = label
-        return results
+        if self.shapes == [()]:
+            result = node(op, sources, were, found.item(), self.flags[0])
+            result.label = self.labels[0]
+            return [result]
+        whole, results, start = node(op, sources, were, found, max(self.flags)), [], 0
+        for shape, flags, label in zip(self.shapes, self.flags, self.labels, strict=True):
+            own = nodes.Part(start, shape) if shape else Item(start)
+            results.append(result := node(own, whole, found, own.value(found), flags))
+            result.label, start = label, start + math.prod(shape)
+        return list(map(held, results))
 
 
-class CallOp(ArrayOp):
+class CallOp(Primitive):
     """It keeps the numbers that the call was given, and runs the tape again from those. So no later
     call or write changes its gradient."""
+
+    is_light = False
 
     def __init__(self, outputs: Outputs, given: Floats) -> None:
         self.name, self.outputs, self.given = outputs.name, outputs, given
 
-    def pull(self, node: Value, upstream: Any, adjoint: Adjoints) -> None:
+    def pull(self, at: Visit, flow: Flow) -> list[Flow | None]:
+        raise TypeError(
+            f"a result of the compiled {self.name} has first derivatives only; call it inside the "
+            "function that you differentiate"
+        )
+
+    def pass_back(self, node: Value, adjoint: dict[Value, Any]) -> None:
         outputs, program = self.outputs, self.outputs.program
         try:
             workspace = program.spare.pop()
@@ -73,8 +90,17 @@ class CallOp(ArrayOp):
             workspace = Workspace(program)
         workspace.values[outputs.given] = self.given
         workspace.run()
-        seeds = upstream if nodes.is_block(node) else np.array([upstream + 0.0])
-        workspace.run_back(outputs.results, seeds)
+        flow = adjoint[node].flow() if nodes.is_block(node) else Flow(adjoint[node])
+        workspace.run_back(outputs.results, spread(nodes.as_adjoints(flow), outputs.results.shape))
         amounts = workspace.adjoints[outputs.sources]
+        if nodes.is_block(node):  # One result may have been computed from another.
+            adjoint[node].whole = Flow(workspace.adjoints[outputs.results] + 0.0)
         program.spare.append(workspace)
-        nodes.pass_on(node.inputs, amounts, adjoint)
+        is_reached = (amounts != 0) | ~np.signbit(amounts)
+        for source, amount in compress(
+            zip(node.inputs, amounts.tolist(), strict=True), is_reached.tolist()
+        ):
+            adjoint[source] += amount
+
+    def formula(self) -> Primitive:
+        return self

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from autograd_mini.arrays.operands import as_array, as_floats
 from autograd_mini.engine import loops, structure
-from autograd_mini.jit.record.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +45,5 @@ def evaluate(over_points: Callable[..., Any], points: Sequence[Any]) -> Any:
 def _column(x: Any) -> Any:
     if np.ma.is_masked(x):
         raise ValueError("the array has masked entries; fill them or leave them out")
-    if type(x) is Rows:
-        return x
-    array = np.asarray(x)
-    return array if array.dtype.kind in "biuf" else structure.assemble(*structure.flatten(x))
+    array = as_array(x)
+    return array if array.dtype.kind in "biuf" else as_floats(array)

@@ -40,14 +40,18 @@ class Reason:
     INNER_WRITE = "it writes to a Value that is not a leaf; make a new Value"
     OLD_GRAPH = "backward() reaches a graph from before the call; compute that inside the function"
     OLD_GRAD = "it reads an inner node's .grad after a later backward(); read it sooner"
+    ELEMENTS_GRAD = "it reads the .grad of a number in an array that it computed; use ag.grad"
     WRITE_IN_GRAD = "it writes .data inside a transformation; write it afterwards"
     WRITE_AND_GRAPH = "it writes .data and returns a graph; return .data, or write outside"
     RETURNS_LEAF = "it returns a leaf that it has made; make the Value outside, or return .data"
     RETURNS_VIEW = "it returns a view of an argument or of an array outside it; return a copy"
+    RETURNS_TWICE = "it returns a list or an array twice, or one that it was given; return a copy"
     EFFECT_IN_LOOP = "a loop's body changes a Value or some other state; return it from the body"
     LOOP_PATHS = "a loop's body has too many paths; choose with ag.where, and index with ag.take"
     UNLIKE_ROWS = "a loop's rows differ in shape, or hold more than numbers; pad them to an array"
-    WRITES_ROWS = "it writes into a large array; build the result with ag.map"
+    HUGE = "it computes whole numbers beyond 2⁵³, which floats cannot hold; use floats"
+    MIXED = "a loop's step depends on the type of a number that changes type; keep to floats"
+    OLD_ARRAY = "it reads an array of Values that was computed before the call; compute it inside"
     NAN = "a derivative through a loop is NaN, which may be on a branch that was not taken"
 
     @staticmethod
@@ -73,8 +77,15 @@ class Reason:
         )
 
     @staticmethod
+    def not_in_a_loop(name: str) -> str:
+        return f"a loop's body calls {name}, which machine code cannot; call it on all rows at once"
+
+    @staticmethod
     def returns(kind: type) -> str:
-        return f"it returns a {kind.__name__}; return numbers, arrays, or containers of them"
+        return (
+            f"it returns a {kind.__name__}; return numbers and arrays, or lists, tuples, dicts and "
+            "dataclasses of them"
+        )
 
     @staticmethod
     def raised(error: BaseException) -> str:

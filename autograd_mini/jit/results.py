@@ -7,6 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from autograd_mini.arrays.flows import shape_of
+from autograd_mini.arrays.moves import Pack
+from autograd_mini.arrays.operands import as_array, is_ours
+from autograd_mini.arrays.value_array import ValueArray
 from autograd_mini.engine import Value, graph, structure
 from autograd_mini.engine.sparse import Sparse
 from autograd_mini.engine.structure import RECORDED
@@ -16,10 +20,9 @@ from autograd_mini.jit.arguments import Call
 from autograd_mini.jit.nodes import Floats
 from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.record.comparing import Comparison, number_in
+from autograd_mini.jit.record.in_place import parts_of
 from autograd_mini.jit.record.numbers import KINDS
-from autograd_mini.jit.record.rows import Rows
-from autograd_mini.jit.record.sorts import FLOAT, Sort, sort_of
-from autograd_mini.jit.record.sources import are_exact
+from autograd_mini.jit.record.sorts import sort_of
 from autograd_mini.jit.record.trials import abandon
 from autograd_mini.jit.watch import Watch
 
@@ -46,6 +49,9 @@ class Plan:
         self._since, self._comparison = since, comparison
         self._positions = {id(x): i for i, x in enumerate(call.inputs)}
         self._outside = [x for x in (*call.inputs, *watch.arrays()) if isinstance(x, np.ndarray)]
+        given = (part for x in (*call.args, *call.kwargs.values()) for part in parts_of(x))
+        self._made: dict[int, MakeReader] = dict.fromkeys(map(id, given), _constant(None))
+        """For each part of the result so far, and each container among the arguments."""
 
     def add_result(self, real: Any, traced: Any) -> None:
         self.make_reader = self._add(real, traced)
@@ -57,11 +63,29 @@ class Plan:
             return lambda _: lambda values, cells, given: given[position]
         if real is traced and (self._watch.has_reached(real) or isinstance(real, Value)):
             return _constant(real)
+        if id(real) in self._made and isinstance(
+            real, Value | list | dict | np.ndarray | ValueArray
+        ):
+            return (
+                self._made[id(real)] if isinstance(real, Value) else abandon(Reason.RETURNS_TWICE)
+            )
+        self._made[id(real)] = made = self._new(real, traced)
+        return made
+
+    def _new(self, real: Any, traced: Any) -> MakeReader:
         if (found := structure.opened(real)) is not None:
             return self._container(found, structure.opened(traced))
         if isinstance(traced, RECORDED) and (isinstance(real, Value) or type(real) in KINDS):
             self._comparison.add(number_in(real), number_in(traced))
-            return self._value(traced) if isinstance(traced, Value) else self._number(real, traced)
+            is_value = isinstance(real, Value) or isinstance(traced, Value)
+            return self._value(lift(traced)) if is_value else self._number(real, traced)
+        if type(real) is ValueArray and type(traced) is ValueArray and real.shape == traced.shape:
+            self._comparison.add(graph.number(real.node), graph.number(traced.node))
+            return (
+                self._value(traced.node)
+                if real.size and real.ndim
+                else abandon(Reason.returns(ValueArray))
+            )
         if type(traced) is Sparse and hasattr(real, "nnz"):
             return self._sparse(real, traced)
         if isinstance(real, np.ndarray) and not np.ma.isMaskedArray(real):
@@ -94,15 +118,14 @@ class Plan:
         return make
 
     def _value(self, traced: Value) -> MakeReader:
-        if graph.is_leaf(traced) and graph.varies(traced) and graph.serial(traced) > self._since:
+        held = traced.inputs if type(graph.operation(traced)) is Pack else [traced]
+        if any(graph.serial(x) > self._since for x in graph.leaves(held)):
             abandon(Reason.RETURNS_LEAF)
         position = self._count + len(self.values)
         self.values.append(self._root(traced))
         return lambda _: lambda values, cells, given: given[position]
 
     def _number(self, real: Any, traced: Any) -> MakeReader:
-        if isinstance(real, Value):
-            abandon(Reason.DIFFERS)
         # A loop or a table may make one sort of number of several. Then the widest serves them all.
         sort, root = sort_of(traced), self._root(lift(traced))
         kind = type(real) if sort_of(real).level == sort.level else sort.type
@@ -129,7 +152,7 @@ class Plan:
         self._comparison.add(np.ravel(real[*recorded.tocoo().coords]), recorded.data)
         self._comparison.add(abs(real).sum(), abs(recorded).sum())
         block = nodes.pack(entries)
-        make = self._view(block, graph.number(block), Sort(FLOAT, True), "C")
+        make = self._view(block, np.dtype(float), "C")
 
         def make_matrix(slots: Sequence[int]) -> Reader:
             read = make(slots)
@@ -143,27 +166,25 @@ class Plan:
         if any(np.may_share_memory(real, x) for x in self._outside):
             abandon(Reason.RETURNS_VIEW)
         order = "F" if real.flags.f_contiguous and not real.flags.c_contiguous else "C"
-        if type(traced) is Rows and not traced.holds_value():
-            self._comparison.add(real, traced.view)
-            return self._view(traced.block, traced.view, traced.sort, order)
-        if type(traced) is not Rows and traced.dtype != object:
+        if real.dtype == object:
+            return self._bare(real, traced)
+        traced = as_array(traced)
+        if not is_ours(traced):
             if real.dtype != traced.dtype or real.tobytes() != traced.tobytes():
                 abandon(Reason.DIFFERS)
             kept = real.copy("K")
             return lambda _: lambda values, cells, given: kept.copy("K")
-        items = list(np.asarray(traced).flat)
-        if not are_exact(items):
-            abandon(Reason.returns(np.ndarray))
-        if any(isinstance(x, Value) for x in items):
-            return self._array_of_values(real, items)
         if real.dtype.type not in KINDS:
             abandon(Reason.NARROW)
-        block = nodes.pack(list(map(lift, items)))
-        self._comparison.add(real.ravel(), graph.number(block))
-        level = max([sort_of(real.dtype.type(0)).level, *[sort_of(x).level for x in items]])
-        return self._view(block, graph.number(block).reshape(real.shape), Sort(level, True), order)
+        if type(traced) is ValueArray:
+            abandon(Reason.DIFFERS)
+        self._outside.append(real)  # No later part of the result may be a view of it.
+        self._comparison.add(real, graph.number(traced.node))
+        # A loop or a table may make one sort of number of several. Then the widest serves them all.
+        return self._view(traced.node, np.result_type(real.dtype, traced.dtype), order)
 
-    def _array_of_values(self, real: Any, items: list[Any]) -> MakeReader:
+    def _bare(self, real: Any, traced: Any) -> MakeReader:
+        items = list(traced.flat)
         makers, shape, kind = list(map(self._add, real.flat, items)), real.shape, type(real)
 
         def make(slots: Sequence[int]) -> Reader:
@@ -174,23 +195,14 @@ class Plan:
 
         return make
 
-    def _view(self, block: Value, view: Floats, sort: Sort, order: Any) -> MakeReader:
-        offset = (view.ctypes.data - graph.number(block).ctypes.data) // 8 * (view.size > 0)
-        shape, strides, kind, root = (
-            view.shape,
-            view.strides,
-            np.dtype(sort.type),
-            self._root(block),
-        )
+    def _view(self, block: Value, dtype: Any, order: Any) -> MakeReader:
+        shape, root = shape_of(block), self._root(block)
 
         def make(slots: Sequence[int]) -> Reader:
-            start = slots[root] + offset
-            if sort.level >= FLOAT and strides == (8,):
-                span = slice(start, start + shape[0])
+            span = slice(slots[root], slots[root] + nodes.size(block))
+            if dtype == float and len(shape) == 1:
                 return lambda values, cells, given: values[span].copy()
-            return lambda values, cells, given: np.ndarray(
-                shape, float, values, 8 * start, strides
-            ).astype(kind, order)
+            return lambda values, cells, given: values[span].reshape(shape).astype(dtype, order)
 
         return make
 

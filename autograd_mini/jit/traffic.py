@@ -60,6 +60,7 @@ class Traffic:
 
         since = recorded.recording.since
         outside = [x for x in listing.nodes[: listing.held] if graph.serial(x) < since]
+        outside = [x for x in outside if not nodes.is_block(x)]
         ops = {x: graph.operation(x) for x in _read_at_each_call(listing)}
         gradients = {x: op.of for x, op in ops.items() if isinstance(op, nodes.GradientOp)}
         memories = {x: op.memory for x, op in ops.items() if isinstance(op, nodes.MemoryOp)}

@@ -4,7 +4,7 @@ from math import inf
 from numbers import Integral
 from typing import Any
 
-from autograd_mini.engine.ieee import real
+from autograd_mini.engine.coercion import real
 from autograd_mini.engine.tracing import StandIn
 
 

@@ -84,7 +84,7 @@ def _contents(part: Any) -> Parts | None:
         return part.items()
     if isinstance(part, SimpleNamespace) or is_dataclass(type(part)):
         return None if _is_the_librarys(part) else attributes(part)
-    if getattr(part, "dtype", None) == "O":
+    if getattr(part, "dtype", None) == "O" or getattr(type(part), "_holds_values", False):
         return enumerate(part if part.ndim else [part.item()])
     return None
 

@@ -10,9 +10,9 @@ from math import isfinite
 from typing import Any
 
 from autograd_mini.engine import Value, graph, structure, table
+from autograd_mini.engine.evaluation import is_nested
 from autograd_mini.engine.groups import Group, innermost
 from autograd_mini.engine.state import assign
-from autograd_mini.engine.transforms import is_nested
 from autograd_mini.nn import columns, holdings
 
 _exploring: ContextVar[frozenset[int]] = ContextVar("modules being explored", default=frozenset())

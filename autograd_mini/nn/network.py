@@ -7,8 +7,10 @@ from itertools import pairwise
 from typing import Any
 
 from autograd_mini.engine import Value, ieee, table
+from autograd_mini.engine.coercion import as_float
+from autograd_mini.engine.fields import VARIES
 from autograd_mini.engine.tracing import StandIn
-from autograd_mini.engine.value import VARIES, as_float, leaf, lift, node
+from autograd_mini.engine.value import leaf, lift, node
 from autograd_mini.nn import activations
 from autograd_mini.nn.activations import NAMED, Activation
 from autograd_mini.nn.arguments import whole
@@ -185,7 +187,7 @@ def _fire(neurons: list[Neuron], x: Any, kind: str) -> list[Value]:
         if len(w) != len(inputs):
             raise ValueError(f"{kind} takes {len(w)} inputs but was given {len(inputs)}")
         weights, bias = [v._number for v in w], b._number
-        total = ieee.dot(weights, numbers, bias)
+        total = ieee.weighted_sum(weights, numbers, bias)
         z = node(table.dot, (*w, *inputs, b), (*weights, *numbers, bias), total, VARIES)
         outputs.append(NAMED[activation](z) if isinstance(activation, str) else lift(activation(z)))
     return outputs

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from autograd_mini.engine import Value, state, table, tracing
-from autograd_mini.engine.ieee import real
+from autograd_mini.engine.coercion import real
 from autograd_mini.engine.state import Memory
 from autograd_mini.engine.tracing import StandIn
 from autograd_mini.engine.value import leaf

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from autograd_mini import files
+from autograd_mini.engine.coercion import as_float
 from autograd_mini.engine.state import assign
-from autograd_mini.engine.value import as_float
 from autograd_mini.nn import activations
 from autograd_mini.nn.columns import as_names
 from autograd_mini.nn.module import Module

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograd_mini.engine import Value, calls
-from autograd_mini.engine.ieee import real
+from autograd_mini.engine.coercion import real
+from autograd_mini.engine.evaluation import is_differentiating
 from autograd_mini.engine.structure import RECORDED
 from autograd_mini.engine.table import equal
-from autograd_mini.engine.transforms import is_differentiating
 from autograd_mini.engine.value import lift
 from autograd_mini.nn import columns
 from autograd_mini.nn.columns import Names

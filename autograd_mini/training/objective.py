@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from autograd_mini.engine import Value, graph, structure, table
-from autograd_mini.engine.transforms import keeping_graph
-from autograd_mini.engine.value import lift, next_serial
+from autograd_mini.engine.evaluation import keeping_graph
+from autograd_mini.engine.fields import next_serial
+from autograd_mini.engine.value import lift
 from autograd_mini.nn import Module, holdings
 from autograd_mini.nn.columns import Names
 from autograd_mini.nn.losses import Loss, loss_for

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from autograd_mini.engine import calls, loops, structure
-from autograd_mini.engine.transforms import is_differentiating, keeping_graph
-from autograd_mini.engine.value import next_serial
+from autograd_mini.engine.evaluation import is_differentiating, keeping_graph
+from autograd_mini.engine.fields import next_serial
 from autograd_mini.nn import Module
 from autograd_mini.training.data import Table, as_lists
 from autograd_mini.training.objective import inputs_for, outputs_of, work_of

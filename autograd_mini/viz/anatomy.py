@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from autograd_mini.arrays.scalars import without_arrays
 from autograd_mini.engine import Value, graph, table
 from autograd_mini.nn.activations import NAMED
 
@@ -32,7 +33,7 @@ def units_behind(outputs: Sequence[Value]) -> list[Unit]:
     It goes on for as long as the nodes depend on nothing else. They come in the order of firing,
     and a neuron's layer is one more than that of the deepest neuron that it reads.
     """
-    order = graph.topological_order(outputs)
+    order = graph.topological_order(outputs := without_arrays(outputs))
     starts = {node.inputs[0] for node in order if node.op in NAMED}
     ends = set(outputs)
     units: list[Unit] = []
@@ -43,7 +44,7 @@ def units_behind(outputs: Sequence[Value]) -> list[Unit]:
         sources = [x for x in node.inputs if graph.operation(x) is not table.constant]
         owner, *others = {owners[x][0] if x in owners else None for x in sources} or {None}
         is_sum = graph.operation(node) is table.dot and graph.dot_parts(node)[2] is not None
-        if owner and not others and not is_sum:
+        if owner and not others and not is_sum and not graph.operation(node).has_arrays:
             slopes = graph.local_derivatives(node)
             slope = sum(owners[x][1] * d for x, d, taken in slopes if taken and x in owners)
             owner.output, owner.slope, owners[node] = node, slope, (owner, slope)
@@ -63,6 +64,7 @@ def reads(unit: Unit, stops: set[Value]) -> dict[Value, float]:
         if not node.inputs or (node in stops and node is not unit.total):
             found[node] = slopes[node]
             continue
-        for source, slope, taken in graph.local_derivatives(node):
+        is_opaque = graph.operation(node).has_arrays
+        for source, slope, taken in () if is_opaque else graph.local_derivatives(node):
             slopes[source] += slopes[node] * slope if taken else 0.0
     return found

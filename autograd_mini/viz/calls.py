@@ -84,7 +84,7 @@ def _neurons(cards: list[Card]) -> dict[Call, list[Card]]:
     for card in cards if sums else ():
         if card in sums:
             owner[card] = Call("neuron", card.operands[-1])
-        elif card.op and card.arrows:
+        elif card.op and card.arrows and not card.op.has_arrays:
             first, *others = {owner.get(arrow.source) for arrow in card.arrows}
             if first is None or others:
                 continue

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from autograd_mini.arrays.arithmetic import Elementwise
 from autograd_mini.engine import Value, graph, table
 from autograd_mini.engine.op import Op
-from autograd_mini.viz import formulas
+from autograd_mini.viz import arrays, formulas
 from autograd_mini.viz.formulas import DIGITS, Formula, summary
 
 _CONDITIONS = {op.name for op in table.CONDITIONS}
@@ -49,11 +51,15 @@ class Arrow:
 
     source: Card
     slope: float | None
-    """None between folded parts, where no one number says it."""
+    """None between folded parts or arrays, where no one number says it."""
     taken: bool
     position: int | None = None
     edges: list[Edge] | None = None
     """Between folded parts, the arrows that this one stands for."""
+    share: list[float] | None = None
+    """From a node of arrays: what it adds to the source's gradients."""
+    total: list[float] | None = None
+    """The source's gradients once that is added, if the source is an array."""
 
 
 @dataclass(eq=False, slots=True)
@@ -77,6 +83,8 @@ class Card:
     value_digits: int = DIGITS
     calls: tuple[Call, ...] = ()
     """The parts of the program that made it, outermost first."""
+    grid: arrays.Grid | None = None
+    """If it is an array. Its values and gradients are then those that the grid digests."""
     cell: tuple[Block, int, int] | None = None
     pool: Hashable = None
     """Of a leaf: equal for those that come in together, such as a row's inputs."""
@@ -95,6 +103,11 @@ class Card:
     @property
     def is_leaf(self) -> bool:
         return self.kind in ("input", "parameter")
+
+    @property
+    def is_plain_array(self) -> bool:
+        """No gradient is computed for such data."""
+        return self.is_data and self.grid is not None
 
     @property
     def is_weighted_sum(self) -> bool:
@@ -121,11 +134,13 @@ class Card:
         return names
 
     def value_text(self) -> str:
-        if self.is_condition:
+        if self.is_condition and not self.grid:
             return "true" if self.values[0] else "false"
         return summary(self.values, self.value_digits)
 
     def formula(self) -> str:
+        if self.op and self.node is not None and self.op.has_arrays:
+            return arrays.written(self.node, self._operand_names()).text
         return formulas.written(self.op, self._operand_names()).text if self.op else self.name
 
     def title(self) -> str:
@@ -133,7 +148,7 @@ class Card:
 
     def arithmetic(self) -> str:
         """Its formula with the numbers that it was given."""
-        if self.op is None or self.node is None:
+        if self.op is None or self.node is None or self.op.has_arrays:
             return self.value_text()
         numbers = [formulas.number(x, self.operand_digits) for x in graph.recorded(self.node)[:-1]]
         return formulas.written(self.op, numbers).text
@@ -142,7 +157,18 @@ class Card:
         """For each arrow, its local derivative in the user's names."""
         if self.op is None or self.node is None:
             return [None] * len(self.arrows)
-        slopes = formulas.slopes(self.node, self._operand_names(), formulas.name(self.name))
+        op, seen = self.op, graph.recorded(self.node)
+        if op.has_arrays:
+            if not isinstance(op, Elementwise) or len({*self.node.inputs}) < len(self.node.inputs):
+                return [None] * len(self.arrows)
+            op, seen = op.op, (*[x if isinstance(x, float) else 1.0 for x in seen],)
+        inputs = [
+            Value(x) if isinstance(o, Card) else x
+            for o, x in zip(self.operands, seen, strict=False)
+        ]
+        slopes = formulas.slopes(
+            op, [*inputs, Value(seen[-1])], self._operand_names(), formulas.name(self.name)
+        )
         return [None if a.position is None else slopes[a.position] for a in self.arrows]
 
     def edges(self, arrow: Arrow) -> list[Edge]:
@@ -161,6 +187,8 @@ def is_live(edge: Edge) -> bool:
 def carried(edge: Edge) -> float:
     """What a single edge adds to the gradient of its input."""
     user, arrow = edge
+    if arrow.share is not None:  # For an array, this is the length of what it adds.
+        return math.hypot(*arrow.share) if arrow.source.grid else arrow.share[0]
     return user.gradients[0] * (arrow.slope or 0.0) if is_live(edge) else 0.0
 
 

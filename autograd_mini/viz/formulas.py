@@ -97,14 +97,15 @@ def written(op: Op, operands: Sequence[Formula]) -> Formula:
     )
 
 
-def slopes(node: Value, operands: Sequence[Formula], result: Formula) -> list[Formula]:
-    """The op's rule, run on stand-ins for its inputs and read back as text."""
-    op = graph.operation(node)
-    *inputs, out = (
-        seen if graph.operation(source) is table.constant and not source.label else Value(seen)
-        for source, seen in zip((*node.inputs, node), graph.recorded(node), strict=True)
-    )
-    known = {x: text for x, text in zip(inputs, operands, strict=True) if isinstance(x, Value)}
+def slopes(
+    op: Op, seen: Sequence[Value | float], operands: Sequence[Formula], result: Formula
+) -> list[Formula]:
+    """The op's rule, run on new leaves for its named inputs and its result, and read back as
+    text."""
+    *inputs, out = seen
+    known: dict[Value | float, Formula] = {
+        x: text for x, text in zip(inputs, operands, strict=True) if isinstance(x, Value)
+    }
     known[out] = written(op, operands) if len(operands) <= 2 else result
     try:
         partials = (op.textbook or op.partials)(*inputs, out)

@@ -19,13 +19,14 @@ def of_card(card: Card, is_live: bool) -> str:
     colours = (INK, palette.of_sign(gradient, text=True)) if card.reached else (SLATE, SLATE)
     width = 28 if is_live else 44  # The page must fit a step's cards on a phone.
     wide = [f"<B>{text(card.title(), 44 if card.caption else width)}</B>"]
+    wide += [font(str(card.grid), SLATE, 10)] * bool(card.grid)
     wide += [font(text(remark, width + 8), RED, 10) for remark in remarks(card)]
     if cells := heat.heat_map(card):
-        wide.append(_maps(cells, is_live))
+        wide.append(_maps(card, cells, is_live))
     rows = [f'<TD COLSPAN="2">{contents}</TD>' for contents in wide]
     many = len(card.values) > 1
     spare = is_live * _NUMBER_WIDTH * (1 + many)
-    numbers = card.value_text(), summary(card.gradients)
+    numbers = card.value_text(), "none" if card.is_plain_array else summary(card.gradients)
     for word, number, colour in zip(("value", "grad"), numbers, colours, strict=True):
         rows.append(
             f'<TD ALIGN="RIGHT">{font(word + "s" * many + " ", SLATE, 10)}</TD>'
@@ -42,7 +43,7 @@ def remarks(card: Card) -> list[str]:
     return [*found, *card.remarks]
 
 
-def _maps(cells: HeatMap, is_live: bool) -> str:
+def _maps(card: Card, cells: HeatMap, is_live: bool) -> str:
     """The values beside the gradients, and the neurons' marks beside those."""
     height, width = cells.shape
     has_numbers = height * width <= _MOST_CELLS_WITH_NUMBERS and width <= _WIDEST_WITH_NUMBERS
@@ -53,16 +54,18 @@ def _maps(cells: HeatMap, is_live: bool) -> str:
         maps = [grid([_box(*size, _MAP_GOES_HERE)], *size)] * 2
     else:
         maps = []
-        for numbers in heat.numbers(cells):
+        for numbers in map(cells.shown, (card.values, card.gradients)):
             boxes = [
                 _box(across, down, palette.shade(share), _number(x, share) * has_numbers)
-                if leaf
+                if cell
                 else _box(across, down, "transparent")
-                for leaf, x, share in zip(cells.cells, numbers, heat.shares(numbers), strict=True)
+                for cell, x, share in zip(cells.names, numbers, heat.shares(numbers), strict=True)
             ]
             lines = ["".join(boxes[i : i + width]) for i in range(0, len(boxes), width)]
             maps.append(grid(lines, *size))
     titles = [font(word, SLATE, 10) for word in ("values", "grads")]
+    if card.is_plain_array:
+        return maps[0]
     if cells.marks:
         marks = [_box(_MARK_WIDTH, down, "transparent", m and font(m, RED, 7)) for m in cells.marks]
         titles, maps = [*titles, ""], [*maps, grid(marks, _MARK_WIDTH, size[1])]
@@ -96,9 +99,10 @@ def explanations(diagram: Diagram) -> list[str]:
             for card in cards
             if card.caption and card.members
         ),
-        "In a large matrix, a cell shows the weight with the largest gradient in its patch.": any(
+        "In a large matrix, a cell shows the number with the largest gradient in its patch.": any(
             cells.is_thinned for cells in maps
         ),
+        "Positions in an array count from 0, as in NumPy.": any(card.grid for card in cards),
         "A dead neuron has slope 0 in every row here.": "dead" in healths,
         "A saturated neuron has almost no slope in nine rows of ten.": "saturated" in healths,
         "Rows are counted from 1.": diagram.rows,

@@ -47,6 +47,7 @@ def merge(diagram: Diagram, partition: Partition) -> Diagram:
         card.arrows = []
         for source, (slope, taken, edges) in _ways_out(members[fold], results[fold], fold_of):
             is_one_number = len(results[fold]) == len(results[source]) == 1
+            is_one_number &= not any(member.op and member.op.has_arrays for member in members[fold])
             card.arrows.append(
                 Arrow(merged[source], slope if is_one_number else None, taken, edges=edges)
             )
@@ -64,8 +65,8 @@ def _card_for(
     return Card(
         results[0].name if len(results) == 1 else name,
         first.kind if first.is_leaf else "group",
-        [card.values[0] for card in results],
-        [card.gradients[0] for card in results],
+        [x for card in results for x in card.values],
+        [x for card in results for x in card.gradients],
         any(card.reached for card in held),
         caption=caption,
         problem=captions.problem(held, rows),

@@ -1,5 +1,6 @@
 """The inside of a folded card, as a diagram of its own."""
 
+import operator
 from collections import defaultdict
 from dataclasses import replace
 
@@ -27,7 +28,8 @@ def inside(diagram: Diagram, folded: Card) -> Diagram:
             if source is None:
                 source = read[arrow.source] = _as_leaf(arrow.source, holder[arrow.source])
             if arrow.source not in own:
-                source.gradients[0] += carried((card, arrow))
+                share = arrow.share or [carried((card, arrow))]
+                source.gradients = list(map(operator.add, source.gradients, share))
                 source.reached |= is_live((card, arrow))
             copy.arrows.append(replace(arrow, source=source))
     cards = [*read.values(), *own.values(), *_rest(diagram, folded, own)]
@@ -41,10 +43,11 @@ def _as_leaf(card: Card, holder: Card) -> Card:
         card.name,
         card.kind if card.is_leaf else "input",
         card.values,
-        [0.0],
+        [0.0] * len(card.values),
         False,
         card.node,
         value_digits=card.value_digits,
+        grid=card.grid,
         cell=card.cell,
         pool=card.pool if isinstance(card.pool, Card) else holder,
         is_data=card.is_data,
@@ -66,7 +69,13 @@ def _rest(diagram: Diagram, folded: Card, own: dict[Card, Card]) -> list[Card]:
     if root in own:
         arriving[root] = 1.0
         live.add(root)
-    arrows = [Arrow(own[c], arriving[c], c in live) for c in own if c in arriving]
+    arrows = [
+        Arrow(own[c], None, c in live, share=c.gradients, total=c.gradients)
+        if c.grid
+        else Arrow(own[c], arriving[c], c in live)
+        for c in own
+        if c in arriving
+    ]
     caption = f"{diagram.root_name}, by way of the rest"
     return [
         Card(diagram.root_name, "rest", root.values, [1.0], True, arrows=arrows, caption=caption)

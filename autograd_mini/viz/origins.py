@@ -1,27 +1,36 @@
 """Every place where a NaN or an infinity began, as against those that only pass one on."""
 
 from math import isfinite, isnan
+from typing import Any
 
-from autograd_mini.engine import graph
+from autograd_mini.arrays.inspection import origin_in
+from autograd_mini.engine import Value, graph
 from autograd_mini.engine.diagnosis import Origin
 from autograd_mini.viz.diagram import Card, carried, is_live
 
 
-def mark(cards: list[Card]) -> None:
+def mark(cards: list[Card], adjoint: dict[Value, Any]) -> None:
     """Set each origin's `problem`. Branches that were not taken do not count."""
-    if all(isfinite(card.values[0]) and isfinite(card.gradients[0]) for card in cards):
+    if all(_is_finite(card.values + card.gradients) for card in cards):
         return
     for card in cards:
         if card.node is None or not card.reached:
             continue
         if card.op is None:
-            value = card.values[0]
-            card.problem = "" if isfinite(value) else f"{card.name} holds {value}"
+            value = next((x for x in card.values if not isfinite(x)), None)
+            card.problem = "" if value is None else f"{card.name} holds {value}"
+        elif card.op.has_arrays:
+            if all(_is_finite(arrow.source.values) for arrow in card.arrows):
+                card.problem = str(origin_in(card.node, adjoint) or "")
         elif problem := _problem(card, inputs := graph.recorded(card.node)[:-1]):
             card.problem = str(Origin(card.node, card.op.name, inputs, problem))
     if not any(card.problem for card in cards):  # Each part is finite, but their sum is not.
         for card in [c for c in cards if not isfinite(c.gradients[0])][-1:]:
             card.problem = f"the gradient of {card.name} overflows as its parts add up"
+
+
+def _is_finite(numbers: list[float]) -> bool:
+    return all(map(isfinite, numbers))
 
 
 def _problem(card: Card, inputs: tuple[float, ...]) -> str:

@@ -76,7 +76,7 @@ def explain(
 
 def _leaves(card: Card) -> list[Card | None]:
     cells = heat.heat_map(card)
-    return cells.cells if cells else []
+    return cells.leaves if cells else []
 
 
 def _scene(scene: Scene, trail: Trail | None, lr: float | None) -> dict[str, object]:
@@ -89,8 +89,7 @@ def _scene(scene: Scene, trail: Trail | None, lr: float | None) -> dict[str, obj
     def in_cells(card: Card, numbers: list[float]) -> list[float | str] | None:
         if card not in maps:
             return None
-        of_leaf = dict(zip(card.results, numbers, strict=True))
-        return [document.number(of_leaf[leaf], 5) if leaf else 0 for leaf in maps[card].cells]
+        return [document.number(x, 5) for x in maps[card].shown(numbers)]
 
     def step_data(step: Step, phase: str) -> dict[str, object]:
         data: dict[str, object] = {
@@ -105,7 +104,11 @@ def _scene(scene: Scene, trail: Trail | None, lr: float | None) -> dict[str, obj
         return data
 
     def card_data(card: Card) -> dict[str, object]:
-        single = card.results[0] if len(card.results) == 1 and not diagram.is_part else None
+        single = (
+            card.results[0]
+            if len(card.results) == len(card.values) == 1 and not diagram.is_part
+            else None
+        )
         return {
             "name": card.name,
             "value": card.value_text(),
@@ -120,6 +123,7 @@ def _scene(scene: Scene, trail: Trail | None, lr: float | None) -> dict[str, obj
                 for a in card.arrows
             ],
             "isFolded": card.kind == "group" and len(card.members) > 1,
+            "isData": card.is_plain_array,
             "isTrained": card.is_leaf and not card.is_data,
             "opens": scene.opens.get(card),
             "node": in_trail.get(single.node) if single and single.node is not None else None,
@@ -128,8 +132,9 @@ def _scene(scene: Scene, trail: Trail | None, lr: float | None) -> dict[str, obj
                 "values": in_cells(card, card.values),
                 "nodes": [
                     in_trail.get(leaf.node) if leaf and leaf.node is not None else None
-                    for leaf in maps[card].cells
+                    for leaf in maps[card].leaves
                 ],
+                "names": maps[card].names,
             }
             if card in maps
             else None,

@@ -86,10 +86,12 @@ def _outermost(cards: list[Card], opened: set[Hashable]) -> Calls:
 def _leaves(cards: list[Card], *, pool_data: bool = True, together: bool = False) -> Partition:
     """A card for each block, and for each pool of inputs; or, if `together`, for all the data."""
     leaves = [card for card in cards if card.is_leaf]
-    loose = sum(leaf.cell is None and leaf.pool is None for leaf in leaves)
+    loose = sum(not (leaf.cell or leaf.grid) and leaf.pool is None for leaf in leaves)
     folds: dict[Hashable, Fold] = {}
     partition: Partition = {}
     for leaf in leaves:
+        if leaf.grid:
+            continue
         if leaf.cell:
             partition[leaf] = folds.setdefault(leaf.cell[0], Fold(captions.of_block))
         elif leaf.pool is not None and pool_data:

@@ -5,10 +5,13 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import count
 from math import isclose, isnan
+from typing import Any
 
+from autograd_mini.arrays.inspection import gradient_of
 from autograd_mini.engine import Value, graph, table
 from autograd_mini.nn.activations import NAMED
 from autograd_mini.viz import blocks, calls, formulas, origins
+from autograd_mini.viz.arrays import Grid
 from autograd_mini.viz.diagram import Arrow, Card, Diagram
 from autograd_mini.viz.formulas import DIGITS, digits
 
@@ -35,14 +38,17 @@ def record(root: Value, start: Value | None = None, note: str | None = None) -> 
         raise ValueError("start must be one of the Values from which the root was computed")
     recorder = _Recorder(adjoint, root)
     for node in adjoint:
-        if node.inputs:
+        if node.inputs and graph.operation(node).has_arrays:
+            recorder.add_array_op(node)
+        elif node.inputs:
             recorder.add_op(node)
+    recorder.add_shares()
     if not root.inputs:
         recorder.card_of(root, root.data)
     cards = recorder.cards
     calls.mark(cards)
     blocks.mark(cards)
-    origins.mark(cards)
+    origins.mark(cards, adjoint)
     notes: tuple[str, ...] = () if note is None else (str(note),)
     if recorder.has_leftovers:
         notes += ("Not shown: what an earlier pass left in .grad. zero_grad() clears it.",)
@@ -66,7 +72,7 @@ def _between(first: Card, cards: list[Card], notes: tuple[str, ...]) -> Diagram:
 
 
 class _Recorder:
-    def __init__(self, adjoint: dict[Value, float], root: Value) -> None:
+    def __init__(self, adjoint: dict[Value, Any], root: Value) -> None:
         self.adjoint, self.root = adjoint, root
         self.cards: list[Card] = []
         self.by_node: dict[Value, Card] = {}
@@ -75,6 +81,7 @@ class _Recorder:
         self.repeats: Counter[str] = Counter()
         taken = {str(node.label) for node in adjoint}
         self.fresh_names = (name for n in count(1) if (name := f"v{n}") not in taken)
+        self.data_names = (name for n in count(1) if (name := f"data{n}") not in taken)
         self.numbered = _numbered_layers(adjoint, taken)
         self.has_leftovers = False
         self.root_name = None if "out" in taken else "out"
@@ -102,11 +109,48 @@ class _Recorder:
         for arrow in arrows if card.operand_digits > DIGITS else ():
             arrow.source.value_digits = max(arrow.source.value_digits, card.operand_digits)
 
-    def card_of(self, node: Value, seen: float) -> Card:
+    def add_array_op(self, node: Value) -> None:
+        *inputs, out = graph.recorded(node)
+        operands = [
+            x
+            if graph.operation(source) is table.constant and not source.label
+            else self.card_of(source, x)
+            for source, x in zip(node.inputs, inputs, strict=True)
+        ]
+        card = self._add(node, out)
+        card.op, card.operands, card.name = (
+            graph.operation(node),
+            operands,
+            card.name or self._name(node, None),
+        )
+        positions = {x: i for i, x in enumerate(operands) if isinstance(x, Card)}
+        card.arrows = [Arrow(x, None, False, i) for x, i in positions.items()]
+
+    def add_shares(self) -> None:
+        """In the order of the backward pass, so that each array's gradients so far are known."""
+        totals: dict[Card, Any] = {}
+        for card in reversed(self.cards):
+            totals.pop(card, None)
+            if card.node is None or not card.op or not card.op.has_arrays:
+                continue
+            shares = graph.shares(card.node, self.adjoint)
+            for arrow in card.arrows:
+                source, node = arrow.source, card.node.inputs[arrow.position or 0]
+                arrow.taken, share = node in shares, gradient_of(node, shares.pop(node, 0.0))
+                arrow.share = source.grid.digest(share) if source.grid else [float(share)]
+                if source.grid:
+                    totals[source] = totals.get(source, 0.0) + share
+                    arrow.total = source.grid.digest(totals[source])
+
+    def card_of(self, node: Value, seen: Any) -> Card:
         card = self.by_node.get(node)
+        if card is None and graph.is_array(node):
+            card = self._add(node, seen)
+            card.kind, card.is_data = "input", not graph.varies(node)
+            card.name = next(self.data_names)
         if card is None:
             return self._add_leaf(node, seen)
-        if card.values[0] is seen or card.values[0].hex() == seen.hex():
+        if card.grid or card.values[0] is seen or card.values[0].hex() == seen.hex():
             return card
         # .data was written between two uses, so each number gets a card of its own.
         key = node, seen.hex()
@@ -120,9 +164,12 @@ class _Recorder:
             self.rewritten[key] = later
         return self.rewritten[key]
 
-    def _add(self, node: Value, value: float) -> Card:
+    def _add(self, node: Value, value: Any) -> Card:
         gradient, name = self.adjoint[node], "" if node.label is None else str(node.label)
         card = Card(name, "op", [value], [gradient], gradient is not graph.UNREACHED, node)
+        if graph.is_array(node):
+            card.grid = Grid.of(gradients := gradient_of(node, gradient))
+            card.values, card.gradients = card.grid.digest(value), card.grid.digest(gradients)
         self.cards.append(card)
         self.by_node[node] = card
         return card

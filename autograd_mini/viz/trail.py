@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from autograd_mini.viz import document
-from autograd_mini.viz.diagram import Card, Diagram, Edge, carried, is_live
+from autograd_mini.viz.diagram import Arrow, Card, Diagram, Edge, carried, is_live
 from autograd_mini.viz.heat import size
 
 _MOST_EDGES = 40_000
@@ -46,11 +46,7 @@ class Trail:
                 places.setdefault(self._place(card), len(places)),
                 self.counts.get(card, 0),
                 self.blocked[card],
-                *(
-                    x
-                    for user, arrow in self.uses[card]
-                    for x in (self.number[user], document.number(arrow.slope or 0.0))
-                ),
+                *(x for user, arrow in self.uses[card] for x in (self.number[user], _slope(arrow))),
             ]
             for card in self.number
         ]
@@ -63,6 +59,11 @@ class Trail:
         if step := max((call.step for call in card.calls if call.is_recurrent), default=0):
             parts.append(f"step {step}")
         return ", ".join(parts)
+
+
+def _slope(arrow: Arrow) -> object:
+    """A node of arrays has none, so its share stands there, in a list."""
+    return [document.number(arrow.share[0])] if arrow.share else document.number(arrow.slope or 0.0)
 
 
 def _largest(uses: list[Edge], most: int) -> list[Edge]:

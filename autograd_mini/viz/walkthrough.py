@@ -35,7 +35,11 @@ def steps(root: Value, *, start: Value | None = None) -> str:
     sections = {
         "Forward": [_computed(card) for card in sorted(diagram.cards, key=lambda c: not c.is_leaf)],
         "Backward": [step.line for step in backward(diagram)],
-        "Gradients": [f"{diagram.derivative(c)} = {summary(c.gradients)}" for c in leaves],
+        "Gradients": [
+            f"{diagram.derivative(c)} = {summary(c.gradients)}"
+            for c in leaves
+            if not c.is_plain_array
+        ],
         "Left in .grad": [remark for card in leaves for remark in card.remarks],
         "Not finite": [card.problem for card in diagram.cards if card.problem],
         "Notes": list(diagram.notes),
@@ -47,7 +51,10 @@ def steps(root: Value, *, start: Value | None = None) -> str:
 def forward(diagram: Diagram) -> Iterator[Step]:
     if leaves := [card for card in diagram.cards if card.is_leaf]:
         given = [
-            f"{c.name} ({len(c.values):,} numbers)" if c.caption else _computed(c) for c in leaves
+            f"{c.name} ({c.grid or f'{len(c.values):,} numbers'})"
+            if c.caption or c.grid
+            else _computed(c)
+            for c in leaves
         ]
         yield Step(f"Given: {listed(given, 8)}", tuple(leaves))
     for card in diagram.cards:
@@ -94,6 +101,8 @@ def _heading(card: Card) -> str:
 def _computed(card: Card) -> str:
     if card.caption:
         return f"{_heading(card)}: {card.value_text()}"
+    if card.grid:
+        return f"{card.title()}: an {card.grid}, with {card.value_text()}"
     if card.is_condition:
         return f"{card.title()}: {card.arithmetic()} is {card.value_text()}"
     return " = ".join(dict.fromkeys([card.title(), card.arithmetic(), card.value_text()]))
@@ -126,6 +135,7 @@ class _Backward:
         self.remaining = Counter(arrow.source for card in diagram.cards for arrow in card.arrows)
         self.totals: dict[Card, float] = {}
         """Each single card's gradient so far."""
+        self.arrays: dict[Card, list[float] | None] = {}
         self.parts: defaultdict[Card, float] = defaultdict(float)
         for edge in (e for c in diagram.cards for a in c.arrows for e in c.edges(a)):
             self.parts[edge[1].source] += abs(carried(edge))
@@ -142,9 +152,13 @@ class _Backward:
                 yield self._through_activation(card, worked)
             for arrow in card.arrows:
                 edges = card.edges(arrow)
+                if arrow.source.is_plain_array:
+                    continue
                 if not (arrow.taken and card.reached):
                     line = f"{diagram.derivative(arrow.source)} {_nothing(card, arrow)}"
                     yield self._step(line, arrow, [])
+                elif any(single.share for _, single in edges):
+                    yield self._step(self._through_arrays(edges), arrow, edges)
                 elif arrow.slope is not None:
                     yield self._step(self._product(card, arrow), arrow, edges)
                 else:
@@ -162,9 +176,14 @@ class _Backward:
     def _step(self, line: str, arrow: Arrow, edges: Sequence[Edge], *, ends: bool = True) -> Step:
         for edge in filter(is_live, edges):
             self.totals[edge[1].source] = self.totals.get(edge[1].source, 0.0) + carried(edge)
+            self.arrays[edge[1].source] = edge[1].total
         source = arrow.source
         self.remaining[source] -= ends
-        so_far = [self.totals.get(card, 0.0) for card in source.results or (source,)]
+        so_far = [
+            x
+            for card in source.results or (source,)
+            for x in self.arrays.get(card) or [self.totals.get(card, 0.0)] * len(card.values)
+        ]
         return Step(
             line, (source,), (arrow,), so_far if self.remaining[source] else source.gradients
         )
@@ -214,6 +233,23 @@ class _Backward:
         count = f" ({len(edges):,} terms)" * (len(edges) > 3)
         target = self.diagram.derivative(source)
         return f"{target} += {symbols}{count} = {numbers} = {self._makes(source, amount)}"
+
+    def _through_arrays(self, edges: list[Edge]) -> str:
+        """The edge that carries most stands for the others."""
+        user, arrow = edge = max(filter(is_live, edges), key=lambda edge: size(carried(edge)))
+        more = f"\nThe other {len(edges) - 1:,} edges here go likewise." * (len(edges) > 1)
+        if arrow.share is None:
+            return self._sum([edge]) + more
+        source, upstream = arrow.source, self.diagram.derivative(user)
+        if user.kind == "rest":
+            return f"{self.diagram.derivative(source)} = {summary(arrow.share)}, by way of the rest"
+        how = f"{upstream}, taken back through {user.formula()}"
+        if rule := user.slope_formulas()[user.arrows.index(arrow)]:
+            is_spread = not (source.grid and user.grid) or source.grid.shape != user.grid.shape
+            how = f"{upstream} × {rule.within(PRODUCT)}, element by element"
+            how += " and added up" * is_spread
+        amount = summary(arrow.share) if source.grid else self._makes(source, arrow.share[0])
+        return f"{self.diagram.derivative(source)} += {how}: {amount}{more}"
 
     def _through_activation(self, card: Card, worked: list[Card]) -> Step:
         lines = [
@@ -282,6 +318,8 @@ def why_nothing(card: Card, arrow: Arrow) -> tuple[str, str]:
     user, single = card.edges(arrow)[-1]
     if not card.reached:
         return "", "no gradient came this way"
+    if single.source.is_plain_array:
+        return "", "it is data"
     if card.kind == "group" and (relus := [c for c in card.members if c.op is table.relu]):
         user = relus[0] if user.call("neuron") else user
     if user.op is table.relu:

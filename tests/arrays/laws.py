@@ -8,6 +8,7 @@ from numbers import Real
 import numpy as np
 
 import autograd_mini as ag
+from autograd_mini.arrays import ValueArray
 from autograd_mini.engine.tracing import StandIn
 
 SMOOTH = np.array([0.9, 0.35, 0.6, 1.7, -0.45, 1.25])
@@ -40,7 +41,11 @@ def parts(result):
     if result is None:
         return []
     is_traced = isinstance(result, StandIn)  # np.asarray would settle a condition.
-    array = np.fromiter([result], object).reshape(()) if is_traced else np.asarray(result)
+    result = getattr(result, "numbers", result) if type(result).__name__ == "Column" else result
+    if is_traced or isinstance(result, ValueArray | ag.Value):
+        items = list(result.flat) if isinstance(result, ValueArray) else [result]
+        return [np.fromiter(items, object).reshape(np.shape(result))]
+    array = np.asarray(result)
     if not all(isinstance(x, Real | np.bool_) for x in array.flat):
         raise NotImplementedError(f"{result!r:.40} is not real numbers")
     return [array]
@@ -67,7 +72,10 @@ def differentiated(f, point):
 
     def watched(x):
         shapes, numbers = flat(f(x))
-        seen[:] = shapes, np.array([_number(x) for x in numbers])
+        seen[:] = seen or (
+            shapes,
+            np.array([_number(x) for x in numbers]),
+        )  # It may run again, on floats.
         return [0.0, *numbers]
 
     with quiet():

@@ -12,6 +12,7 @@ import scipy.special
 import autograd_mini as ag
 from autograd_mini import Value
 from autograd_mini.arrays import ValueArray
+from autograd_mini.engine.fields import next_serial
 from tests.arrays import laws
 from tests.arrays.everyday import EVERYDAY
 
@@ -24,7 +25,7 @@ def test_everyday_calls_work(call, point):
     laws.assert_right(EVERYDAY[call], laws.POINTS[point])
 
 
-def test_floats_times_a_value_are_a_numpy_array_of_values():
+def test_floats_times_a_value_are_an_array_of_values():
     v = Value(2)
     for array in (
         X * v,
@@ -34,8 +35,7 @@ def test_floats_times_a_value_are_a_numpy_array_of_values():
         np.stack([v + 2, 6]),
     ):
         assert type(array) is ValueArray
-        assert isinstance(array, np.ndarray)
-        assert (array.dtype, array.tolist()) == (object, [4, 6])
+        assert (array.dtype, array.tolist()) == (float, [4, 6])
 
 
 def test_parameters_keep_their_identity_in_an_array():
@@ -72,6 +72,7 @@ def test_conditions_and_kinks(f, value, gradient):
     "f",
     [np.max, np.min, np.median, np.ptp, lambda y: np.maximum(y, 0)[0], lambda y: y.clip(-1, 1)[0]],
 )
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_a_nan_reaches_the_result(f):
     assert math.isnan(ag.value_and_grad(lambda x: f(np.log(x - 2.5)))(X)[0])
 
@@ -94,7 +95,7 @@ def test_a_bare_array_does_not_pass_over_a_nan(f):
 
 def test_python_orders_a_nan_as_it_does_on_floats():
     def f(a):
-        return max(a, 1) != a, max(1, a), a <= 1, list(np.array([a]) >= 0), np.maximum(a, 1) > 0
+        return max(a, 1) != a, max(1, a), a <= 1, np.maximum(a, 1) > 0
 
     assert f(Value(math.nan)) == f(math.nan)
 
@@ -128,9 +129,9 @@ def test_values_cannot_be_added_into_an_array_of_floats():
         (lambda x: np.quantile(x, 0.5, method="lower"), "quantile with method='lower'"),
         (lambda x: np.interp(x, X, X, period=1), "interp with period="),
         (lambda x: np.sum(x, dtype=np.float32), "sum with dtype=float32"),
-        (lambda x: x * 1j, "multiply with a result of complex"),
-        (lambda x: x.astype(np.float32), "astype cannot make float32"),
-        (lambda x: x.tobytes(), "tobytes would drop the gradient"),
+        (lambda x: x * 1j, "multiply of complex numbers"),
+        (lambda x: x.astype(np.float32), "converting Values to float32"),
+        (lambda x: x.tobytes(), "tobytes would drop their gradient"),
         (lambda x: x[x], "an index or a count cannot be a Value"),
     ],
 )
@@ -150,21 +151,18 @@ def test_another_library_s_array_gets_its_turn():
         assert np.add(ours, Theirs()) == np.dot(ours, Theirs()) == "theirs"
 
 
-def test_each_element_of_a_product_is_one_node_with_the_matrix_first():
-    x, matrix = X * Value(1), np.array([[1.0, 4], [5, 6]])
-    for product in (matrix @ x, x @ matrix.T, np.einsum("ij,j", matrix, x)):
-        assert [(y.op, [z.data for z in y.inputs]) for y in product] == [
-            ("dot", [1, 4, 2, 3]),
-            ("dot", [5, 6, 2, 3]),
-        ]
-    assert (x.sum().op, len(x.sum().inputs)) == ("sum", 2)
+def test_a_call_on_an_array_is_one_node():
+    x = np.ones(10_000) * Value(1)
+    before = next_serial()
+    total = np.sum(np.exp(x[1:]) * x[:-1] @ np.ones((9_999, 3)))
+    assert (total.op, total.inputs[0].op) == ("sum", "matmul")
+    assert next_serial() - before < 15
 
 
 def test_an_array_pickles_and_prints():
-    x = pickle.loads(pickle.dumps(X * Value(2)))
-    assert np.log2(x)[0].data == 2
-    assert "Value(data=4.0" in repr(x)
-    assert "Value(data=6.0" in f"{x}"
+    v, x = pickle.loads(pickle.dumps((v := Value(2), np.sort(X * v)[::-1])))
+    np.log(x).sum().backward()
+    assert (repr(x), f"{x}", v.grad) == ("ValueArray([6., 4.])", "[6. 4.]", 1)
 
 
 def test_a_value_has_a_numpy_float_s_attributes_only_if_it_stands_for_one():

@@ -44,7 +44,7 @@ ON_FRAMES = {
     "filter": lambda x: FRAME[FRAME.x * x > 1].x * x[0],
     "groups": lambda x: FRAME.assign(r=FRAME.x * x).groupby("g").r.transform("mean"),
     "rows": lambda x: [(FRAME[["x", "y"]] * x[:2]).sum(axis=1), (x[:2] * FRAME[["x", "y"]]).mean()],
-    "matrix": lambda x: pd.DataFrame(x.reshape(2, 3)).mean(numeric_only=True),
+    "matrix": lambda x: pd.DataFrame(dict(enumerate(x.reshape(2, 3).T))).mean(numeric_only=True),
     "product": lambda x: [x @ FRAME.x, x @ FRAME[["x", "x"]], np.dot(FRAME[["x", "x"]], x[:2])],
     "values": lambda x: [(FRAME.x * x).values.mean(), (FRAME.x * x).to_numpy().std()],
     "columns": with_columns,

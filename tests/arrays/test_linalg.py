@@ -2,8 +2,10 @@ import itertools
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 import autograd_mini as ag
+from tests.arrays import laws
 
 RANDOM = np.random.default_rng(0)
 
@@ -17,7 +19,7 @@ def of_rank(n, rank):
 
 
 def test_the_gradient_of_det_at_a_singular_matrix_is_its_cofactors():
-    assert ag.grad(np.linalg.det)([[2, 6], [1, 3]]).tolist() == [[3, -1], [-6, 2]]
+    np.testing.assert_allclose(ag.grad(np.linalg.det)([[2, 6], [1, 3]]), [[3, -1], [-6, 2]], 1e-14)
 
 
 @pytest.mark.parametrize(("n", "rank"), [(n, r) for n in (3, 4, 5) for r in range(n + 1)])
@@ -82,3 +84,89 @@ def test_errors_are_numpy_s(f, a):
 def test_slogdet_of_a_singular_matrix():
     sign, log = np.linalg.slogdet(np.array([[2, 6], [1, 3]]) * ag.Value(1))
     assert (sign, log) == (0, -np.inf)
+
+
+def symmetric(x):
+    return (a := x.reshape(3, 3)) + a.T
+
+
+def rebuilt(a, change):
+    values, vectors = np.linalg.eigh(a)
+    return vectors * change(values) @ vectors.T
+
+
+DECOMPOSITIONS = {
+    "eigvalsh": lambda x: np.linalg.eigvalsh(symmetric(x[:9])),
+    "eigh": lambda x: np.linalg.eigh(x[:9].reshape(3, 3)),
+    "eigh, upper": lambda x: np.linalg.eigh(x[:9].reshape(3, 3), "U"),
+    "svd, tall": lambda x: np.linalg.svd(x.reshape(4, 3)),
+    "svd, wide": lambda x: np.linalg.svd(x.reshape(2, 6), full_matrices=False),
+    "svd, stack": lambda x: np.linalg.svd(x.reshape(3, 2, 2)),
+    "qr, tall": lambda x: np.linalg.qr(x.reshape(4, 3)),
+    "qr, wide": lambda x: np.linalg.qr(x.reshape(3, 4)),
+    "lstsq": lambda x: np.linalg.lstsq(x[:8].reshape(4, 2), x[8:], rcond=None)[:2],
+    "pinv": lambda x: np.linalg.pinv(x.reshape(3, 4)),
+    "pinv, rank 1": lambda x: np.linalg.pinv(np.outer(x[:3], x[3:7]), 1e-12),
+    "nuclear norm": lambda x: np.linalg.norm(x.reshape(3, 4), "nuc"),
+}
+
+
+@pytest.mark.parametrize("call", DECOMPOSITIONS)
+def test_decompositions_have_two_right_derivatives(call):
+    f, x = DECOMPOSITIONS[call], np.random.default_rng(1).normal(size=12)
+    laws.assert_right(f, x)
+    slopes = ag.grad(lambda x: ag.sum([ag.sin(y) for y in laws.flat(f(x))[1]]))
+    laws.assert_right(slopes, x)
+
+
+@pytest.mark.parametrize("gap", [0, 1e-15, 1e-9])
+def test_a_smooth_function_of_repeated_eigenvalues_has_its_true_slope(gap):
+    turn = np.linalg.qr(RANDOM.normal(size=(3, 3)))[0]
+    a, weights = turn * [1, 1 + gap, 2] @ turn.T, RANDOM.normal(size=(3, 3))
+    found = ag.grad(lambda a: np.sum(weights * rebuilt((a + a.T) / 2, np.exp)))(a)
+    expected = scipy.linalg.expm_frechet(a, (weights + weights.T) / 2, compute_expm=False)
+    np.testing.assert_allclose(found, expected, atol=1e-7)
+    found = ag.grad(lambda a: np.sum(np.log(np.linalg.eigvalsh((a + a.T) / 2))))(a)
+    np.testing.assert_allclose(found, np.linalg.inv(a), atol=1e-12)
+
+
+def test_a_matrix_rebuilt_from_repeated_singular_values_is_itself():
+    def rebuild(a):
+        u, sizes, vt = np.linalg.svd(a)
+        return u * sizes @ vt
+
+    turn = np.linalg.qr(RANDOM.normal(size=(3, 3)))[0]
+    np.testing.assert_allclose(ag.jacobian(rebuild)(turn).reshape(9, 9), np.eye(9), atol=1e-12)
+
+
+def test_the_nearest_rotation_has_its_slope_at_the_identity():
+    def nearest(a):
+        u, _, vt = np.linalg.svd(a)
+        return (u @ vt)[0, 1]
+
+    expected = [[0, 0.5, 0], [-0.5, 0, 0], [0, 0, 0]]
+    np.testing.assert_allclose(ag.grad(nearest)(np.eye(3)), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: np.linalg.eigvalsh(a)[0],
+        lambda a: np.linalg.eigh(a)[1][1, 0],
+        lambda a: np.linalg.svd(a)[1][0],
+        lambda a: np.linalg.eigvalsh(a)[0] + rebuilt(a, np.exp)[0, 0],
+        lambda a: (found := np.linalg.eigh(a))[0][0] + (found[1] * found[0] @ found[1].T)[0, 0],
+    ],
+)
+def test_where_repeated_values_leave_no_slope_it_is_nan(f):
+    assert np.isnan(ag.grad(f)(np.eye(2))).any()
+
+
+def test_a_repeated_eigenvalue_that_cannot_split_has_a_slope():
+    assert ag.grad(lambda t: np.linalg.eigvalsh(t * t * np.eye(3))[0])(2.0) == pytest.approx(4)
+
+
+def test_five_hundred_by_five_hundred():
+    a = RANDOM.normal(size=(500, 500)) + 40 * np.eye(500)
+    found = ag.grad(lambda a: np.linalg.slogdet(a)[1] + (a @ a).sum())(a)
+    np.testing.assert_allclose(found, np.linalg.inv(a).T + a.sum(1) + a.sum(0)[:, None], 1e-9)

@@ -1,5 +1,6 @@
 """All of NumPy, called in many ways, under a transformation: right, or refused."""
 
+import re
 import runpy
 from pathlib import Path
 
@@ -8,15 +9,19 @@ import pytest
 
 import autograd_mini as ag
 from autograd_mini.arrays.dispatch import TABLE, name_of
+from autograd_mini.engine.calls import RefusedError
 from tests.arrays import laws, sweep
 
 # Where the plain result is arbitrary, ours is NaN: the sign of a NaN, and betaln at a pole.
 GIVES_NAN = {"numpy.linalg.slogdet", "scipy.special.betaln"}
-# docs/numpy.md lists these. On a list or a bare array of Values, they ask nothing that we can see.
-UNSEEN_WHEN_BARE = {"nan_to_num"}
-UNSEEN_WHEN_BARE |= {"nanstd"}  # The slope of one number's spread is NaN there, and not 0.
-if np.__version__.startswith("1."):
-    UNSEEN_WHEN_BARE |= {"all", "any", "alltrue", "sometrue"}
+# LAPACK gives some numbers beside a NaN, and QR flips a sign at a 0. No slope is defined there.
+NO_SLOPE = re.compile(
+    r"numpy.linalg.(cholesky|eigvalsh|eigh|slogdet|qr), .* on (NaN|ties): .slopes"
+)
+# A float passes by accident for a dtype, a date, an expression, an `out` or a mask.
+NOT_A_NUMBER = re.compile(r"as a data type|is_busday|mintypecode|\.(eval|fill|conj|fix_invalid)")
+# On a bare array of Values, the slope of one number's spread is NaN, and not 0.
+ON_BARE_ARRAYS = re.compile(r"numpy.nanstd, .*: .slopes \[.*nan")
 
 
 def outcomes(name, function, calls, convert=lambda x: x):
@@ -44,12 +49,11 @@ def assert_right_or_refused(functions, calls, least, convert=lambda x: x):
     for name, function in functions.items():
         for label, outcome in outcomes(name, function, calls, convert):
             right += outcome is None
-            # A Value in place of a count or a dtype gets NumPy's own errors too.
-            if isinstance(outcome, str | RecursionError | AssertionError):
-                is_bare = convert is np.asarray or "[vector, floats]" in label
-                if not (is_bare and name.split(".")[1] in UNSEEN_WHEN_BARE):
-                    faults.append(f"{name}, {label}: {outcome}")
-    assert faults == []
+            if outcome is not None and not isinstance(outcome, RefusedError):
+                faults.append(f"{name}, {label}: {outcome!r:.200}")
+    excuses = [NO_SLOPE, NOT_A_NUMBER] + [ON_BARE_ARRAYS] * (convert is np.asarray)
+    faults = [fault for fault in faults if not any(excuse.search(fault) for excuse in excuses)]
+    assert not faults, "\n".join(faults)
     assert right > least
 
 

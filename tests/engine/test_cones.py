@@ -6,7 +6,12 @@ import numpy as np
 import pytest
 
 import autograd_mini as ag
-from autograd_mini.engine.functions import norm
+from autograd_mini.engine import careful
+
+
+def norm(xs):
+    return careful.norm(*xs)
+
 
 # Each is F(r), with F″(0).
 SMOOTH = {

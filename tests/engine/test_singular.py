@@ -8,7 +8,11 @@ import pytest
 from mpmath import mp
 
 import autograd_mini as ag
-from autograd_mini.engine.functions import norm
+from autograd_mini.engine import careful
+
+
+def norm(xs):
+    return careful.norm(*xs)
 
 
 def test_clip_between_equal_bounds_does_not_follow_x():

@@ -11,7 +11,7 @@ import scipy.special
 from mpmath import mp
 
 import autograd_mini as ag
-from autograd_mini.engine import gamma, special, table
+from autograd_mini.engine import careful, gamma, special, table
 from tests.oracle import EXACT
 
 EDGES = [0.0, -0.0, 1.0, -1.0, 0.1, 0.5, 2.5, -2.5, 7.0, -3.0, 1e17, 1e-300, inf, -inf, nan]
@@ -53,9 +53,9 @@ def test_sinc_has_its_derivatives_at_zero():
 @pytest.mark.parametrize(
     ("ours", "theirs"),
     [
-        (table.mod, np.mod),
-        (table.floordiv, np.floor_divide),
-        (table.fmod, np.fmod),
+        (careful.mod, np.mod),
+        (careful.floordiv, np.floor_divide),
+        (careful.fmod, np.fmod),
         (table.floor, np.floor),
         (table.ceil, np.ceil),
         (table.trunc, np.trunc),
@@ -71,7 +71,7 @@ def test_rounding_and_remainders_are_numpys_to_the_sign_of_zero(ours, theirs):
 
 def test_a_quotient_goes_with_its_remainder_as_in_python():
     for a, b in np.random.default_rng(0).integers(1, 99, (500, 2)) / [10, -100]:
-        for op, python in (table.mod, operator.mod), (table.floordiv, operator.floordiv):
+        for op, python in (careful.mod, operator.mod), (careful.floordiv, operator.floordiv):
             assert op(float(a), float(b)) == python(float(a), float(b))
 
 
@@ -80,7 +80,7 @@ def test_a_quotient_goes_with_its_remainder_as_in_python():
     [
         (table.acosh, np.arccosh),
         (table.atanh, np.arctanh),
-        (table.logaddexp, np.logaddexp),
+        (careful.logaddexp, np.logaddexp),
         (special.ndtr, scipy.special.ndtr),
         (special.log_ndtr, scipy.special.log_ndtr),
         (special.logit, scipy.special.logit),

@@ -118,6 +118,7 @@ def test_map_takes_a_column_for_each_argument():
     assert (value.tolist(), slope.tolist()) == ([30, 80], [30, 40])
 
 
+@pytest.mark.filterwarnings("ignore:invalid value")
 def test_conditions_combine_and_map_over_arrays():
     fast = native(lambda x: ag.where((x > 0) & (x < 2) | (x == 5), np.sqrt(x), -1))
     assert fast(np.array([-1, 1, 4, 5])).tolist() == [-1, 1, -1, math.sqrt(5)]

@@ -28,6 +28,11 @@ from tests.viz.graphs import (
 )
 
 
+def lines(cells):
+    width = cells.shape[1]
+    return [cells.leaves[i : i + width] for i in range(0, len(cells.leaves), width)]
+
+
 def headings(diagram):
     return [card.title().partition("\n")[0] for card in diagram.cards if card.kind == "group"]
 
@@ -51,7 +56,7 @@ def test_each_weight_has_a_cell_with_its_value_and_gradient(level):
     maps = list(filter(None, map(heat_map, diagram_of(loss, level).cards)))
     loss.backward()
     for cells, layer in zip(maps, model.layers, strict=True):
-        assert [[(w.values[0], w.gradients[0]) for w in line] for line in cells.lines] == [
+        assert [[(w.values[0], w.gradients[0]) for w in line] for line in lines(cells)] == [
             [(w.data, w.grad) for w in (*neuron.w, neuron.b)] for neuron in layer.neurons
         ]
 
@@ -71,9 +76,9 @@ def test_a_huge_layer_is_thinned_to_its_largest_gradients():
     [cells] = filter(None, map(heat_map, diagram_of(loss).cards))
     loss.backward()
     assert cells.is_thinned
-    assert len(cells.cells) <= 1100
+    assert len(cells.leaves) <= 1100
     largest = max(abs(p.grad) for p in layer.parameters())
-    assert max(abs(leaf.gradients[0]) for leaf in cells.cells) == largest
+    assert max(abs(leaf.gradients[0]) for leaf in cells.leaves) == largest
 
 
 def test_one_row_is_worked_through_and_then_the_rows_add_up():
@@ -179,7 +184,7 @@ def test_a_transformer_folds_by_its_groups_and_its_matrices_are_found():
     diagram = diagram_of(loss)
     assert headings(diagram)[:3] == ["embedding", "attention, steps 1–6", "scores"]
     [scores] = [card for card in diagram.cards if "5 × 4 weights in scores" in card.caption]
-    assert [[leaf.node for leaf in line] for line in heat_map(scores).lines] == out
+    assert [[leaf.node for leaf in line] for line in lines(heat_map(scores))] == out
 
 
 def test_steps_that_each_read_all_the_earlier_ones_share_a_card():

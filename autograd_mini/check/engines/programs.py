@@ -11,7 +11,7 @@ from types import CodeType
 from typing import Any, Literal
 
 from autograd_mini.check.subject import Subject
-from autograd_mini.engine import Value, ieee
+from autograd_mini.engine import Value, coercion
 from autograd_mini.engine.graph import local_derivatives, operation, recorded
 from autograd_mini.engine.op import OPS
 from autograd_mini.engine.value import lift, record
@@ -178,7 +178,7 @@ def number_in(x: Any) -> float:
     """What an engine keeps in .data or .grad, as a float; NaN if it is no real number."""
     if hasattr(x, "backward"):  # An engine with higher derivatives keeps a node in .grad.
         x = x.data
-    number = ieee.real(x.item() if getattr(x, "ndim", None) == 0 else x)
+    number = coercion.real(x.item() if getattr(x, "ndim", None) == 0 else x)
     return math.nan if number is None else number
 
 

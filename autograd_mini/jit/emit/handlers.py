@@ -123,7 +123,8 @@ def _adjoint(kind: kinds.Adjoint, site: Site) -> None:
     for frame, at in site.each(kind):
         out, base, slot, length = kind.Words(*at.words(kind.width))
         for i, width in site.in_vectors(length):
-            total = frame.value(base + i).load(width) + frame.adjoint(slot + i).load(width)
+            before = frame.value(base + i).load(width) if kind.has_bases else 0.0
+            total = frame.adjoint(slot + i).load(width) + before
             frame.value(out + i).store(total)
 
 

@@ -159,10 +159,10 @@ def whole_table(tape: Tape, lanes: int, is_reverse: bool) -> Table:
 def table(tape: Tape, order: Ints, is_reverse: Mask, lanes: int) -> tuple[Table, Ints]:
     """The table that runs these instructions, and for each entry its place in `order`.
 
-    A parallel loop has an entry of its own with no handler, since Python starts it.
+    What Python starts, such as a parallel loop, has an entry of its own with no handler.
     """
     keys, starts = 2 * tape.codes[order] + is_reverse, tape.starts[order]
-    is_apart = np.array([isinstance(k, Repeat) and k.is_parallel for k in tape.kinds] or [False])
+    is_apart = np.array([kind.is_apart for kind in tape.kinds] or [False])
     widths = np.array([kind.width for kind in tape.kinds] or [0])[keys // 2]
     is_first = np.ones(len(order), bool)
     follows = np.diff(starts) == np.where(is_reverse, -widths, widths)[1:]

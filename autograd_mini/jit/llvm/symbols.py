@@ -10,12 +10,13 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
 from math import inf
-from typing import Any, NoReturn
+from typing import Any
 
-from autograd_mini.engine import Value, table, tracing
+from autograd_mini.engine import Value, tracing
+from autograd_mini.engine.coercion import as_float
 from autograd_mini.engine.op import OPS, Op
-from autograd_mini.engine.tracing import StandIn, TraceError
-from autograd_mini.engine.value import as_float
+from autograd_mini.engine.symbolic import Symbolic
+from autograd_mini.engine.tracing import TraceError
 from autograd_mini.jit.llvm import vector_math
 from autograd_mini.jit.llvm.ir import BOOL, FLOAT, Function, Module, Reg
 
@@ -71,11 +72,7 @@ _ON_NUMBERS: dict[str, Callable[..., Reg]] = {
 QUICK = frozenset({*_ON_NUMBERS, "where", "and", "or", "identity", "detach", "relu", "maximum"})
 
 
-def _operator(op: Op) -> tuple[Any, Any]:
-    return (lambda a, b: a._operate(op, a, b)), (lambda b, a: b._operate(op, a, b))
-
-
-class Symbol(StandIn):
+class Symbol(Symbolic):
     __slots__ = ("reg",)
 
     def __init__(self, reg: Reg) -> None:
@@ -83,41 +80,6 @@ class Symbol(StandIn):
 
     def _record(self, op: Op, inputs: Sequence[Any]) -> Any:
         return _lowered(self.reg.function, op, inputs)
-
-    def _operate(self, op: Op, *inputs: Any) -> Any:
-        return self._record(op, inputs)
-
-    def as_type(self, kind: type) -> Symbol:
-        return self
-
-    def settle(self, *_: Any) -> NoReturn:
-        raise TraceError("it branches on a number, or needs one as a float")
-
-    __bool__ = __float__ = __int__ = settle
-    __add__, __radd__ = _operator(table.add)
-    __sub__, __rsub__ = _operator(table.sub)
-    __mul__, __rmul__ = _operator(table.mul)
-    __truediv__, __rtruediv__ = _operator(table.div)
-    __floordiv__, __rfloordiv__ = _operator(table.floordiv)
-    __mod__, __rmod__ = _operator(table.mod)
-    __pow__, __rpow__ = _operator(table.power)
-    __lt__, __gt__ = _operator(table.less)
-    __le__, __ge__ = _operator(table.less_equal)
-    __and__, __rand__ = _operator(table.both)
-    __or__, __ror__ = _operator(table.either)
-    __eq__, __ne__ = _operator(table.equal)[0], _operator(table.not_equal)[0]
-
-    def __neg__(self) -> Any:
-        return table.neg(self)
-
-    def __abs__(self) -> Any:
-        return table.absolute(self)
-
-    def __pos__(self) -> Symbol:
-        return self
-
-    def __invert__(self) -> Any:
-        return self == 0
 
 
 def number(function: Function, x: Any) -> Reg:

@@ -1,17 +1,22 @@
 """The paths through a loop's body. Each is recorded once, and kept only if it agrees with
 Python."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
-from autograd_mini.engine import Value, graph, tracing
-from autograd_mini.engine.value import lift, next_serial
+from autograd_mini.engine import Value, careful, graph, table, tracing
+from autograd_mini.engine.fields import next_serial
+from autograd_mini.engine.tracing import StandIn
+from autograd_mini.engine.value import lift
 from autograd_mini.jit import nodes
 from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.record.comparing import Comparison, number_in
+from autograd_mini.jit.record.numbers import EXACT
 from autograd_mini.jit.record.recording import Recording
-from autograd_mini.jit.record.sorts import VALUE, Sort, sort_of
+from autograd_mini.jit.record.sorts import BOOL, FLOAT, INT, VALUE, Sort, sort_of
 from autograd_mini.jit.record.sources import are_exact
 from autograd_mini.jit.record.trace import Assumptions, under
 from autograd_mini.jit.record.trials import Abandoned, on_trial
@@ -20,6 +25,8 @@ from autograd_mini.jit.watch import Watch
 MAX_PATHS = 64
 _SAMPLES = 12  # Recording a row in Python costs far less than compiling again for its path.
 _SAMPLED_NODES = 20_000
+_MAY_RAISE = (table.div, table.power, careful.mod, careful.floordiv)
+_ADAPTERS = {0.0, "add", "identity", "detach"}
 _GOLDEN = 0.6180339887
 
 FlatStep = Callable[[list[Any]], list[Any]]
@@ -42,6 +49,8 @@ class StepPath:
     """All that it made and needs, in order."""
     made_from: dict[Value, Value]
     """For each Value(x) that it made, the node of x."""
+    may_raise: bool
+    """Whether it divides Python's own numbers."""
 
     @property
     def outcomes(self) -> list[float]:
@@ -55,6 +64,23 @@ class StepPath:
     @property
     def weight(self) -> int:
         return len(self.order) + sum(map(_size_of_loop, self.order))
+
+
+def _logic_in(path: StepPath) -> int:
+    """For NumPy's bools, + is `or`."""
+    order = graph.topological_order(path.outputs, since=graph.serial(path.bound[0]))
+    return sum(graph.operation(x) in (table.either, table.both) for x in order)
+
+
+def _ingredients(path: StepPath) -> frozenset[object]:
+    """What its results are made of, apart from what only adapts a number's type."""
+    places = {x: ("bound", i) for i, x in enumerate(path.bound)}
+    since = graph.serial(path.bound[0])
+    found = Counter[object]()
+    for x in graph.topological_order(path.outputs, since=since):
+        is_constant, is_outer = graph.operation(x) is table.constant, graph.serial(x) < since
+        found[graph.number(x) if is_constant else x if is_outer else places.get(x, x.op)] += 1
+    return frozenset(pair for pair in found.items() if pair[0] not in _ADAPTERS)
 
 
 def _size_of_loop(node: Value) -> int:
@@ -88,18 +114,24 @@ class StepPaths:
         step: FlatStep,
         sorts: list[Sort],
         states: int,
+        narrowest: list[Sort] | None = None,
     ) -> None:
         self.trace, self.journal, self.watch = trace, journal, watch
         self.step, self.sorts, self.states = step, sorts, states
         self.is_inside_a_recording = tracing.current.get() is trace
+        self.narrowest = list(narrowest or sorts)
+        """A number may be a float in one step and a Value in another. `sorts` are the widest."""
         self.paths: list[StepPath] = []
         self.y_sorts: list[Sort] = []
+        self._divides = False
         self.restarts = 0
         """How often a wider sort of state has made the known paths useless."""
 
     def learn(self, numbers: Sequence[float], expected: Sequence[float] | None = None) -> StepPath:
         """Record one step. `expected` is what Python gave for it, if that is known already."""
         path = self._record(numbers)
+        if self.narrowest != self.sorts:
+            self._check_narrow(path, numbers)
         if not self.is_inside_a_recording:
             comparison = Comparison()
             comparison.add(expected or self._in_python(numbers), path.numbers)
@@ -119,6 +151,12 @@ class StepPaths:
         if not any(map(_size_of_loop, path.order)):  # Only rounding can have turned it aside.
             raise Abandoned(Reason.at(Reason.LOOP_PATHS))
         self.add(path)  # Its inner loop has other paths than those of the known one.
+
+    def as_they_are(self) -> "StepPaths":
+        """A copy, which what is learnt later leaves alone."""
+        twin = copy(self)
+        twin.paths, twin.sorts = [*self.paths], [*self.sorts]
+        return twin
 
     def add(self, path: StepPath) -> None:
         self.paths.append(path)
@@ -142,7 +180,7 @@ class StepPaths:
             try:
                 path = self.learn([*state, *row(i)])
             except Abandoned as error:
-                if len(self.paths) > MAX_PATHS or error.reason.endswith(Reason.DIFFERS):
+                if not 0 < len(self.paths) <= MAX_PATHS or error.reason.endswith(Reason.DIFFERS):
                     raise
                 return
 
@@ -157,23 +195,10 @@ class StepPaths:
             return list(map(number_in, self.step(held)))
 
     def _record(self, numbers: Sequence[float]) -> StepPath:
-        trace, since, journal = self.trace, next_serial(), self.journal.for_trial()
-        bound = [placeholder(x, varies=False) for x in (1.0, *numbers)]
-        outer = trace.assumed, trace.active
-        trace.assumed, trace.active = Assumptions({}, []), bound[0]
-        try:
-            with on_trial(self.watch), under(trace, journal):
-                results = self.step(list(map(trace.held_as, self.sorts, bound[1:])))
-                trace.guard_the_finite()
-                guards = list(trace.assumed.guards.values())
-        finally:
-            trace.assumed, trace.active = outer
-            made_from = self._values_made(since)
-        if not are_exact(results):
-            raise Abandoned(Reason.at(Reason.NARROW))
-
-        sorts = list(map(sort_of, results[1:]))
-        joined = list(map(Sort.joined, self.sorts, sorts[: self.states]))
+        path, sorts = self._trial(numbers, self.sorts, guards_division=self._divides)
+        states = sorts[: self.states]
+        self.narrowest[: self.states] = map(Sort.met, self.narrowest, states)
+        joined = list(map(Sort.joined, self.sorts, states))
         if joined != self.sorts[: self.states]:
             # A state that starts as 0 and becomes a Value must be a Value from the start.
             self.sorts[: self.states], self.paths = joined, []
@@ -181,10 +206,64 @@ class StepPaths:
             return self._record(numbers)
         ys = sorts[self.states :]
         self.y_sorts = list(map(Sort.joined, self.y_sorts or ys, ys))
-        outputs = list(map(lift, results))
+        return path
+
+    def _check_narrow(self, path: StepPath, numbers: Sequence[float]) -> None:
+        """One path serves all the steps, so it must not depend on the sorts of their numbers."""
+        if self.watch.tests_types:  # Then equal numbers may be chance, so compare the formulas.
+            pairs = zip(self.narrowest, numbers, strict=True)
+            whole = [x if sort.level >= FLOAT else sort.type(x) * 1.0 for sort, x in pairs]
+            both = (
+                self._trial(whole, s, guards_division=False) for s in (self.narrowest, self.sorts)
+            )
+            if len({_ingredients(path) for path, _ in both}) > 1:
+                raise Abandoned(Reason.at(Reason.MIXED))
+        sorts = [
+            Sort(
+                max(sort.level, FLOAT if x % 1 else INT if x not in (0, 1) else BOOL), sort.is_numpy
+            )
+            for sort, x in zip(self.narrowest, numbers, strict=True)
+        ]
+        narrow, _ = self._trial(numbers, sorts, guards_division=False)
+        comparison = Comparison()
+        comparison.add(narrow.numbers, path.numbers)
+        if not comparison.holds(True, numbers) or _logic_in(narrow) != _logic_in(path):
+            raise Abandoned(Reason.at(Reason.MIXED))
+        if narrow.may_raise and not self._divides:  # Python's floats raise where Values do not.
+            self._divides, self.paths = True, []
+            self.restarts += 1
+            vars(path).update(vars(self._record(numbers)))
+
+    def _trial(
+        self, numbers: Sequence[float], sorts: list[Sort], *, guards_division: bool
+    ) -> tuple[StepPath, list[Sort]]:
+        trace, since, journal = self.trace, next_serial(), self.journal.for_trial()
+        bound = [placeholder(x, varies=False) for x in (1.0, *numbers)]
+        outer = trace.assumed, trace.active
+        trace.assumed, trace.active = Assumptions({}, []), bound[0]
+        try:
+            with on_trial(self.watch), under(trace, journal):
+                results = self.step(list(map(trace.held_as, sorts, bound[1:])))
+                if not are_exact(results):
+                    is_huge = any(
+                        isinstance(x, int) and abs(x) >= EXACT
+                        for x in results
+                        if not isinstance(x, StandIn)
+                    )
+                    raise Abandoned(Reason.at(Reason.HUGE if is_huge else Reason.NARROW))
+                outputs, may_raise = list(map(lift, results)), bool(trace.assumed.finite)
+                for x in graph.topological_order(outputs, since=since) if guards_division else ():
+                    if graph.operation(x) in _MAY_RAISE and not trace.assume_finite(x):
+                        raise Abandoned(Reason.at(Reason.MIXED))
+                trace.guard_the_finite()
+                guards = list(trace.assumed.guards.values())
+        finally:
+            trace.assumed, trace.active = outer
+            made_from = self._values_made(since)
         roots = [*outputs, *[guard.inputs[0] for guard in guards], *made_from.values()]
         order = graph.topological_order(roots, since=since)
-        return StepPath(bound, guards, outputs, order, made_from)
+        path = StepPath(bound, guards, outputs, order, made_from, may_raise)
+        return path, list(map(sort_of, results[1:]))
 
     def _values_made(self, since: int) -> dict[Value, Value]:
         trace, made_from = self.trace, {}

@@ -12,13 +12,17 @@ from typing import Any
 
 import numpy as np
 
+from autograd_mini.arrays.moves import CONSTANT
 from autograd_mini.engine import Value, graph, state, table
+from autograd_mini.engine.coercion import as_float
+from autograd_mini.engine.fields import next_serial
 from autograd_mini.engine.state import Memory
 from autograd_mini.engine.tracing import StandIn
-from autograd_mini.engine.value import as_float, leaf, lift, next_serial
+from autograd_mini.engine.value import leaf, lift
 from autograd_mini.jit import nodes
 from autograd_mini.jit.reasons import Reason
-from autograd_mini.jit.record.trace import Guarded, under
+from autograd_mini.jit.record.blocks import Blocks
+from autograd_mini.jit.record.trace import under
 
 
 @dataclass
@@ -39,7 +43,7 @@ class Remembered:
     """False for that of an optimiser which the call itself has made."""
 
 
-class Effects(Guarded):
+class Effects(Blocks):
     def __init__(self, *, needs_real_bools: bool = False) -> None:
         super().__init__(needs_real_bools=needs_real_bools)
         self.grads_before: Mapping[Value, float] = {}
@@ -90,6 +94,8 @@ class Effects(Guarded):
             if self._backwards and self._backwards[-1] is self.passes[-1]
             else None
         )
+        if graph.operation(value).has_arrays and not graph.is_leaf(value) and self._backwards:
+            self.abandon(Reason.ELEMENTS_GRAD)
         if value.inputs and last and value in last.adjoints:
             node = self._adjoint(last, lift(0.0), [value])
         elif value.inputs and any(value in each.adjoints for each in self._backwards):
@@ -132,12 +138,15 @@ class Effects(Guarded):
 
     def gradient(self, output: Value, inputs: Sequence[Value]) -> dict[int, Any]:
         """Of a transformation, as stand-ins. It leaves every .grad alone."""
-        after = graph.serial(inputs[-1])
+        after = max(map(graph.serial, inputs))
         found, zero = self._pass(output, after, graph.adjoints(output, after)), lift(0.0)
         slopes = {
             j: self._adjoint(found, zero, [x]) for j, x in enumerate(inputs) if x in found.adjoints
         }
-        return {j: self.stand_in(x, graph.number(x)) for j, x in slopes.items()}
+        return {
+            j: self.array(x, float) if graph.is_array(x) else self.stand_in(x, graph.number(x))
+            for j, x in slopes.items()
+        }
 
     def _pass(self, root: Value, after: int, adjoints: Mapping[Value, float]) -> BackwardPass:
         found = BackwardPass(graph.made(nodes.SweepOp(after), [root], 0.0), after, adjoints)
@@ -147,6 +156,8 @@ class Effects(Guarded):
     def _adjoint(self, backward: BackwardPass, base: Value, versions: Sequence[Value]) -> Value:
         """The base plus the adjoints of a node and of what was later written to it."""
         total, number = base, graph.number(base) + backward.adjoints[versions[0]]
+        if graph.is_array(versions[0]):
+            number = np.broadcast_to(number, graph.number(versions[0]).shape)
         for target in versions:
             total = graph.made(nodes.ADJOINT, (total, target, backward.node), number)
             graph.mark(total, varies=False, is_numpy=False)
@@ -191,7 +202,7 @@ class Effects(Guarded):
     def _remembered(self, memory: Memory, lasts: bool) -> Remembered:
         if id(memory) not in self.remembered:
             numbers = self.memory_before.get(id(memory), memory)
-            block = nodes.data(numbers, nodes.MemoryOp(memory) if lasts else nodes.DATA)
+            block = nodes.data(numbers, nodes.MemoryOp(memory) if lasts else CONSTANT)
             self.remembered[id(memory)] = Remembered(memory, block, lasts)
         return self.remembered[id(memory)]
 

@@ -7,10 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from autograd_mini.arrays.operands import is_ours
 from autograd_mini.engine import structure
 from autograd_mini.jit.reasons import Reason
-from autograd_mini.jit.record.rows import Rows
 from autograd_mini.jit.record.trials import abandon
+
+
+def _is_array(x: object) -> bool:
+    return isinstance(x, np.ndarray) or is_ours(x)
 
 
 def parts_of(x: Any) -> Iterator[Any]:
@@ -19,16 +23,22 @@ def parts_of(x: Any) -> Iterator[Any]:
         yield x
         for item in found[1]:
             yield from parts_of(item)
-    elif isinstance(x, np.ndarray):
+    elif _is_array(x):
         yield x
+
+
+def classes_in(x: Any) -> list[type]:
+    """Of the dataclasses and named tuples in a structure, whose methods a function may call."""
+    kinds = dict.fromkeys(type(part) for part in parts_of(x) if not _is_array(part))
+    return [kind for kind in kinds if kind.__module__ not in ("builtins", "collections")]
 
 
 def contents_of(part: Any) -> list[object]:
     """One of these is another object once the part has been changed."""
     if found := structure.opened(part):
         return [*(found[0].keys or ()), *found[1]]
-    if type(part) is Rows:
-        return []
+    if is_ours(part):
+        return [part._stored().version]
     return list(np.asarray(part).flat) if part.dtype == object else [part.tobytes()]
 
 
@@ -74,7 +84,7 @@ class InPlace:
 
         def merged(new: Any) -> Any:
             found = structure.opened(new)
-            if not found and not isinstance(new, np.ndarray):
+            if not found and not _is_array(new):
                 return new
             old = own[place] if (place := next(places)) in self._changed else None
             items = list(map(merged, found[1])) if found else new

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from autograd_mini.engine import Value, graph
+from autograd_mini.engine.fields import next_serial
 from autograd_mini.engine.state import Memory
-from autograd_mini.engine.value import next_serial
 from autograd_mini.jit.emit.library import Shelf
 from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.record import loops, tangents, trials

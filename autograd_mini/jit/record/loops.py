@@ -11,27 +11,30 @@ In a recording, a short loop becomes one node as well, so that its paths stay th
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from itertools import islice, repeat
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from autograd_mini.arrays.value_array import ValueArray
 from autograd_mini.engine import Value, graph, loops, structure, table, tracing
+from autograd_mini.engine.fields import next_serial
 from autograd_mini.engine.structure import Container, Layout, Shape, split
 from autograd_mini.engine.tracing import TraceError
-from autograd_mini.engine.value import lift, next_serial
+from autograd_mini.engine.value import lift
 from autograd_mini.jit import nodes
 from autograd_mini.jit.llvm import machine
 from autograd_mini.jit.reasons import Reason
+from autograd_mini.jit.record.blocks import SMALL
 from autograd_mini.jit.record.bodies import LoopJournal, StepPath, StepPaths, spread_over
 from autograd_mini.jit.record.comparing import number_in
-from autograd_mini.jit.record.in_place import InPlace
+from autograd_mini.jit.record.in_place import InPlace, classes_in
 from autograd_mini.jit.record.merging import enabling, merged
-from autograd_mini.jit.record.native_loops import NativeLoop
+from autograd_mini.jit.record.native_loops import NativeLoop, Stacked
 from autograd_mini.jit.record.recording import Recording
-from autograd_mini.jit.record.rows import LARGE, Rows, array_of
-from autograd_mini.jit.record.sorts import VALUE, Sort, sort_of
+from autograd_mini.jit.record.sorts import FLOAT, VALUE, Sort, sort_of
 from autograd_mini.jit.record.sources import Source, UnlikeRowsError, are_exact, same, sources_of
 from autograd_mini.jit.record.trace import collector_paused
 from autograd_mini.jit.record.trials import Abandoned, abandon
@@ -42,7 +45,7 @@ from autograd_mini.jit.watch import Watch
 # call that is about to be recorded, its code is needed anyway, so fewer steps will do.
 LONG, LONG_IF_COMPARED, LONG_WORK = 5000, 250, 20_000
 UNROLLED_INSIDE = 32  # A branch-free loop of so few steps is written out in the body around it.
-_WORK_OF_A_STEP = 4
+_WORK_OF_A_STEP, _LARGEST_STATE = 4, 20_000
 
 
 @dataclass
@@ -58,7 +61,7 @@ class Request:
     condition: Callable[[Any], Any] | None = None
 
     def rows(self, start: int = 0) -> Iterator[tuple[Any, ...]]:
-        rows = zip(*map(_rows_of, self.columns), strict=True) if self.columns else repeat(())
+        rows = zip(*map(loops.rows_of, self.columns), strict=True) if self.columns else repeat(())
         return islice(rows, start if self.columns else 0, None)
 
 
@@ -105,9 +108,7 @@ class _Stepper:
         self.request, self.journal = request, journal
         self.recording = cast(Recording | None, tracing.current.get())
         self.state, self.position, self.rows = request.state, 0, request.rows()
-        self.items: list[Any] = []
-        """The numbers of the state."""
-        self.layout = split(self.state, self.items)
+        self.layout = split(self.state, [], whole=True)
         self.goes_on = True if request.condition is None else request.condition(self.state)
         self.ys = loops.Stack()
         self.native_ys: Callable[[], Any] | None = None
@@ -115,7 +116,10 @@ class _Stepper:
 
     def result(self) -> tuple[Any, Any]:
         taken: list[_Taken] = []
-        if are_exact(self.items) and (self.request.count or self.items) and _holds(self.goes_on):
+        size, count = self.layout.size, self.request.count
+        # Steps on a large array are better kept as whole arrays, if there are not too many.
+        is_scalar = size <= (SMALL if count and count <= LONG else _LARGEST_STATE)
+        if is_scalar and (count or size) and are_exact(_flat(self.state)) and _holds(self.goes_on):
             try:
                 if self.recording or self._proves_long(taken):
                     return self._as_one_node(taken)
@@ -130,7 +134,7 @@ class _Stepper:
     def _step(self) -> None:
         request = self.request
         self.state, y = loops.state_and_y(request.step(self.state, next(self.rows)))
-        self.items = loops.checked_state(request.name, self.layout, self.state)
+        loops.checked_state(request.name, self.layout, self.state)
         if request.condition is None:
             self.ys.add(y)
         self.position += 1
@@ -140,10 +144,10 @@ class _Stepper:
         )
 
     def _noted_step(self) -> _Taken:
-        before, start = self.items, len(self.ys.items)
+        before, start = _flat(self.state), len(self.ys.parts)
         self._step()
         goes_on = _truth(self.goes_on) if self.request.condition else True
-        results = map(number_in, [goes_on, *self.items, *self.ys.items[start:]])
+        results = map(number_in, [goes_on, *_flat(self.state), *_flat(self.ys.parts[start:])])
         return _Taken(self.position - 1, before, list(results))
 
     def _work_since(self, start: tuple[int, int]) -> int:
@@ -180,7 +184,8 @@ class _Stepper:
             machine.host()
         except TraceError as error:
             raise _UnsuitableError(str(error)) from None
-        watch = Watch(request.functions[0], request.functions[1:])
+        classes = classes_in([self.state, next(request.rows())])
+        watch = Watch(request.functions[0], request.functions[1:], classes)
         if watch.unrepeatable:
             raise _UnsuitableError(watch.unrepeatable)
         watch.begin()
@@ -234,7 +239,10 @@ class _Unit:
             self.row_layout = Layout(None, Container(tuple), parts)
             sorts = [*map(sort_of, self.first.state), *[s for x in self.sources for s in x.sorts]]
             states = len(self.first.state)
-            self.paths = StepPaths(self.trace, run.journal, self.watch, self._step, sorts, states)
+            narrowest = sorts[:states] + [sort for x in self.sources for sort in x.narrowest]
+            self.paths = StepPaths(
+                self.trace, run.journal, self.watch, self._step, sorts, states, narrowest
+            )
             first, *_ = [self.paths.learn(self._numbers(step), step.results) for step in taken]
             node = self._stepped_through(first) if may_step_through else None
             if node is None:
@@ -263,7 +271,7 @@ class _Unit:
             state, y = loops.state_and_y(request.step(before, row))
             returned(state)
         goes_on = True if request.condition is None else _truth(request.condition(state))
-        results = [goes_on, *loops.checked_state(request.name, run.layout, state)]
+        results = [goes_on, *_flat(loops.checked_state(request.name, run.layout, state))]
         if not same(split(y, results, (list,)), run.ys.layout or Layout()):
             abandon(Reason.UNLIKE_ROWS)
         return results
@@ -329,11 +337,12 @@ class _Unit:
                 return self.paths.discover([*state, *self._row(done)])
         run.journal.has_loops, self.trace.is_on = True, False
         run.state, run.goes_on = self.in_place.written_back(self._state(stopped)), True
-        run.items = loops.checked_state(self.request.name, run.layout, run.state)
         run.position = self.first.position + done
         run.rows, run.ys = self.request.rows(done), loops.Stack(run.ys.layout, done)
         if self.request.count:
-            run.native_ys = lambda: self._stacked(self._node(count=done))
+            known = copy(self)
+            known.paths = self.paths.as_they_are()
+            run.native_ys = lambda: known._stacked(known._node(count=done))
         step = run._watched_step(self.watch)
         self.trace.is_on = True
         with _or_unsuitable():
@@ -356,11 +365,34 @@ class _Unit:
             sort = Sort(max(sorts[k].level for k in own), True)
             block = nodes.part(node, op.columns + own[0] * pitch, len(own) * pitch)
             graph.mark(block, varies=sort.level == VALUE, is_numpy=False)
-            view = np.moveaxis(graph.number(block).reshape(*shape, pitch)[..., : op.count], -1, 0)
-            totals = [nodes.item(node, op.totals + k) for k in own] if view.size > LARGE else []
-            return array_of(self.trace, block, view, sort, totals)
+            totals = [nodes.item(node, op.totals + k) for k in own]
+            return _stacked_array(self.trace, block, (op.count, *shape), sort, totals)
 
         return (self.run.ys.layout or Layout()).build(column)
+
+
+def _stacked_array(
+    trace: Recording, block: Value, shape: Shape, sort: Sort, totals: list[Value]
+) -> Any:
+    """What the user's code holds for a block that has a column for each number of a row."""
+
+    def rows(flat: Any) -> Any:
+        return np.moveaxis(flat.reshape(*shape[1:], -1)[..., : shape[0]], -1, 0)
+
+    if sort.level != VALUE and not trace.is_on:
+        return rows(graph.number(block)).astype(sort.type, order="C")
+    whole = ValueArray.of(block) if sort.level == VALUE else trace.array(block, sort.type)
+    array = whole.viewed(rows)
+    if array.size > SMALL and sort.level >= FLOAT:
+        op = Stacked(array._seen(), totals)
+        array._node, array._version = graph.made(op, [block], rows(graph.number(block))), None
+    return array
+
+
+def _flat(x: Any) -> list[Any]:
+    items: list[Any] = []
+    split(x, items)
+    return items
 
 
 @contextmanager
@@ -391,13 +423,6 @@ def _truth(x: Any) -> Any:
     if isinstance(x, bool | np.bool_):
         return x
     return x != 0 if structure.is_number(x) else bool(x)
-
-
-def _rows_of(xs: Any) -> Iterator[Any]:
-    """As the engine's, but without making a node for every element of a large array at once."""
-    if found := loops.columns_of(xs):
-        return (found[0].holding(list(row)) for row in zip(*map(_rows_of, found[1]), strict=True))
-    return map(xs.__getitem__, range(len(xs))) if type(xs) is Rows else loops.rows_of(xs)
 
 
 def _holds(condition: Any) -> bool:

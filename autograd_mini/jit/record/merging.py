@@ -76,7 +76,7 @@ class _Merger:
         constants = self._constants.items()
         own = self.inside | {x for text, x in constants if text in _BUILT_IN or not self.enabled}
         outside = [x for x in order if x not in own]
-        blocks = [x for x in outside if graph.operation(x).domain is None and nodes.is_block(x)]
+        blocks = [x for x in outside if nodes.is_block(x)]
         varying = [x for x in outside if graph.varies(x)]
         if len({*blocks, *varying}) == len(outside):
             return list(dict.fromkeys([*blocks, *varying]))
@@ -125,7 +125,7 @@ class _Merger:
                 new[x] = self.node(table.detach, copies([path.made_from[x]]), x)
             elif is_own and not graph.is_leaf(x):
                 new[x] = self.node(op, copies(x.inputs), x)
-            elif op is table.constant or (is_own and op is not nodes.DATA and not op.has_arrays):
+            elif op is table.constant or (is_own and not op.has_arrays):
                 new[x] = self.constant(graph.number(x))
         guarded = copies([guard.inputs[0] for guard in path.guards])
         return _Copy(list(map(_Decision, guarded, path.outcomes)), copies(path.outputs))

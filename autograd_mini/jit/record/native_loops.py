@@ -2,16 +2,22 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from autograd_mini.engine import Value, graph, table
+from autograd_mini.arrays.flows import Flow, Visit, shape_of
+from autograd_mini.arrays.moves import Move
+from autograd_mini.arrays.operands import as_array
+from autograd_mini.arrays.scalars import Items, written_out
+from autograd_mini.arrays.windows import Window
+from autograd_mini.engine import Value, graph, table, tracing
+from autograd_mini.engine.fields import next_serial
 from autograd_mini.engine.tracing import TraceError
-from autograd_mini.engine.value import next_serial
 from autograd_mini.jit import nodes
 from autograd_mini.jit.emit import library
-from autograd_mini.jit.nodes import Adjoints, Floats
-from autograd_mini.jit.record import expansion
+from autograd_mini.jit.nodes import Floats
 from autograd_mini.jit.record.trace import under
 from autograd_mini.jit.run.program import Program, Workspace
 from autograd_mini.jit.tape.assembly import assemble, multiplies_by_zero
@@ -33,11 +39,28 @@ class NativeLoop(nodes.LoopOp):
         graph.set_number(node, numbers)
         return node
 
-    def pull(self, node: Value, upstream: Floats, adjoint: Adjoints) -> None:
-        if graph.varies(node):
-            with self._shelf.in_use() if self._shelf else nullcontext():
-                if not _pulled_natively(node, upstream, adjoint):
-                    _pull_step_by_step(node, upstream, adjoint)
+    def pull(self, at: Visit, flow: Flow) -> list[Flow | None]:
+        with self._shelf.in_use() if self._shelf else nullcontext(), under(None, None):
+            return nodes.each_row(at, flow, partial(_pulled, at.node))
+
+
+class Stacked(Move):
+    """(block): a loop's results, with a row for each step. The loop has added them up already."""
+
+    def __init__(self, window: Window, totals: Sequence[Value]) -> None:
+        super().__init__(window.shape, (window,), (None,))
+        self.totals = totals
+
+    def summed(self, axes: tuple[int, ...]) -> Any:
+        if 0 not in axes:
+            return None
+        trace, totals = tracing.current.get(), self.totals
+        if not graph.varies(totals[0]) and trace:
+            totals = [trace.held(x, float) for x in totals]
+        return np.sum(as_array(list(totals)).reshape(1, *self.shape[1:]), axes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Move, (self.shape, self.takes, self.puts)
 
 
 class _Alone:
@@ -57,44 +80,40 @@ class _Alone:
         values = self.workspace.values
         values[slots[list(self.numbers.values())]] = [given[x] for x in self.numbers]
         for block, row in self.blocks.items():
-            values[slots[row] : slots[row] + nodes.size(block)] = given[block]
+            values[slots[row] : slots[row] + nodes.size(block)] = np.ravel(given[block])
 
 
-def _pulled_natively(node: Value, upstream: Floats, adjoint: Adjoints) -> bool:
+def _pulled(node: Value, upstream: Floats) -> list[Any]:
+    """Each input's adjoints. One that the loop reads twice gets them all at its first place."""
+    found = _natively(node, upstream) or _step_by_step(node, upstream)
+    return [found.pop(x, None) for x in node.inputs]
+
+
+def _natively(node: Value, upstream: Floats) -> dict[Value, Floats] | None:
     with suppress(TraceError):  # A primitive's rule may not compile, though its value did.
         alone = _Alone(node)
         alone.workspace.run_back(alone.results, upstream)
-        found, slots = alone.workspace.adjoints, alone.slots
-        varying = {x: row for x, row in alone.numbers.items() if graph.varies(x)}
-        amounts = found[slots[list(varying.values())]]
-        blocks = {
-            block: found[slots[row] : slots[row] + nodes.size(block)]
-            for block, row in alone.blocks.items()
-            if graph.varies(block)
+        adjoints, slots = alone.workspace.adjoints, alone.slots.tolist()
+        found = {
+            x: adjoints[slots[row] : slots[row] + nodes.size(x)].reshape(shape_of(x))
+            for x, row in (alone.numbers | alone.blocks).items()
+            if graph.varies(x)
         }
-        if (
-            multiplies_by_zero(node)
-            and np.isnan([*map(np.sum, blocks.values()), amounts.sum()]).any()
-        ):
-            return False
-        nodes.pass_on(list(varying), amounts, adjoint)
-        for block, own in blocks.items():
-            nodes.adjoints_of(block, adjoint)[:] += own
-        return True
-    return False
+        if not (multiplies_by_zero(node) and any(np.isnan(x).any() for x in found.values())):
+            return found
+    return None
 
 
-def _pull_step_by_step(node: Value, upstream: Floats, adjoint: Adjoints) -> None:
+def _step_by_step(node: Value, upstream: Floats) -> dict[Value, Floats]:
     since = next_serial()
-    with under(None, None):
-        results = expansion.results_of(node, {})
-        reached = np.flatnonzero((upstream != 0) | ~np.signbit(upstream)).tolist()
-        root = table.dot(*[results[i] for i in reached], *upstream[reached].tolist())
-    found = graph.adjoints(root, since) if isinstance(root, Value) else {}
-    for source in set(node.inputs):
-        if (amount := found.get(source, graph.UNREACHED)) is graph.UNREACHED:
-            continue
-        if nodes.is_block(source):
-            nodes.adjoints_of(source, adjoint)[:] += amount
-        else:
-            adjoint[source] += amount
+    [results] = written_out([node], lambda _: True, Items()).values()
+    reached = np.flatnonzero((upstream != 0) | ~np.signbit(upstream)).tolist()
+    root = table.dot(*[results.inputs[i] for i in reached], *upstream[reached].tolist())
+    adjoints = graph.adjoints(root, since) if isinstance(root, Value) else {}
+    return {
+        x: np.broadcast_to(
+            nodes.as_adjoints(amount.flow() if graph.is_array(x) else Flow(amount)), shape_of(x)
+        )
+        for x in node.inputs
+        if (amount := adjoints.get(x, graph.UNREACHED)) is not graph.UNREACHED
+    }

@@ -7,6 +7,7 @@ it would have without the trace. Whatever the table cannot express settles the n
 from __future__ import annotations
 
 import math
+import numbers
 import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd_mini.engine import Value, graph, table
+from autograd_mini.engine.fields import BARE
 from autograd_mini.engine.op import OPS, Op
 from autograd_mini.engine.tracing import StandIn
 from autograd_mini.engine.value import lift
@@ -33,7 +35,7 @@ _FACTS = frozenset({"dtype", "ndim", "shape", "size", "imag"})
 def _operator(name: str, python: Callable[[Any, Any], Any], *, swap: bool = False) -> Any:
     def method(self: Number, other: Any) -> Any:
         if type(other) is not Number and type(other) not in KINDS:
-            if isinstance(other, Value) or hasattr(other, "__array__"):
+            if isinstance(other, Value) or not isinstance(other, Sequence | numbers.Number):
                 return NotImplemented
             return python(*(other, self.settle())[:: 1 if swap else -1])  # A list, or a Fraction.
         return self._apply(OPS[name], python, *((other, self) if swap else (self, other)))
@@ -91,8 +93,7 @@ class Number(StandIn):
             return np.array(self.settle()).__array_struct__
         if self.recording.is_on:
             self.recording.note_numpy()
-            if not self.recording.assume_finite(self.node) and self != self:
-                self.recording.abandon(Reason.BARE_NAN)
+            self.node._flags |= BARE
         raise AttributeError("__array_struct__")
 
     def __array_ufunc__(self, *args: Any, **kwargs: Any) -> Any:
@@ -145,7 +146,13 @@ class Number(StandIn):
         is_huge = any(type(x) in INTS and abs(x) >= EXACT for x in (result, *plains))
         if kind not in KINDS or is_bitwise or is_huge:
             return python(*map(settled, xs))
-        new = recording.stand_in(graph.made(op, list(map(lift, xs)), 0.0), result)
+        node = graph.made(op, list(map(lift, xs)), 0.0)
+        if op is table.less or op is table.less_equal:
+            recording.watch_bare(*node.inputs)
+        elif kind in INTS and op is not table.add and op is not table.sub:  # An int has no -0.
+            graph.set_number(node, float(result))
+            node = graph.made(table.add, (node, lift(0.0)), 0.0)
+        new = recording.stand_in(node, result)
         if kind in INTS:
             bool(abs(new.as_type(float)) < float(EXACT))  # Beyond that, a float loses its digits.
         elif not is_numpy and _may_raise(op, xs[-1]) and not recording.assume_finite(new.node):

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from autograd_mini.arrays.operands import is_ours
 from autograd_mini.engine import Value, graph, loops, table, tracing
+from autograd_mini.engine.sweeps import Row, nodes_between
 from autograd_mini.engine.value import lift
 from autograd_mini.jit import nodes
 from autograd_mini.jit.reasons import Reason
@@ -13,26 +15,39 @@ from autograd_mini.jit.record import sources
 from autograd_mini.jit.record.effects import Effects
 from autograd_mini.jit.record.numbers import settled
 
+_SCALARS_PER_ARRAY = 50
+
 
 class Recording(Effects):
     def derivatives(
         self, outputs: Sequence[Value], inputs: Sequence[Value], *, symbolic: bool, forward: bool
-    ) -> list[dict[int, Any]]:
+    ) -> list[Row]:
         if not inputs:
             return [{} for _ in outputs]
         if self.last_effect > min(map(graph.serial, inputs)):
             self.abandon(Reason.WRITE_IN_GRAD)
         journal = tracing.journal.get()
         assert journal is not None
-        is_narrow = len(outputs) == 1 or (journal.has_loops and len(outputs) < len(inputs))
-        if not symbolic and is_narrow and self.active is None:  # The tape itself will run backward.
-            return [self.gradient(output, inputs) for output in outputs]
+        is_narrow = len(outputs) == 1 or (journal.has_loops and not forward)
+        is_narrow = is_narrow and not any(map(graph.is_array, outputs))
+        if not symbolic and is_narrow and self.active is None and not self._fuses(outputs, inputs):
+            return [self.gradient(output, inputs) for output in outputs]  # The tape runs backward.
         self.is_rounded |= not symbolic
         return journal.derivatives(outputs, inputs, symbolic=symbolic, forward=forward)
 
+    def _fuses(self, outputs: Sequence[Value], inputs: Sequence[Value]) -> bool:
+        """Whether the gradient is better recorded as more arrays, which fuse with the value's."""
+        path = nodes_between(outputs, inputs) if self.large_arrays else []
+        ops = [graph.operation(x) for x in path]
+        arrays = sum(op.has_arrays and not isinstance(op, nodes.SINGLE) for op in ops)
+        has_loops = any(isinstance(op, nodes.LoopOp) for op in ops)
+        return not has_loops and len(path) < _SCALARS_PER_ARRAY * arrays
+
     def take(self, rows: Any, index: Any) -> Any:
         i: Any = index.data if isinstance(index, Value) else index
-        if not isinstance(rows, list | tuple | range | np.ndarray) or not len(rows):
+        if not (isinstance(rows, list | tuple | range | np.ndarray) or is_ours(rows)) or not len(
+            rows
+        ):
             return rows[loops.whole_index(settled(i))]
         i, count = i.as_type(float), len(rows)
         if not (i == table.floor(i)) & (i >= -count) & (i < count):
@@ -46,7 +61,7 @@ class Recording(Effects):
             loads = (nodes.load(source.block, lift(start + at)) for at in source.offsets)
             return layout.fill(map(self.held_as, source.sorts, loads))
         try:
-            layout, items, sorts = sources.items_of(rows)
+            layout, items, sorts, _ = sources.items_of(rows)
         except sources.UnlikeRowsError:
             return rows[int(position)]
         entries, at = list(map(lift, items)), lift(position)

@@ -21,6 +21,9 @@ class Sort(NamedTuple):
     def joined(self, other: "Sort") -> "Sort":
         return Sort(max(self.level, other.level), self.is_numpy or other.is_numpy)
 
+    def met(self, other: "Sort") -> "Sort":
+        return Sort(min(self.level, other.level), self.is_numpy and other.is_numpy)
+
 
 def sort_of(x: Any) -> Sort:
     if isinstance(x, Value):

@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from autograd_mini.arrays.moves import Pack
+from autograd_mini.arrays.operands import is_ours
+from autograd_mini.arrays.storage import constant
+from autograd_mini.arrays.windows import Window
 from autograd_mini.engine import Value, graph, loops
 from autograd_mini.engine.structure import RECORDED, Layout, split
 from autograd_mini.engine.value import lift
 from autograd_mini.jit import nodes
+from autograd_mini.jit.record.blocks import Blocks
 from autograd_mini.jit.record.numbers import EXACT, KINDS
-from autograd_mini.jit.record.rows import Rows, offsets_of
 from autograd_mini.jit.record.sorts import VALUE, Sort, sort_in, sort_of
-from autograd_mini.jit.record.trace import Guarded
 
 
 class UnlikeRowsError(Exception):
@@ -29,10 +32,12 @@ class Source:
     offsets: list[int]
     down: int
     sorts: list[Sort]
+    narrowest: list[Sort]
+    """Where the rows differ in sort, `sorts` are the widest."""
 
     def numbers(self, row: int) -> list[float]:
         numbers = graph.number(self.block)
-        return numbers[np.array(self.offsets, int) + row * self.down].tolist()  # type: ignore[no-any-return]
+        return [float(numbers.item(at + row * self.down)) for at in self.offsets]
 
     def runs(self) -> Iterator[tuple[int, nodes.Run]]:
         """(width, run) for each stretch of a row that lies evenly, all Values or none."""
@@ -49,26 +54,32 @@ class Source:
             start = stop
 
 
-def sources_of(trace: Guarded, xs: Any, sources: list[Source]) -> Layout:
+def sources_of(trace: Blocks, xs: Any, sources: list[Source]) -> Layout:
     """The layout of a row of xs. The sources of its numbers are appended."""
     if found := loops.columns_of(xs):
         return Layout(None, found[0], tuple(sources_of(trace, part, sources) for part in found[1]))
-    xs = xs.to_numpy() if type(xs) is not Rows and hasattr(xs, "to_numpy") else xs
-    if type(xs) is Rows:
-        block, view, sort = xs.block, xs.view, xs.sort
+    xs = xs.to_numpy() if hasattr(xs, "iloc") else xs
+    if is_ours(xs) and is_block(xs):
+        block, window = xs._stored().sources[0], xs._seen()
+        sort = Sort(VALUE, True) if graph.varies(block) else sort_of(xs.dtype.type(0))
     elif (plain := _plain_array(xs)) is not None:
         array, sort = plain
-        block = trace.data(array)
-        view = graph.number(block).reshape(array.shape)
+        block, window = (
+            constant(array) if trace.is_on else nodes.data(array),
+            Window.whole(array.shape),
+        )
     else:
-        layout, items, sorts = items_of(xs)
+        layout, items, sorts, narrowest = items_of(xs)
         if items:
             block = nodes.pack(list(map(lift, items)))
-            sources.append(Source(block, [*range(len(sorts))], len(sorts), sorts))
+            sources.append(Source(block, [*range(len(sorts))], len(sorts), sorts, narrowest))
         return layout
-    offsets = offsets_of(view[0, ...], block).ravel().tolist()
-    sources.append(Source(block, offsets, view.strides[0] // 8, [sort] * len(offsets)))
-    return Layout(view.shape[1:])
+    offsets = (
+        Window(window.offset, window.shape[1:], window.strides[1:]).positions().ravel().tolist()
+    )
+    sorts = [sort] * len(offsets)
+    sources.append(Source(block, offsets, window.strides[0], sorts, sorts))
+    return Layout(window.shape[1:])
 
 
 def _plain_array(xs: Any) -> tuple[Any, Sort] | None:
@@ -86,17 +97,25 @@ def _of_one_kind(xs: Any) -> bool:
 
 
 def is_block(xs: Any) -> bool:
-    return type(xs) is Rows or _plain_array(xs) is not None
+    """Whether it is an array that is not made of single numbers."""
+    if not is_ours(xs):
+        return _plain_array(xs) is not None
+    storage = xs._stored()
+    if not storage.is_live and storage.owners is not None:
+        storage.read(Window.whole(storage.memory.shape))  # That merges the writes.
+    return not storage.is_live and type(graph.operation(storage.sources[0])) is not Pack
 
 
-def items_of(rows: Any) -> tuple[Layout, list[Any], list[Sort]]:
-    """The layout of each row, all their numbers, and the sort of each number of a row."""
+def items_of(rows: Any) -> tuple[Layout, list[Any], list[Sort], list[Sort]]:
+    """The layout of each row, all their numbers, and the widest and narrowest sorts in a row."""
     items: list[Any] = []
     layouts = [split(row, items) for row in rows]
     if not are_exact(items) or not all(same(layout, layouts[0]) for layout in layouts):
         raise UnlikeRowsError
     width, sorts = layouts[0].size, list(map(sort_of, items))
-    return layouts[0], items, [reduce(Sort.joined, set(sorts[k::width])) for k in range(width)]
+    columns = [set(sorts[k::width]) for k in range(width)]
+    widest, narrowest = ([reduce(f, own) for own in columns] for f in (Sort.joined, Sort.met))
+    return layouts[0], items, widest, narrowest
 
 
 def are_exact(items: list[Any]) -> bool:

@@ -11,6 +11,14 @@ from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import Any
 
+import numpy as np
+
+from autograd_mini.arrays import moves
+from autograd_mini.arrays.flows import Flow, ReverseOnlyError, shape_of
+from autograd_mini.arrays.moves import Item, Pack
+from autograd_mini.arrays.operands import held, node_of
+from autograd_mini.arrays.scalars import Items, written_out
+from autograd_mini.arrays.sweeps import Sweep
 from autograd_mini.engine import Value, calls, cones, graph, sweeps, table, tracing
 from autograd_mini.engine.cones import CONES
 from autograd_mini.engine.op import Op
@@ -18,7 +26,6 @@ from autograd_mini.engine.sweeps import Arrivals, carry
 from autograd_mini.engine.tracing import TraceError
 from autograd_mini.engine.value import lift
 from autograd_mini.jit import nodes
-from autograd_mini.jit.record import expansion
 from autograd_mini.jit.record.bodies import placeholder
 from autograd_mini.jit.record.native_loops import NativeLoop
 from autograd_mini.jit.record.recording import Recording
@@ -38,19 +45,24 @@ def derivatives(
     has_loops: bool,
 ) -> Slopes:
     """As `sweeps.derivatives`, in a graph that may hold loops."""
-    since, is_traced = max(map(graph.serial, inputs), default=0), bool(tracing.current.get())
-    if has_loops and any(map(_is_loop, graph.topological_order(outputs, since=since))):
-        if not symbolic and not is_traced and len(outputs) < len(inputs):
-            found = [graph.adjoints(output, since) for output in outputs]
-            return [{j: each[x] for j, x in enumerate(inputs) if x in each} for each in found]
+    plain = partial(sweeps.derivatives, symbolic=symbolic, forward=forward)
+    path = sweeps.nodes_between(outputs, inputs) if has_loops else []
+    if any(map(_is_loop, path)):
+        if not symbolic and not forward and not tracing.current.get():
+            return plain(outputs, inputs)
         try:
             sweep = partial(_through_loops, is_last=not symbolic)
             return (
                 cones.through_tips(sweep, outputs, inputs) if symbolic else sweep(outputs, inputs)
             )
         except TraceError:
-            outputs = expansion.without_loops(outputs, since)
-    plain = partial(sweeps.derivatives, symbolic=symbolic or is_traced, forward=forward)
+            behind = {*filter(_is_loop, path)}
+            copies = written_out(
+                path,
+                lambda x: x in behind or isinstance(graph.operation(x), nodes.Part | nodes.Load),
+                Items(),
+            )
+            outputs = [copies.get(x, x) for x in outputs]
     return cones.through_tips(plain, outputs, inputs) if symbolic else plain(outputs, inputs)
 
 
@@ -59,9 +71,13 @@ def _is_loop(node: Value) -> bool:
 
 
 def _through_loops(outputs: Sequence[Value], inputs: Sequence[Value], *, is_last: bool) -> Slopes:
-    if len(inputs) > MAX_DIRECTIONS:
+    spans = _spans([nodes.size(x) for x in inputs])
+    if spans[-1][1] > MAX_DIRECTIONS:
         raise TraceError("too many inputs to carry a tangent for each")
-    arrived: Arrived = {x: {j: (1.0, True)} for j, x in enumerate(inputs)}
+    arrived: Arrived = {
+        x: _live(zip(range(*span), _directions(x), strict=True))
+        for x, span in zip(inputs, spans, strict=True)
+    }
     order = graph.topological_order(outputs, since=min(map(graph.serial, inputs)))
     checks = _push(order, arrived, now=True, is_last=is_last)
     rows = [dict(_of(arrived, output)) for output in outputs]
@@ -69,7 +85,43 @@ def _through_loops(outputs: Sequence[Value], inputs: Sequence[Value], *, is_last
         raise TraceError("a step is at the tip of a cone")
     if not has_no_nan([lift(x) for row in rows for x in row.values()]):
         raise TraceError("a NaN may come from a branch that was not taken")
-    return rows
+    return [
+        {
+            j: _block(row, output, x, span)
+            for j, (x, span) in enumerate(zip(inputs, spans, strict=True))
+            if row.keys() & range(*span)
+        }
+        for output, row in zip(outputs, rows, strict=True)
+    ]
+
+
+def _directions(x: Value) -> list[Any]:
+    if not nodes.is_block(x):
+        return [1.0]
+    return [nodes.data(row.reshape(shape_of(x))) for row in np.eye(nodes.size(x))]
+
+
+def _block(tangents: dict[int, Any], output: Value, x: Value, span: tuple[int, int]) -> Any:
+    """The derivative of one output by one input, each a number or an array."""
+    zeros = np.zeros(shape_of(output))[()]
+    columns = [held(lift(tangents[d])) if d in tangents else zeros for d in range(*span)]
+    if not nodes.is_block(x):
+        return columns[0]
+    return np.stack(columns, -1).reshape(shape_of(output) + shape_of(x))
+
+
+def _through_an_array(node: Value, arrived: Arrived) -> Arrivals:
+    sources = [x for x in dict.fromkeys(node.inputs) if x in arrived]
+    sweep, own = Sweep([node], sources, is_graph=True, is_exact=False), {}
+    for d in sorted({d for x in sources for d in arrived[x]}):
+        seeds = [(x, Flow(held(lift(arrived[x][d][0])))) for x in sources if d in arrived[x]]
+        try:
+            totals = sweep.forward(seeds)
+        except ReverseOnlyError:
+            raise TraceError("an operation has no forward rule") from None
+        if node in totals:
+            own[d] = node_of(totals[node].dense()), True
+    return own
 
 
 def _push(order: Sequence[Value], arrived: Arrived, *, now: bool, is_last: bool) -> list[Value]:
@@ -77,7 +129,7 @@ def _push(order: Sequence[Value], arrived: Arrived, *, now: bool, is_last: bool)
     checks: list[Value] = []
     used: dict[Value, set[int]] = {}
     for node in order:
-        if isinstance(op := graph.operation(node), nodes.PartOp) and not graph.is_leaf(node):
+        if isinstance(op := graph.operation(node), nodes.INSIDE) and not graph.is_leaf(node):
             used.setdefault(node.inputs[0], set()).add(op.offset)
     results: dict[Value, dict[int, Arrivals]] = {}
     for node in order:
@@ -89,17 +141,25 @@ def _push(order: Sequence[Value], arrived: Arrived, *, now: bool, is_last: bool)
             tangents = _Tangents(op, node, arrived, used.get(node, set()), now, is_last)
             results[node] = tangents.results()
             checks += tangents.checks
-        elif isinstance(op, nodes.PartOp) and sources[0] in results:
+        elif isinstance(op, nodes.INSIDE) and sources[0] in results:
             own = results[sources[0]].get(op.offset, {})
-        elif isinstance(op, nodes.PartOp):
-            own = _live((d, nodes.item(block, op.offset)) for d, block in _of(arrived, sources[0]))
+        elif isinstance(op, Item):
+            items = ((d, nodes.item(block, op.offset)) for d, block in _of(arrived, sources[0]))
+            own = _live(
+                (d, x)
+                for d, x in items
+                if graph.operation(x) is not table.constant or graph.number(x)
+            )
         elif op is nodes.LOAD:
             own = _live((d, nodes.load(block, sources[1])) for d, block in _of(arrived, sources[0]))
-        elif op is nodes.PACK:
+        elif isinstance(op, Pack):
             directions = sorted({d for x in sources for d in arrived.get(x, ())})
             own = _live(
-                (d, nodes.pack([_tangent(arrived, x, d) for x in sources])) for d in directions
+                (d, moves.pack([_tangent(arrived, x, d) for x in sources], op.shape))
+                for d in directions
             )
+        elif op.has_arrays:
+            own = _through_an_array(node, arrived)
         else:
             for source, slope, taken in graph.local_derivatives(node, symbolic=True):
                 if taken is not False and source in arrived:

@@ -2,7 +2,6 @@
 them."""
 
 import gc
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import inf, isfinite
@@ -10,9 +9,11 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from autograd_mini.arrays.operands import held
 from autograd_mini.engine import Value, graph, table, tracing
+from autograd_mini.engine.fields import BARE, next_serial
 from autograd_mini.engine.op import Op
-from autograd_mini.engine.value import leaf, lift, next_serial
+from autograd_mini.engine.value import leaf, lift
 from autograd_mini.jit import nodes
 from autograd_mini.jit.reasons import Reason, running_line
 from autograd_mini.jit.record import trials
@@ -69,7 +70,6 @@ class Guarded:
         """The lines of an early guard, and of the first on a float that is not whole."""
         self.active: Value | None = None
         """While a loop's body is recorded apart from the call: whether its row is a real one."""
-        self._data: dict[bytes, Value] = {}
 
     def abandon(self, reason: str) -> NoReturn:
         trials.abandon(reason)
@@ -104,6 +104,12 @@ class Guarded:
             self.assumed.finite.append(node)
         return is_finite
 
+    def watch_bare(self, *ordered: Value) -> None:
+        """NumPy may be ordering these in a bare array, where it would pass over a NaN."""
+        for x in ordered if any(graph.flags(x) & BARE for x in ordered) else ():
+            if not self.assume_finite(x) and self.compare(table.not_equal, x, x):
+                self.abandon(Reason.BARE_NAN)
+
     def guard_the_finite(self) -> None:
         """At the end, and before a loop, which might otherwise never end."""
         if finite := self.assumed.finite:
@@ -133,17 +139,12 @@ class Guarded:
     def compare(self, op: Op, a: Value, b: Value) -> Any:
         kind = np.bool_ if graph.is_numpy(a) or graph.is_numpy(b) else bool
         holds = op.value(graph.number(a), graph.number(b))
+        if op in (table.less, table.less_equal):
+            self.watch_bare(a, b)
         return self.stand_in(graph.made(op, (a, b), holds), kind(holds))
-
-    def data(self, array: Any) -> Value:
-        """A block of constants. A table that is read many times is stored once."""
-        block = nodes.data(array)
-        if not self.is_on:
-            return block
-        return self._data.setdefault(hashlib.sha256(graph.number(block)).digest(), block)
 
 
 def has_no_nan(numbers: Sequence[Value]) -> bool:
     """In a recording, this becomes a guard."""
-    total = table.total(lift(0.0), *numbers)
+    total = table.total(lift(0.0), *[np.sum(held(x)) if graph.is_array(x) else x for x in numbers])
     return bool(total == total)

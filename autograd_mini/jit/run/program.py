@@ -14,9 +14,19 @@ from autograd_mini.jit.emit.context import DONE, OFF_PATH
 from autograd_mini.jit.emit.frame import UNREACHED
 from autograd_mini.jit.nodes import Floats
 from autograd_mini.jit.run import threads
+from autograd_mini.jit.run.calls import Caller
 from autograd_mini.jit.run.parallel import ParallelLoop
 from autograd_mini.jit.run.threads import Worker, aligned
-from autograd_mini.jit.tape.instructions import Guard, Refer, Repeat, Sweep, Tape, Transfer
+from autograd_mini.jit.tape.instructions import (
+    CallOut,
+    Guard,
+    Kind,
+    Refer,
+    Repeat,
+    Sweep,
+    Tape,
+    Transfer,
+)
 from autograd_mini.jit.tape.listing import Ints, Mask
 
 _AGAIN = -1
@@ -45,21 +55,20 @@ class Schedule:
     def __init__(self, tape: Tape, order: Ints, is_reverse: Mask) -> None:
         self.words = tape.words
         self.table, firsts = library.table(tape, order, is_reverse, 1)
-        self.maps: dict[int, tuple[Repeat, Ints, bool]] = {}
+        self.apart: dict[int, tuple[Kind, Ints, bool]] = {}
         """The entries that Python starts, with their kinds, words and directions."""
         for entry in np.flatnonzero(self.table.entries[:, 0] == 0).tolist():
             at = order[firsts[entry]]
             kind, start = tape.kinds[tape.codes[at]], tape.starts[at]
-            assert isinstance(kind, Repeat)
             words = tape.words[start : start + kind.width]
-            self.maps[entry] = kind, words, bool(is_reverse[firsts[entry]])
+            self.apart[entry] = kind, words, bool(is_reverse[firsts[entry]])
 
 
 class Program:
     def __init__(self, tape: Tape, reads: Copies = NO_COPIES, writes: Copies = NO_COPIES) -> None:
         """The reads come first. The writes wait for every guard."""
         self.tape, self._copies = tape, (reads, writes)
-        self.has_loops = any(isinstance(kind, Repeat) for kind in tape.kinds)
+        self.has_loops = any(isinstance(kind, Repeat) or kind.is_apart for kind in tape.kinds)
         self.interpret = library.interpreter()
         self.spare: list[Workspace] = []
 
@@ -90,7 +99,7 @@ class Workspace:
         self.values, self.adjoints = aligned(tape.size + 1), aligned(tape.size + 1)
         self.values[tape.constants.slots] = tape.constants.numbers
         for slot, numbers in tape.blocks.items():
-            self.values[slot : slot + len(numbers)] = numbers
+            self.values[slot : slot + numbers.size].reshape(numbers.shape)[...] = numbers
         self.cells = memoryview(self.values)
         self.arguments: list[tuple[Any, Any, int]] = []
         """For its owner: (where, under which key, and which) of a call's numbers is to be put."""
@@ -126,12 +135,16 @@ class Workspace:
         context = self._worker.context
         forward = context.table, context.entries
         try:
-            _run([seed, *self._backward])
+            if _run([seed, *self._backward]) != DONE and self._worker.error:
+                raise self._worker.error
         finally:
             context.table, context.entries = forward
 
     def exit(self) -> Exit:
         """After a run that returned OFF_PATH."""
+        if self._worker.context.stopped_at is None:
+            self._worker.error = None
+            return Exit(-1, b"")
         words = self._program.forward.words
         at = (self._worker.context.stopped_at - words.ctypes.data) // 8
         guard = Guard.Words(*words[at : at + len(Guard.Words._fields)].tolist())
@@ -141,16 +154,24 @@ class Workspace:
         """Stretches for the interpreter, and between them the maps, which may use threads."""
         steps: list[Callable[[], int]] = []
         entries = schedule.table.entries
-        for before, after in pairwise([-1, *schedule.maps, len(entries)]):
+        for before, after in pairwise([-1, *schedule.apart, len(entries)]):
             if stretch := after - before - 1:
                 first = entries[before + 1 :].ctypes.data
                 steps.append(
                     partial(_interpreted, self._program.interpret, self._worker, first, stretch)
                 )
-            if after in schedule.maps:
-                loop = ParallelLoop(*schedule.maps[after], self.values, self.adjoints)
-                steps.append(partial(_mapped, loop))
+            if after in schedule.apart:
+                steps.append(self._step(*schedule.apart[after]))
         return steps
+
+    def _step(self, kind: Kind, words: Ints, is_reverse: bool) -> Callable[[], int]:
+        if isinstance(kind, Repeat):
+            return partial(
+                _mapped, ParallelLoop(kind, words, is_reverse, self.values, self.adjoints)
+            )
+        assert isinstance(kind, CallOut)
+        caller = Caller(kind, words, self.values, self.adjoints)
+        return partial(_called, caller.reverse if is_reverse else caller.forward, self._worker)
 
 
 def _run(steps: Sequence[Callable[[], int]]) -> int:
@@ -169,6 +190,15 @@ def _interpreted(interpret: Callable[[int], int], worker: Worker, table: int, en
 
 def _mapped(loop: ParallelLoop) -> int:
     return DONE if loop() else _AGAIN
+
+
+def _called(call: Callable[[], None], worker: Worker) -> int:
+    try:
+        call()
+    except Exception as error:  # Python's own call will raise it, at the right moment.
+        worker.context.stopped_at, worker.error = None, error
+        return OFF_PATH
+    return DONE
 
 
 def _with_transfers(tape: Tape, reads: Copies, writes: Copies) -> tuple[Tape, int]:

@@ -97,6 +97,7 @@ class Worker:
         self.address = ctypes.addressof(self.context)
         self.is_long = False
         self.memory: object = None
+        self.error: Exception | None = None
         self._use_stack(0)
 
     def _use_stack(self, size: int) -> None:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autograd_mini.engine import Value, graph, table
+from autograd_mini.arrays.flows import Primitive, shape_of
+from autograd_mini.arrays.moves import Pack
+from autograd_mini.engine import Value, careful, graph, table
 from autograd_mini.engine.op import Op
 from autograd_mini.jit import nodes
 from autograd_mini.jit.llvm.symbols import POWERS
@@ -18,8 +20,12 @@ from autograd_mini.jit.tape.passes import PASSES
 from autograd_mini.jit.tape.slots import Placement, Setting, TablePlace, index_of, place, table_of
 
 _WIDEST = 16  # Longer sums are sums of parts, so that few kinds serve every length.
-_JOINED_BY = {table.total: table.total, table.dot: table.total, table.logsumexp: table.logsumexp}
-_JOINED_BY |= {table.norm: table.norm}
+_JOINED_BY = {
+    table.total: table.total,
+    table.dot: table.total,
+    careful.logsumexp: careful.logsumexp,
+}
+_JOINED_BY |= {careful.norm: careful.norm}
 _COPY = Apply(table.identity, 1)
 
 
@@ -97,12 +103,15 @@ class _Writer:
         out, slots = self.slot[row], [self.slot[x] for x in operands]
         if row in self.placement.products:
             return self._product(row, self.placement.products[row])
-        if op is nodes.PACK:
+        if isinstance(op, Pack):
             self.slot[row] = self.placement.slots[row] = self.side_by_side(operands, row)
             return None
         if not op.has_arrays and not isinstance(op, nodes.OwnOp):
             return self._apply(row, op, out, slots)
         self.exposed.update(slots)
+        if op is nodes.ADJOINT and row in self.listing.sizes:
+            words = kinds.Adjoint.Words(out, slots[0], slots[1], self.listing.sizes[row])
+            return self._add(row, kinds.Adjoint(has_bases=False), words, varies=False)
         if op is nodes.ADJOINT:
             return self._adjoint(row, kinds.Adjoint.Words(out, slots[0], slots[1], 1))
         if isinstance(op, nodes.SweepOp):
@@ -116,6 +125,10 @@ class _Writer:
             )
         if op in (nodes.LOAD, nodes.CHOOSE):
             return self._take(row)
+        if isinstance(op, Primitive):
+            shapes = tuple(shape_of(self.listing.nodes[x]) for x in (row, *operands))
+            wanted = tuple(self.listing.varies[operands].tolist())
+            return self._add(row, kinds.CallOut(op, shapes, wanted), [out, *slots])
         return self._add(row, kinds.Guard(is_exact=op is nodes.EXACT_GUARD), slots)
 
     def side_by_side(self, rows: Sequence[int], at: int, *, anew: bool = False) -> int:
@@ -162,7 +175,7 @@ class _Writer:
 
     def _adjoint(self, row: int, words: "kinds.Adjoint.Words[int]") -> None:
         """Adjoints that lie side by side, as a model's do, are read by one instruction."""
-        if self.instructions and isinstance((last := self.instructions[-1]).kind, kinds.Adjoint):
+        if self.instructions and (last := self.instructions[-1]).kind == kinds.Adjoint():
             run = kinds.Adjoint.Words(*last.words)
             following = run.out + run.length, run.base + run.length, run.slot + run.length, 1
             if self.rows[-1] + run.length == row and words == following:
@@ -286,7 +299,10 @@ class _Writer:
         sweeps = starts[codes == known.get(kinds.Sweep(), NONE)]
         words[sweeps] = np.searchsorted(rows[order], words[sweeps])
 
-        blocks = [row for row in listing.sizes if listing.is_constant[row]]
+        # A block from before the call never changes, so it counts as a constant too.
+        blocks = [
+            r for r in listing.sizes if listing.is_constant[r] or listing.given <= r < listing.held
+        ]
         is_number = listing.is_constant.copy()
         is_number[blocks] = False
         return Tape(

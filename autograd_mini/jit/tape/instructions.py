@@ -13,7 +13,9 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from autograd_mini.arrays.flows import Primitive
 from autograd_mini.engine.op import Op
+from autograd_mini.engine.structure import Shape
 from autograd_mini.jit.nodes import Floats, Run
 from autograd_mini.jit.tape.listing import Ints, Mask
 
@@ -31,6 +33,11 @@ class Kind:
     def width(self) -> int:
         """The count of its words."""
         return len(self.Words._fields)
+
+    @property
+    def is_apart(self) -> bool:
+        """Whether Python starts it, and not the interpreter."""
+        return False
 
     def __str__(self) -> str:
         return type(self).__name__.lower()
@@ -177,6 +184,9 @@ class Sweep(Kind):
 class Adjoint(Kind):
     """out = base + the slot's adjoint, for `length` slots in a row."""
 
+    has_bases: bool = True
+    """If not, the base is 0."""
+
     class Words(NamedTuple, Generic[Word]):
         out: Word
         base: Word
@@ -211,6 +221,27 @@ class Update(Kind):
 
 
 @dataclass(frozen=True)
+class CallOut(Kind):
+    """(out, *inputs): an operation on arrays that Python runs. The shapes are in that order too."""
+
+    op: Primitive
+    shapes: tuple[Shape, ...]
+    wanted: tuple[bool, ...]
+    has_reverse = True
+
+    @property
+    def width(self) -> int:
+        return len(self.shapes)
+
+    @property
+    def is_apart(self) -> bool:
+        return True
+
+    def __str__(self) -> str:
+        return f"call[{self.op.name}]"
+
+
+@dataclass(frozen=True)
 class Repeat(Kind):
     """A loop. After its `Words` come those of its state, runs, free numbers and references.
 
@@ -237,6 +268,10 @@ class Repeat(Kind):
     @property
     def width(self) -> int:
         return self.body.reference_words + sum(self.referenced)
+
+    @property
+    def is_apart(self) -> bool:
+        return self.is_parallel
 
     def __str__(self) -> str:
         return "while" if self.body.is_while else "map" if self.is_parallel else "scan"

@@ -161,7 +161,7 @@ class Listing:
         return np.concatenate(found)
 
     def _block_sizes(self) -> dict[int, int]:
-        rows = np.flatnonzero(self.where(ArrayOp, nodes.ARGUMENT, nodes.DATA)).tolist()
+        rows = np.flatnonzero(self.where(ArrayOp, nodes.ARGUMENT, nodes.ADJOINT)).tolist()
         return {row: nodes.size(x) for row in rows if nodes.is_block(x := self.nodes[row])}
 
     def _read_versions(self, writes: Versioned) -> None:
@@ -254,7 +254,7 @@ def identity_of(node: Value) -> object:
     op = graph.operation(node)
     if isinstance(op, nodes.LoopOp):
         return digest_of(op.loop), op.count, op.runs
-    if isinstance(op, nodes.PartOp):
+    if isinstance(op, nodes.INSIDE):
         return op.offset, nodes.is_block(node) and nodes.size(node)
     return op.name, is_users(op)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from autograd_mini.arrays.moves import Item
 from autograd_mini.engine import table
 from autograd_mini.jit import nodes
 from autograd_mini.jit.tape.listing import NONE, Ints, Listing
@@ -49,10 +50,14 @@ def find_products(listing: Listing, addresses: Ints, *, has_lanes: bool) -> list
     if not (rows := listing.computed(table.dot)):
         return []
     address = addresses.tolist()
+    # A number inside an input block is there from the start, whenever its row comes.
+    born = np.where(listing.where(Item), 0, np.arange(len(address))).tolist()
     found = []
     for likeness, dots in _alike(listing, rows, address).items():
         first = min(dot.row for dot in dots)
-        ready = sorted(dot for dot in dots if max((*dot.weights, *dot.bias)) < first)
+        ready = sorted(
+            dot for dot in dots if max(born[x] for x in (*dot.weights, *dot.bias)) < first
+        )
         for run in _even_runs([(dot.address, *[address[x] for x in dot.bias]) for dot in ready]):
             if _is_worth_it(likeness, group := ready[run], has_lanes):
                 lines, biases = [dot.weights for dot in group], [x for d in group for x in d.bias]

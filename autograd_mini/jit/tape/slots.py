@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from autograd_mini.arrays.arithmetic import Elementwise
+from autograd_mini.arrays.moves import Item, Pack
 from autograd_mini.engine import table
 from autograd_mini.engine.op import ArrayOp
 from autograd_mini.jit import nodes
@@ -56,11 +58,17 @@ class TablePlace(NamedTuple):
 
 
 def place(listing: Listing, setting: Setting) -> Placement:
-    is_part = listing.where(nodes.PartOp) & listing.is_computed  # It lies inside its block.
+    is_part = listing.where(Item, nodes.Part) & listing.is_computed  # It lies inside its block.
     has_instruction = listing.is_computed & ~listing.is_removed & ~is_part
     sizes = _sizes(listing, setting, has_instruction, is_part)
     is_early = _early(listing, setting, is_part)
     addresses = _addresses(sizes, is_early, setting)
+    if not setting.is_body:
+        parts = np.flatnonzero(is_part)
+        roots = listing.first[parts]
+        while is_part[roots].any():
+            roots = np.where(is_part[roots], listing.first[roots], roots)
+        _place_parts(listing, addresses, parts[is_early[roots]])
 
     products = {}
     if setting.shared or not setting.has_lanes:
@@ -106,7 +114,7 @@ def _sizes(listing: Listing, setting: Setting, has_instruction: Mask, is_part: M
     stacked = {*listing.roots.tolist(), *[listing.first[i] for i in listing.sizes if is_part[i]]}
     for row, size in listing.sizes.items():
         op = listing.op(row) if listing.is_computed[row] else None
-        if isinstance(op, nodes.PackOp | nodes.PartOp):  # Its numbers lie elsewhere already.
+        if isinstance(op, Pack | nodes.Part):  # Its numbers lie elsewhere already.
             sizes[row] = 0
         else:
             sizes[row] = op.columns if isinstance(op, nodes.LoopOp) and row not in stacked else size
@@ -119,7 +127,11 @@ def _early(listing: Listing, setting: Setting, is_part: Mask) -> Mask:
     is_input = ~listing.is_computed
     if setting.is_body:
         return is_input
-    copies_input = listing.where(table.identity) & (is_input | is_part)[listing.first]
+    is_copy = listing.where(table.identity)
+    is_copy[listing.computed(Elementwise)] = [
+        listing.op(row).name == table.identity.name for row in listing.computed(Elementwise)
+    ]
+    copies_input = is_copy & (is_input | is_part)[listing.first]
     return is_input | (copies_input & listing.varies)
 
 
@@ -157,7 +169,7 @@ def _vectors(listing: Listing, row: int, products: Mapping[int, DotGroup]) -> li
     """The runs of rows that a special row reads or writes as a whole."""
     if row in products:
         return [list(products[row].vector), products[row].dots]
-    if listing.op(row) is nodes.PACK:
+    if isinstance(listing.op(row), Pack):
         return [listing.operands(row)]
     return [listing.operands(row)[1:]] if listing.op(row) is nodes.CHOOSE else []
 
@@ -178,6 +190,6 @@ def _in_order(sizes: Ints, is_early: Mask, vectors: list[list[int]], is_movable:
 
 def _place_parts(listing: Listing, slots: Ints, parts: Ints) -> None:
     ops = map(listing.op, parts.tolist())
-    offsets = np.array([op.offset for op in ops if isinstance(op, nodes.PartOp)], np.int64)
-    for _ in range(2):  # A part of a part is as deep as it goes.
-        slots[parts] = slots[listing.first[parts]] + offsets
+    offsets = np.array([op.offset for op in ops if isinstance(op, nodes.INSIDE)], np.int64)
+    while (slots[parts] != (found := slots[listing.first[parts]] + offsets)).any():
+        slots[parts] = found  # A part may have parts.

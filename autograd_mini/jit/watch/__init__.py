@@ -16,13 +16,17 @@ from autograd_mini.jit.watch import mentions, objects, probes, restoring
 class Watch:
     """A snapshot of all that `f` could read, also through its untraced arguments, `fixed`."""
 
-    def __init__(self, f: object, fixed: Sequence[object] = ()) -> None:
-        self._walk = walk = objects.explore(f, fixed)
+    def __init__(
+        self, f: object, fixed: Sequence[object] = (), classes: Sequence[type] = ()
+    ) -> None:
+        """`classes` are those of the dataclasses and named tuples that it is given."""
+        self._walk = walk = objects.explore(f, fixed, classes)
         self._rewinders: list[Callable[[], None] | None] = []
-        self.fixed = fixed
+        self.fixed, self.classes = fixed, classes
         self.unrepeatable = walk.unrepeatable
         """Why no recording of f may be reused. The snapshot then stops short: do not record f."""
         self.tests_identity = walk.has_met(mentions.IDENTITY)
+        self.tests_types = walk.has_met(mentions.TYPE)
         self.needs_real_bools = walk.has_met(mentions.TRUTH)
         """Whether f says `is True` or `is False`, for which no stand-in will do."""
         self.size = walk.spent("bytes of arrays") + 16 * walk.spent("items")

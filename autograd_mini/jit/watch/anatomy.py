@@ -128,6 +128,8 @@ def may_hold_parameters(held: object) -> bool:
         if isinstance(x, Value):
             if not x.inputs:
                 return True
+        elif hasattr(kind, "_holds_values"):
+            return True
         elif issubclass(kind, dict | list | tuple) or (kind is np.ndarray and x.dtype == object):
             items: Any = (
                 x.values() if isinstance(x, dict) else np.ravel(x) if kind is np.ndarray else x

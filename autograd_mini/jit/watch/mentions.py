@@ -8,8 +8,8 @@ from types import CodeType
 from typing import Any
 
 _SILENT = {"EXTENDED_ARG", "NOP", "PUSH_NULL", "PRECALL", "KW_NAMES", "MAKE_CELL", "LOAD_CLOSURE"}
-# These stand among the attributes for `a is b` and for `a is True`.
-IDENTITY, TRUTH = "is", "is True"
+# These stand among the attributes for `a is b`, for `a is True`, and for a test of a type.
+IDENTITY, TRUTH, TYPE = "is", "is True", "is a"
 _LOADS_ATTRIBUTE = {"LOAD_ATTR", "LOAD_METHOD"}
 _REMAINDERS = {each.argval for each in dis.Bytecode("a % b; a %= b") if each.opname == "BINARY_OP"}
 
@@ -116,7 +116,9 @@ def _implied(term: Term, before: Term, code: CodeType) -> list[str]:
         case "IS_OP" if type(before.root) is bool:
             return [TRUTH]
         case "MATCH_CLASS":
-            return ["__dict__"]
+            return ["__dict__", TYPE]
+        case "global" if term.root in ("isinstance", "hasattr", "type"):
+            return [TYPE]
         case "constant" if type(term.root) is str and "{" in term.root:
             return re.findall(r"\.(\w+)", term.root)  # As in "{0.name}".format(x).
     return []

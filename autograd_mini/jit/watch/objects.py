@@ -21,6 +21,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd_mini.arrays.value_array import ValueArray
 from autograd_mini.engine import Value
 from autograd_mini.jit.watch import anatomy, functions, libraries, probes, purity
 from autograd_mini.jit.watch.probes import ABSENT, Label, Probe, Reading
@@ -30,18 +31,22 @@ from autograd_mini.jit.watch.walk import MAX_BYTES, MAX_ITEMS, OUTSIDE, SEEDED, 
 _DICT = Reading(lambda x, _: anatomy.namespace(x), "{h}.__dict__ is {s}")
 _GUARDED_DICT = Reading(_DICT.read)
 _ENTRY_TYPE = Reading(lambda holder, key: type(holder.get(key)), "type({h}[{k}]) is {s}")
+_VERSION = operator.attrgetter("version")
 
 
-def explore(f: object, fixed: Sequence[object]) -> Walk:
-    """The finished walk from a function and its untraced arguments."""
+def explore(f: object, fixed: Sequence[object], classes: Sequence[type]) -> Walk:
+    """The finished walk from a function and its untraced arguments, and the classes of the
+    others."""
     walk, label = Walk(), Label(getattr(f, "__name__", type(f).__name__))
     try:
         walk.mention(libraries.PROTOCOLS, "")
-        for kind in Value, np.ndarray:  # Any function may come to hold these.
-            _library_class(walk, kind, label)
+        for own in Value, np.ndarray:  # Any function may come to hold these.
+            _library_class(walk, own, label)
         walk.reach(f, label)
         for argument in fixed:
             walk.reach(argument, Label(f"{type(argument).__name__} argument"))
+        for kind in classes:
+            _class(walk, kind, Label(kind.__name__), is_called=False)
         while walk.pending and not walk.unrepeatable:
             x, label = walk.pending.popleft()
             _open(walk, x, label)
@@ -67,12 +72,19 @@ def _open(walk: Walk, x: Any, label: Label) -> None:
         _module(walk, x, label)
     elif getattr(kind, "_read_by_traces", False):
         pass
+    elif kind is ValueArray:
+        walk.probe(probes.READING, x._stored(), _VERSION, "array", label)
+        walk.reach_all(x.cells() if x.is_live else (), label)
     elif issubclass(kind, Value):  # Only what a subclass adds.
         _class(walk, kind, label, is_called=False)
         if (namespace := anatomy.namespace(x)) is not None:
             walk.namespace(namespace, label)
     elif kind.__module__.startswith((f"{OWN}.jit", f"{OWN}.engine")) and hasattr(x, "__wrapped__"):
         walk.reach(x.__wrapped__, label)
+        own = vars(x)  # The user may have put attributes on it.
+        walk.namespaces[id(own)] = own, label
+        for name in [name for name in own if not name.startswith("_") and name != "stats"]:
+            walk.offer(name, probes.ENTRY, own, name)
     elif kind.__name__ in ("cython_function_or_method", "fused_cython_function"):
         if not is_library(x.__module__):
             walk.refuse("compiled code, whose state cannot be seen,", label)

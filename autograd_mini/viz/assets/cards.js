@@ -26,13 +26,13 @@ function cellsIn(room, card) {
   const corners = Array.from({ length: room.points.numberOfItems }, (_, i) => room.points.getItem(i));
   const [xs, ys] = [corners.map((corner) => corner.x), corners.map((corner) => corner.y)];
   const [left, top] = [Math.min(...xs), Math.min(...ys)];
-  const { width: across, nodes } = card.map;
-  const [width, height] = [(Math.max(...xs) - left) / across, (Math.max(...ys) - top) / (nodes.length / across)];
+  const { width: across, names } = card.map;
+  const [width, height] = [(Math.max(...xs) - left) / across, (Math.max(...ys) - top) / (names.length / across)];
   const group = card.element.appendChild(shape("g", { class: "cells" }));
-  return nodes.map((node, i) => {
-    if (node === null) return null;
+  return names.map((name, i) => {
+    if (name === null) return null;
     const [x, y] = [left + (i % across) * width, top + Math.floor(i / across) * height];
-    const box = shape("rect", { class: "cell", x, y, width, height, "data-cell": i }, shape("title", {}, data.trail.nodes[node][0]));
+    const box = shape("rect", { class: "cell", x, y, width, height, "data-cell": i }, shape("title", {}, name));
     const text = width >= WIDE_CELL ? shape("text", { x: x + width / 2, y: y + height / 2 + 3 }) : null;
     group.append(box, text ?? "");
     return { box, text };
@@ -61,8 +61,8 @@ function showCards(scene, count) {
   const [gradients, updates] = [latest("Backward pass"), latest("Update")];
   const used = step ? cardsOf(scene, step) : [];
   scene.cards.forEach((card, i) => {
-    const { text = "…", exact = "", cells = null } = gradients.get(i) ?? {};
-    const sign = /^(0|…)$| to |NaN/.test(text) ? "unsigned" : text[0] === "−" ? "negative" : "positive";
+    const { text = card.isData ? "none" : "…", exact = "", cells = null } = gradients.get(i) ?? {};
+    const sign = /^(0|…|none)$| to |NaN/.test(text) ? "unsigned" : text[0] === "−" ? "negative" : "positive";
     card.valueText.textContent = updates.get(i)?.text ?? (computed.has(i) ? card.value : "…");
     card.gradientText.textContent = text;
     card.gradientText.setAttribute("class", `gradient ${sign}`);
@@ -72,7 +72,7 @@ function showCards(scene, count) {
     card.element.classList.toggle("used", used.includes(card));
     if (!card.map) return;
     paint(card.valueCells, updates.get(i)?.cells ?? card.map.values);
-    paint(card.gradientCells, cells);
+    if (!card.isData) paint(card.gradientCells, cells);
   });
   const passed = new Set(taken.filter((each) => each.phase === "Backward pass").flatMap((each) => each.arrows));
   for (const edge of scene.edges) {

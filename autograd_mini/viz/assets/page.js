@@ -84,6 +84,7 @@ function choose(choice) {
 }
 
 function why(card, { card: number, cell }) {
+  if (card.isData) return [html("h2", {}, `${card.name} is data, so no gradient is computed for it`)];
   const last = scene.steps.findLastIndex((step) => step.phase === "Backward pass" && step.cards[0] === number);
   const jump = (use, path) => {
     trace(path && use.arrow ? path : usesAbove(scene.cards, number));
@@ -97,6 +98,10 @@ function why(card, { card: number, cell }) {
   if (card.opens) parts.push(button({ id: "open" }, () => open(card.opens), "Open this card"));
   else if (card.isFolded) parts.push(html("p", {}, "The page had no room left for the inside of this card. Open an earlier one like it, or explain a smaller graph."));
   if (card.map) parts.push(picker(card, number, cell));
+  if (cell !== undefined && !node) {
+    const numbers = [card.map.values[cell], scene.steps[last].cells[cell]].map((x) => digits(Number(x)));
+    parts.push(html("p", { id: "element" }, `${card.map.names[cell]} is ${numbers[0]}, and its gradient is ${numbers[1]}.`));
+  }
   parts.push(...card.remarks.map((remark) => html("p", { class: "remark" }, remark)));
   if (!node) return [...parts, ...paths, ...stepList(scene, number, jump)];
   if (data.lr && card.map && card.isTrained) parts.push(updateLine(node, Number(card.map.values[cell])));
@@ -106,7 +111,7 @@ function why(card, { card: number, cell }) {
 
 // Cells are small for a finger and out of a keyboard's reach, so they are in a list too.
 function picker(card, number, cell) {
-  const options = card.map.nodes.flatMap((node, i) => (node === null ? [] : [html("option", { value: i }, trail[node].name)]));
+  const options = card.map.names.flatMap((name, i) => (name === null ? [] : [html("option", { value: i }, name)]));
   const select = html("select", { id: "picker", "aria-label": "One of its numbers" }, html("option", { value: "" }, `All of ${card.name}`), ...options);
   select.value = cell ?? "";
   select.addEventListener("change", () => {

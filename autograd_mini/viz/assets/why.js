@@ -7,8 +7,11 @@ const MOST_USES = 200;
 // The single nodes behind the folded cards.
 const trail = data.trail?.nodes.map(([name, gradient, place, count, blocked, ...flat]) => {
   const slopes = new Map(); // x·x uses x twice, which would make every path through it come twice.
-  for (let i = 0; i < flat.length; i += 2) slopes.set(flat[i], (slopes.get(flat[i]) ?? 0) + Number(flat[i + 1]));
-  const uses = [...slopes].map(([user, slope]) => ({ user, slope }));
+  for (let i = 0; i < flat.length; i += 2) {
+    slopes.set(flat[i], Array.isArray(flat[i + 1]) ? flat[i + 1] : (slopes.get(flat[i]) ?? 0) + Number(flat[i + 1]));
+  }
+  // A node of arrays has no one slope, so it gives its share instead.
+  const uses = [...slopes].map(([user, x]) => (Array.isArray(x) ? { user, slope: null, share: Number(x[0]) } : { user, slope: x }));
   return { name, gradient: Number(gradient), place: data.trail.places[place], count: count - flat.length / 2 + uses.length, blocked, uses };
 });
 
@@ -73,7 +76,7 @@ function pathList(graph, start, jump) {
 
 // A single node's contributions, such as one from each row, as bars and as arithmetic.
 function useList(node, jump) {
-  const parts = node.uses.map((use) => ({ use, user: trail[use.user], amount: trail[use.user].gradient * use.slope }));
+  const parts = node.uses.map((use) => ({ use, user: trail[use.user], amount: use.share ?? trail[use.user].gradient * use.slope }));
   const peak = Math.max(0, ...parts.map((part) => Math.abs(part.amount)).filter(Number.isFinite)) || 1;
   const shown = parts.slice(0, MOST_USES);
   const bars = shown.map(({ amount }, x) => {
@@ -83,7 +86,8 @@ function useList(node, jump) {
   let sum = 0;
   const items = shown.map(({ use, user, amount }, i) => {
     const makes = (sum += amount, i ? `, which makes ${digits(sum)}` : "");
-    const line = `${derivative(user.name)} × slope = ${digits(user.gradient)} × ${factor(use.slope)} = ${digits(amount)}${makes}`;
+    const how = use.slope === null ? `Through ${user.name}:` : `${derivative(user.name)} × slope = ${digits(user.gradient)} × ${factor(use.slope)} =`;
+    const line = `${how} ${digits(amount)}${makes}`;
     return html("li", {}, button({}, () => jump(use), user.place ? `${user.place}: ${line}` : line));
   });
   const left = node.count - shown.length;

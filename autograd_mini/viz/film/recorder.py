@@ -6,7 +6,7 @@ from typing import Any
 
 from autograd_mini import files
 from autograd_mini.engine import Value
-from autograd_mini.engine.value import as_float
+from autograd_mini.engine.coercion import as_float
 from autograd_mini.nn import Module
 from autograd_mini.nn.losses import loss_for
 from autograd_mini.training.history import History

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd_mini.engine import Value
-from autograd_mini.engine.ieee import real
+from autograd_mini.engine.coercion import real
 from autograd_mini.training.history import History
 from autograd_mini.viz.formulas import digits
 from autograd_mini.viz.palette import INK, ORANGE, SLATE

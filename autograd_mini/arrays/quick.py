@@ -1,0 +1,107 @@
+"""The plain gradient of one number, by a sweep that saves what time it can.
+
+It does not track which branches were taken, so an adjoint can be a bare array. That can only go
+wrong by making a NaN, and then the careful sweep runs instead.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from autograd_mini.arrays.arithmetic import Elementwise, slope_rule
+from autograd_mini.arrays.custom import Custom
+from autograd_mini.arrays.flows import Array, Flow, Primitive, Visit, added_to, has_nan
+from autograd_mini.arrays.formulas import Formula
+from autograd_mini.arrays.moves import Item, Total, total_of
+from autograd_mini.engine import Value, backward, table
+from autograd_mini.engine.backward import UNREACHED
+from autograd_mini.engine.fields import VARIES
+from autograd_mini.engine.op import OPS, Op
+from autograd_mini.engine.sweeps import Row
+
+# glibc hands freed memory back to the system, and each page must then be faulted in anew. That can
+# take most of a gradient's time. Once it has seen a block of this size freed, it keeps twice as
+# much.
+np.empty(31 * 2**20, np.uint8)
+
+
+def gradient(order: list[Value], since: int, inputs: Sequence[Value]) -> Row:
+    with np.errstate(all="ignore"):
+        for step in partial(_step, {}), None:
+            adjoint = backward.sweep(order, since, step)
+            found = {j: _amount(adjoint[x]) for j, x in enumerate(inputs) if x in adjoint}
+            if not any(x != x if type(x) is float else has_nan(x) for x in found.values()):
+                break
+    return found
+
+
+def _amount(adjoint: Array) -> Array:
+    return adjoint.flow(is_exact=False).amount if type(adjoint) is Total else adjoint
+
+
+def _step(notes: dict[Value, Array], node: Value, adjoint: dict[Value, Any]) -> None:
+    op, upstream, inputs = node._operation, adjoint[node], node._left
+    kind = type(op)
+    if kind is Item:
+        total_of(node.inputs[0], adjoint).items.append(Flow(upstream, True, op.offset))
+    elif kind is Elementwise and type(inputs) is tuple and OPS.get(op.name) is op.op:
+        if type(upstream) is Total:
+            upstream = upstream.flow(is_exact=False).amount
+        seen, out = node._left_was, node._was
+        wanted = tuple([x._flags & VARIES for x in inputs])
+        is_fixed = op.op is table.power and not wanted[1] and type(seen[1]) is float
+        rule = _shares(op.op, wanted, seen[1] if is_fixed else None)
+        for source, x, share in zip(inputs, seen, rule(upstream, *seen, out)):  # noqa: B905
+            if share is not False:
+                shape = () if type(x) is float else x.shape
+                if not shape and type(share) is np.ndarray and share.shape == out.shape:
+                    share = np.add.reduce(share, None)
+                elif shape != out.shape:
+                    share = added_to(share, out.shape, shape, ())
+                _add(adjoint, source, share if shape else float(share))
+    elif kind.pass_back is Primitive.pass_back:
+        inputs = inputs if type(inputs) is tuple else (inputs,)
+        at = Visit(node, [x._flags & VARIES != 0 for x in inputs], adjoint)
+        at.is_exact, at.inverses = isinstance(op, Custom), notes
+        flow = upstream.flow(is_exact=at.is_exact) if type(upstream) is Total else Flow(upstream)
+        for source, shape, share in zip(inputs, at.shapes, op.pull(at, flow)):  # noqa: B905
+            if share is not None and share.place is not None:
+                total_of(source, adjoint).add(share)
+            elif share is not None:
+                _add(adjoint, source, share.amount if shape else float(share.amount))
+    else:
+        if type(node._was) is not float:
+            total_of(node, adjoint)
+        op.pass_back(node, adjoint)
+    if type(node._was) is not float:
+        adjoint[node] = UNREACHED  # Its memory can serve again.
+
+
+def _add(adjoint: dict[Value, Any], source: Value, share: Array) -> None:
+    if (before := adjoint[source]) is UNREACHED:
+        adjoint[source] = share
+    elif type(before) is Total:
+        before.add(Flow(share))
+    else:
+        adjoint[source] = before + share
+
+
+@lru_cache(maxsize=1024)
+def _shares(op: Op, wanted: tuple[int, ...], exponent: float | None) -> Callable[..., list[Array]]:
+    """(upstream, *inputs, out) -> each input's share, or False."""
+
+    def shares(upstream: Any, *seen: Any) -> list[Any]:
+        taken = op.taken(*seen) if op.taken else [True] * len(wanted)
+        return [
+            bool(is_wanted)
+            and is_taken is not False
+            and table.pick(is_taken, upstream * slope, 0.0)
+            for slope, is_taken, is_wanted in zip(
+                slope_rule(op, True)(*seen), taken, wanted, strict=False
+            )
+        ]
+
+    known = [None] * (len(wanted) + 2) if exponent is None else [None, None, exponent, None]
+    return Formula(shares, known, is_plain=True).run

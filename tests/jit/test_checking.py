@@ -4,6 +4,7 @@ import functools
 import math
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -206,3 +207,110 @@ def test_threads_lose_no_share_of_a_gradient(count):
         sys.setswitchinterval(interval)
     assert [w.grad for w in weights] == [20_000] * count
     assert step.stats.native > 10_000
+
+
+GRAVITY = 9.8
+
+
+@dataclass
+class Ball:
+    height: float
+
+    def energy(self):
+        return self.height * GRAVITY
+
+
+@pytest.mark.parametrize("f", [lambda ball: ball.energy(), lambda ball: Ball(2.0).energy() / 2])
+def test_the_methods_of_a_dataclass_are_watched(f, monkeypatch):
+    fast = native(f)
+    assert fast(Ball(1.0)) == 9.8
+    monkeypatch.setitem(globals(), "GRAVITY", 1.6)
+    assert fast.compiled(Ball(1.0)) == 1.6
+
+
+def test_a_count_kept_on_the_compiled_function_goes_on():
+    @ag.compile
+    def f(x):
+        f.calls += 1
+        return x
+
+    f.calls = 0
+    assert ([f(1.0) for _ in range(5)], f.calls) == ([1] * 5, 5)
+
+
+def test_a_whole_zero_has_no_sign():
+    assert assert_like_python(lambda n: ag.atan2(n * -1, -1), (1,), (0,)).native == 4
+
+
+def test_a_list_that_is_handed_back_is_the_same_list():
+    fast, given = ag.compile(lambda x: x), [1.0, 2.0]
+    assert [fast(given) is given for _ in range(4)] == [True] * 4
+
+
+def test_an_object_s_own_operator_gets_the_traced_number():
+    class Twice:
+        def __rmul__(self, x):
+            return x + x
+
+    assert assert_like_python(lambda x: x * Twice(), (1.5,), (2.5,)).native == 4
+
+
+def test_a_dtype_is_as_in_python():
+    assert_like_python(lambda x: (x / 2).astype(x.dtype), (np.arange(5),), (np.arange(5.0),))
+
+
+XS = np.linspace(-1, 3, 6000)
+
+
+def counts_ints(rows):
+    return lambda a: ag.sum(ag.map(lambda x: a if isinstance(x, int) else 0.0, rows))
+
+
+def scanned(step):
+    return lambda a: ag.sum(ag.scan(functools.partial(step, a), 1.0, XS)[1])
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        counts_ints([1] * 5500 + [2.5] * 10),
+        counts_ints([2.5] * 300 + [1] * 10),
+        counts_ints([2.5] * 5500 + [1] * 10),
+        scanned(lambda a, s, x: (a * x if x < 2 else 3.0, (s > 1) + (s > 2))),
+        lambda a: scanned(lambda a, s, x: (s + a * x if x > 2 else s, 1.0 * isinstance(s, Value)))(
+            Value(a)
+        ),
+    ],
+)
+def test_a_loop_whose_numbers_change_type_is_as_in_python(f):
+    assert_like_python(ag.plain(f), (1.0,), (0.0,), (2.0,))
+
+
+def test_a_test_of_another_type_leaves_such_a_loop_native():
+    f = scanned(lambda a, s, x: (0.5 * s + a * x, None if isinstance(x, str) else s))
+    assert_same(native(ag.grad(f))(0.5), ag.grad(f)(0.5))
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+def test_python_s_floats_raise_in_a_loop_whose_state_changes_type():
+    fast = native(lambda a: ag.scan(lambda s, x: (x if x < a else 0.0, 1 / s), 1.0, XS)[1][-1])
+    assert fast(9.0) == pytest.approx(1 / XS[-2])
+    with pytest.raises(ZeroDivisionError):
+        fast.compiled(2.0)
+
+
+def test_whole_numbers_beyond_floats_stay_exact():
+    def f(n):
+        return ag.scan(lambda s, _: ((s[1], s[0] + s[1]), None), (0, n), length=6000)[0][0] % 1001
+
+    assert assert_like_python(f, (1,)).reason.endswith(Reason.HUGE)
+
+
+def test_a_value_inside_a_long_loop_has_no_gradient_to_read():
+    def f(k):
+        w = Value(k)
+        last, ys = ag.scan(lambda s, x: (0.999 * s + w * x, s), 0.0, XS)
+        last.backward()
+        return w.grad, ys[5500].grad
+
+    assert_same(ag.compile(f)(1.0), (f(1.0)[0], math.nan))

@@ -131,3 +131,17 @@ def test_plain_gives_scipy_a_function_that_closes_over_a_model(wrap):
     both = wrap(ag.plain(ag.value_and_grad(lambda x: (w * x[0] - 6) ** 2)))
     assert minimize(both, [0.0], jac=True).x == pytest.approx([2])
     assert wrap(ag.plain(ag.hessian(lambda x: w * x @ x, sparse=True)))(np.ones(2))[1, 1] == 6
+
+
+def test_a_result_that_another_was_computed_from_has_its_gradient():
+    w = Value(1)
+    inner, loss = native(lambda x: (h := w * x, (h - 1) ** 2))(3.0)
+    loss.backward()
+    assert (inner.grad, w.grad) == (4, 12)
+
+
+def test_why_nan_names_the_compiled_function():
+    def cost(x):
+        return ag.log(x - 5)
+
+    assert repr(ag.why_nan(native(cost)(Value(1)))).startswith("cost is nan; to see where")

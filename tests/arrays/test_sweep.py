@@ -20,8 +20,13 @@ NO_SLOPE = re.compile(
 )
 # A float passes by accident for a dtype, a date, an expression, an `out` or a mask.
 NOT_A_NUMBER = re.compile(r"as a data type|is_busday|mintypecode|\.(eval|fill|conj|fix_invalid)")
-# On a bare array of Values, the slope of one number's spread is NaN, and not 0.
-ON_BARE_ARRAYS = re.compile(r"numpy.nanstd, .*: .slopes \[.*nan")
+# NumPy 2.6 takes several limits for `unwrap` of floats, and raises if they are anything else.
+RAISED_BY_NUMPY = re.compile(r"numpy.unwrap, f\(\w+, vector\) .*could not be broadcast")
+# On a bare array of Values, the slope of one number's spread is NaN, and not 0. And from 2.6 on,
+# NumPy's own code for `linspace` takes a branch at equal ends, as docs/numpy.md says.
+ON_BARE_ARRAYS = re.compile(
+    r"numpy.nanstd, .*: .slopes \[.*nan|numpy.l..space, .* on ties: .slopes"
+)
 
 
 def outcomes(name, function, calls, convert=lambda x: x):
@@ -51,7 +56,7 @@ def assert_right_or_refused(functions, calls, least, convert=lambda x: x):
             right += outcome is None
             if outcome is not None and not isinstance(outcome, RefusedError):
                 faults.append(f"{name}, {label}: {outcome!r:.200}")
-    excuses = [NO_SLOPE, NOT_A_NUMBER] + [ON_BARE_ARRAYS] * (convert is np.asarray)
+    excuses = [NO_SLOPE, NOT_A_NUMBER, RAISED_BY_NUMPY] + [ON_BARE_ARRAYS] * (convert is np.asarray)
     faults = [fault for fault in faults if not any(excuse.search(fault) for excuse in excuses)]
     assert not faults, "\n".join(faults)
     assert right > least

@@ -48,8 +48,6 @@ class Visit:
     is_last = False
     """Whether it builds a graph only for the compiler, which takes no derivative of it."""
     memo: Any = None
-    inverses: dict[Value, Array] | None = None
-    """Of matrices, where one rule has found them and another may use them."""
     row = 0
     live: Array = True
     """For a rule that takes one derivative of a batch at a time: which, and what of it is live."""

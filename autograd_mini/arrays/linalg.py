@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd_mini.arrays import factors
 from autograd_mini.arrays.custom import ArrayPrimitive, Custom
 from autograd_mini.arrays.dispatch import implements
 from autograd_mini.arrays.flows import Array, Visit, added_to, shape_of
@@ -32,12 +33,13 @@ class Lapack(Custom):
 
 def lapack(function: Any, backward: Callable[..., Sequence[Array]]) -> Callable[..., Any]:
     primitive = ArrayPrimitive(function.__name__, function, backward)
+    own = getattr(np.linalg, function.__name__, function)
 
     def call(*arrays: Any) -> Any:
         if any(np.iscomplexobj(x) for x in map(as_array, arrays)):
             raise UnsupportedError("of complex numbers")
         trace = tracing.current.get()
-        found = trace.function(function, list(map(as_floats, arrays)), {}) if trace else None
+        found = trace.function(own, list(map(as_floats, arrays)), {}) if trace else None
         return primitive.applied(Lapack(primitive), arrays) if found is None else found
 
     return call
@@ -52,17 +54,18 @@ def _to_shape(x: Array, like: Array) -> Array:
 
 
 def _of_solve(at: Visit, up: Array, a: Array, b: Array, x: Array) -> tuple[Array, Array]:
-    inverse = at.inverses and at.inverses.get(at.node.inputs[0])
-    by_b = turned(inverse) @ up if type(inverse) is np.ndarray else np.linalg.solve(turned(a), up)
-    if not at.wanted[0]:
-        return None, _to_shape(by_b, b)
-    return _to_shape(-by_b @ turned(x), a), _to_shape(by_b, b)
+    by_b = _solve_transposed(a, up)
+    return _to_shape(-by_b @ turned(x), a) if at.wanted[0] else None, _to_shape(by_b, b)
 
 
-_solve = lapack(np.linalg.solve, _of_solve)
-inv = linalg("inv")(
-    lapack(np.linalg.inv, lambda at, up, a, out: (-turned(out) @ up @ turned(out),))
-)
+def _of_solve_transposed(at: Visit, up: Array, a: Array, b: Array, x: Array) -> tuple[Array, Array]:
+    by_b = _solve(a, up)
+    return _to_shape(-x @ turned(by_b), a) if at.wanted[0] else None, _to_shape(by_b, b)
+
+
+_solve = lapack(factors.solve, _of_solve)
+_solve_transposed = lapack(factors.solve_transposed, _of_solve_transposed)
+inv = linalg("inv")(lapack(factors.inv, lambda at, up, a, out: (-turned(out) @ up @ turned(out),)))
 
 
 @linalg("solve")
@@ -116,13 +119,11 @@ linalg("det")(lapack(np.linalg.det, _of_det))
 
 
 def _of_slogdet(at: Visit, up: Any, a: Array, out: Any) -> tuple[Array]:
-    inverse = np.linalg.inv(a) if np.all(abs(out[1]) < math.inf) else _inverse_or_nan(a)
-    if at.inverses is not None:  # A Gaussian likelihood also solves with this matrix.
-        at.inverses[at.node.inputs[0]] = inverse
+    inverse = inv(a) if np.all(abs(out[1]) < math.inf) else _inverse_or_nan(a)
     return (_each(up[1]) * turned(inverse),)
 
 
-_slogdet = lapack(np.linalg.slogdet, _of_slogdet)
+_slogdet = lapack(factors.slogdet, _of_slogdet)
 
 
 class SlogdetResult(NamedTuple):

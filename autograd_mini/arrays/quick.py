@@ -5,7 +5,7 @@ wrong by making a NaN, and then the careful sweep runs instead.
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ np.empty(31 * 2**20, np.uint8)
 
 def gradient(order: list[Value], since: int, inputs: Sequence[Value]) -> Row:
     with np.errstate(all="ignore"):
-        for step in partial(_step, {}), None:
+        for step in _step, None:
             adjoint = backward.sweep(order, since, step)
             found = {j: _amount(adjoint[x]) for j, x in enumerate(inputs) if x in adjoint}
             if not any(x != x if type(x) is float else has_nan(x) for x in found.values()):
@@ -41,7 +41,7 @@ def _amount(adjoint: Array) -> Array:
     return adjoint.flow(is_exact=False).amount if type(adjoint) is Total else adjoint
 
 
-def _step(notes: dict[Value, Array], node: Value, adjoint: dict[Value, Any]) -> None:
+def _step(node: Value, adjoint: dict[Value, Any]) -> None:
     op, upstream, inputs = node._operation, adjoint[node], node._left
     kind = type(op)
     if kind is Item:
@@ -64,7 +64,7 @@ def _step(notes: dict[Value, Array], node: Value, adjoint: dict[Value, Any]) -> 
     elif kind.pass_back is Primitive.pass_back:
         inputs = inputs if type(inputs) is tuple else (inputs,)
         at = Visit(node, [x._flags & VARIES != 0 for x in inputs], adjoint)
-        at.is_exact, at.inverses = isinstance(op, Custom), notes
+        at.is_exact = isinstance(op, Custom)
         flow = upstream.flow(is_exact=at.is_exact) if type(upstream) is Total else Flow(upstream)
         for source, shape, share in zip(inputs, at.shapes, op.pull(at, flow)):  # noqa: B905
             if share is not None and share.place is not None:

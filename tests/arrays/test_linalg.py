@@ -1,8 +1,10 @@
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
 import scipy.linalg
+from scipy.linalg import lapack
 
 import autograd_mini as ag
 from tests.arrays import laws
@@ -170,3 +172,18 @@ def test_five_hundred_by_five_hundred():
     a = RANDOM.normal(size=(500, 500)) + 40 * np.eye(500)
     found = ag.grad(lambda a: np.linalg.slogdet(a)[1] + (a @ a).sum())(a)
     np.testing.assert_allclose(found, np.linalg.inv(a).T + a.sum(1) + a.sum(0)[:, None], 1e-9)
+
+
+def test_a_large_matrix_is_factored_once_for_a_likelihood_and_its_gradient():
+    random = np.random.default_rng(0)
+    a, b = random.normal(size=(60, 60)), random.normal(size=60)
+    f = ag.value_and_grad(lambda a: b @ np.linalg.solve(a, b) + np.linalg.slogdet(a)[1])
+    for matrix in a, a[::-1] + 1:
+        with mock.patch.object(lapack, "dgetrf", wraps=lapack.dgetrf) as factor:
+            value, slope = f(matrix)
+        assert factor.call_count == 1
+        inverse = np.linalg.inv(matrix)
+        assert value == pytest.approx(b @ inverse @ b + np.linalg.slogdet(matrix)[1])
+        np.testing.assert_allclose(slope, inverse.T - np.outer(b @ inverse, inverse @ b), 1e-8)
+        sign = ag.value_and_grad(lambda a: np.linalg.slogdet(a)[0] * a[0, 0])(matrix)[1][0, 0]
+        assert sign == np.linalg.slogdet(matrix)[0]

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
+from autograd_mini.arrays import factors as lu
 from autograd_mini.arrays.operands import as_array, numpy_number
 from autograd_mini.engine import Value, structure, table
 from autograd_mini.engine.structure import Shape
@@ -51,6 +52,7 @@ def _changed(change: Callable[..., Matrix], *stacks: Any) -> Any:
 
 LINEAR_ALGEBRA: dict[Any, Callable[..., Any]] = {
     np.linalg.solve: lambda a, b: _changed(_solved, a, b),
+    lu.solve_transposed: lambda a, b: _changed(_solved, a.swapaxes(-1, -2), b),
     np.linalg.inv: lambda a: _changed(_solved, a, np.eye(a.shape[-1])),
     np.linalg.cholesky: lambda a: _changed(_lower_root, a),
     np.linalg.det: lambda a: _array(a.shape[:-2], map(_det, _matrices(a))),

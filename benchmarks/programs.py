@@ -3,11 +3,24 @@
 Each takes the module that stands for NumPy and a factor for its size, and returns (f, point).
 """
 
+import sys
+
 import numpy
 
 
 def _random():
     return numpy.random.default_rng(0)
+
+
+def _python_loop(start, stop, body, state):
+    for i in range(start, stop):
+        state = body(i, state)
+    return state
+
+
+def _loop_for(np):
+    """JAX gets its own loop, since it takes minutes to compile 30 steps of Python's."""
+    return sys.modules["jax"].lax.fori_loop if np.__name__ == "jax.numpy" else _python_loop
 
 
 def logistic_regression(np, scale):
@@ -34,13 +47,14 @@ def rosenbrock(np, scale):
 def heat_equation(np, scale):
     """30 steps by np.roll on 48 × 48"""
     random, side = _random(), round(48 * scale**0.5)
-    target = random.normal(size=(side, side))
+    target, loop = random.normal(size=(side, side)), _loop_for(np)
+
+    def step(_, u):
+        around = np.roll(u, 1, 0) + np.roll(u, -1, 0) + np.roll(u, 1, 1) + np.roll(u, -1, 1)
+        return u + 0.1 * (around - 4 * u)
 
     def f(u):
-        for _ in range(30):
-            around = np.roll(u, 1, 0) + np.roll(u, -1, 0) + np.roll(u, 1, 1) + np.roll(u, -1, 1)
-            u = u + 0.1 * (around - 4 * u)
-        return np.sum((u - target) ** 2)
+        return np.sum((loop(0, 30, step, u) - target) ** 2)
 
     return f, random.normal(size=(side, side))
 

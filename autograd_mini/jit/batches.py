@@ -18,7 +18,7 @@ from autograd_mini.jit.emit import batches, library, rows
 from autograd_mini.jit.emit.batches import GIVEN, MAX_SETTINGS, SKIPPED, Progress, Rule
 from autograd_mini.jit.emit.context import NOT_FINITE, OFF_PATH, OUT_OF_STACK, OUT_OF_TIME
 from autograd_mini.jit.llvm import machine
-from autograd_mini.jit.nodes import Floats
+from autograd_mini.jit.nodes import Floats, aligned
 from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.record.bodies import StepPaths, spread_over
 from autograd_mini.jit.record.journal import CallJournal
@@ -138,7 +138,7 @@ class Batches:
         self.function, self.tables, self.size, kind = function, tables, size, function.kind
         first, count = len(function.constants), len(function.reads)
         pitch = batches.pitch_of(first + count)
-        memory = threads.aligned((rule.fixed + 2 * rule.state) * pitch).reshape(-1, pitch)
+        memory = aligned((rule.fixed + 2 * rule.state) * pitch).reshape(-1, pitch)
         self._banks = np.split(memory[rule.fixed :], 2)
         for bank in self._banks:
             bank[0, :first] = function.constants

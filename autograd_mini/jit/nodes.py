@@ -344,3 +344,10 @@ def part(block: Value, offset: int, count: int) -> Value:
     op = Part(offset, (count,))
     op.is_light = False  # A loop's rules know its results by these parts.
     return graph.made(op, [block], graph.number(block)[offset : offset + count])
+
+
+def aligned(size: int) -> Floats:
+    """Zeros that start a cache line."""
+    spare = np.zeros(size + 8)
+    start = -spare.ctypes.data % 64 // 8
+    return spare[start : start + size]

@@ -1,15 +1,18 @@
 """`Path`: one recorded way through a function, as native code. `Paths`: those of one signature."""
 
 from bisect import bisect
+from collections import Counter
 from contextlib import nullcontext
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd_mini.arrays.flows import shape_of
 from autograd_mini.engine import Value, graph, tracing
 from autograd_mini.jit import nodes
 from autograd_mini.jit.checking import Recorded
+from autograd_mini.jit.fusion.fusing import Fusion
 from autograd_mini.jit.outputs import Outputs
 from autograd_mini.jit.record.effects import BackwardPass
 from autograd_mini.jit.record.trials import Condition
@@ -17,6 +20,7 @@ from autograd_mini.jit.run.program import Exit, Program, Workspace
 from autograd_mini.jit.tape.assembly import assemble
 from autograd_mini.jit.tape.instructions import Product, Repeat
 from autograd_mini.jit.tape.listing import Listing
+from autograd_mini.jit.tape.nests import Tiled
 from autograd_mini.jit.tape.unrolling import MOST_UNROLLED, unrolled
 from autograd_mini.jit.traffic import Traffic, Writes
 from autograd_mini.jit.watch import Watch
@@ -37,20 +41,30 @@ class Path:
         recording, plan, writes = recorded.recording, recorded.plan, Writes(recorded)
         guards = recording.assumed.guards.values()
         listing = _listing(recorded, [*plan.roots, *writes.nodes, *guards])
-        assembled = assemble(listing)
+        fusion = _fusion(recorded, listing, writes)
+        assembled = assemble(listing, fused=fusion)
         self.tape, self._nodes, slots = assembled.tape, listing.nodes, assembled.slots_of
         self._traffic = traffic = Traffic(recorded, listing, writes, slots)
         self._lock = tracing.gradients_lock if traffic.adds_to_gradients else nullcontext()
         self._needs_python = bool(traffic.reads or traffic.writes or traffic.adds_to_gradients)
         self._program = Program(self.tape, traffic.inward, traffic.outward)
         self._program.forward  # noqa: B018 (compiled now, since a primitive may refuse)
-        self._read = plan.make_reader(slots(plan.roots))
-        given = enumerate(zip(recorded.inputs, slots(recorded.inputs), strict=True))
+        outside = {listing.nodes[row] for row in fusion.referenced} if fusion else set()
+        given = list(enumerate(zip(recorded.inputs, slots(recorded.inputs), strict=True)))
         self._arguments = [
             (position, slot, nodes.is_block(x))
             for position, (x, slot) in given
-            if graph.serial(x) > recording.since
+            if graph.serial(x) > recording.since and x not in outside
         ]
+        self._lent = [(position, slot) for position, (x, slot) in given if x in outside]
+        """The arguments that native code reads where they are."""
+        made = [x for x in plan.roots if x in outside]
+        self._made = list(zip(map(shape_of, made), slots(made), strict=True))
+        """The results that it writes straight into new arrays."""
+        self._is_lending = bool(outside)
+        places = dict(zip(plan.roots, slots(plan.roots), strict=True))
+        places.update(zip(made, range(-len(made), 0), strict=True))
+        self._read = plan.make_reader([places[x] for x in plan.roots])
         self._outputs = (
             Outputs(name, recorded, assembled, traffic.gradient_slots) if plan.values else None
         )
@@ -67,7 +81,7 @@ class Path:
     def size(self) -> int:
         """Roughly, the bytes that it keeps."""
         tape, workspaces = self.tape, max(1, len(self._program.spare)) + bool(self._outputs)
-        blocks = sum(block.nbytes for block in tape.blocks.values())
+        blocks = sum(block.nbytes for block in (*tape.blocks.values(), *tape.references.values()))
         return 16 * tape.size * workspaces + blocks + 16 * len(tape.words) + 64 * len(tape)
 
     def run(self, inputs: list[Any]) -> Any:
@@ -80,6 +94,8 @@ class Path:
             workspace = self._new_workspace(program, inputs)
         for target, key, position in workspace.arguments:
             target[key] = inputs[position]
+        if self._is_lending:
+            inputs = self._lend(workspace, inputs)
         if self._run(workspace, inputs) if self._needs_python else workspace.run():
             miss = Miss(self, workspace.exit())
             spare.append(workspace)
@@ -92,6 +108,14 @@ class Path:
         if self.hits == HOT:
             self._unroll()
         return result
+
+    def _lend(self, workspace: Workspace, inputs: list[Any]) -> list[Any]:
+        """The inputs, and after them the arrays whose addresses the workspace now holds."""
+        arrays = [(np.ascontiguousarray(inputs[i], float), slot) for i, slot in self._lent]
+        arrays += [(np.empty(shape), slot) for shape, slot in self._made]
+        for array, slot in arrays:
+            workspace.addresses[slot] = array.ctypes.data
+        return inputs + [array for array, _ in arrays]
 
     def _run(self, workspace: Workspace, inputs: list[Any]) -> int:
         """As `workspace.run`, with the reads and writes that native code cannot make."""
@@ -116,10 +140,22 @@ class Path:
         return workspace
 
     def _unroll(self) -> None:
-        is_scalar = not any(isinstance(kind, Product | Repeat) for kind in self.tape.kinds)
+        is_scalar = not any(isinstance(kind, Product | Repeat | Tiled) for kind in self.tape.kinds)
         if is_scalar and len(self.tape.words) <= 3 * MOST_UNROLLED:
             self.tape = unrolled(self.tape)
             self._program = Program(self.tape, self._traffic.inward, self._traffic.outward)
+
+
+def _fusion(recorded: Recorded, listing: Listing, writes: Writes) -> Fusion | None:
+    """A nest has no reverse, so it cannot take the rows that a sweep must go back through."""
+    if not recorded.recording.large_arrays:
+        return None
+    plan, is_swept = recorded.plan, np.full(len(listing.nodes), bool(recorded.plan.values))
+    for row in listing.computed(nodes.SweepOp):
+        is_swept[listing.row_after(listing.op(row).after) : row] = True  # type: ignore[attr-defined]
+    counts = Counter([*plan.roots, *writes.nodes])
+    outside = [] if plan.values else [*recorded.inputs, *[x for x in plan.plain if counts[x] == 1]]
+    return Fusion(listing, ~(is_swept & listing.varies), listing.rows(outside).tolist())
 
 
 def _listing(recorded: Recorded, roots: list[Value]) -> Listing:

@@ -45,6 +45,9 @@ class Plan:
         """The nodes that the result is read from."""
         self.values: list[int] = []
         """The positions of the roots that are to be Values."""
+        self.plain: list[Value] = []
+        """The roots that are to be arrays of floats in C order. For these, a slot below 0 is a
+        place among the call's inputs, where the array lies ready."""
         self._count, self._held, self._watch = len(call.inputs), held, watch
         self._since, self._comparison = since, comparison
         self._positions = {id(x): i for i, x in enumerate(call.inputs)}
@@ -197,8 +200,11 @@ class Plan:
 
     def _view(self, block: Value, dtype: Any, order: Any) -> MakeReader:
         shape, root = shape_of(block), self._root(block)
+        self.plain += [block] * (dtype == float and order == "C")
 
         def make(slots: Sequence[int]) -> Reader:
+            if (place := slots[root]) < 0:
+                return lambda values, cells, given: given[place]
             span = slice(slots[root], slots[root] + nodes.size(block))
             if dtype == float and len(shape) == 1:
                 return lambda values, cells, given: values[span].copy()

@@ -33,6 +33,7 @@ class Context(ctypes.Structure):
         order=POINTER,  # The rows to visit, or null for all in turn.
         first_chunk=INT, last_chunk=INT, chunk_rows=INT,
         start=INT, count=INT,  # Of the rows to sweep.
+        rows=INT, chunk=INT,  # For `Tiled`, whose tile has `stride` rows.
         progress=POINTER,  # Of `Batches`.
         partials=POINTER, partial_size=INT,  # For each chunk: see `Tiles.sweep`.
     )  # fmt: skip

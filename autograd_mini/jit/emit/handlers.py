@@ -9,10 +9,12 @@ from autograd_mini.jit.emit import products
 from autograd_mini.jit.emit.context import DONE, OFF_PATH
 from autograd_mini.jit.emit.frame import UNREACHED, Flow, Frame, Reference, Registers, is_reached
 from autograd_mini.jit.emit.loops import Steps
+from autograd_mini.jit.emit.nests import NestCode
 from autograd_mini.jit.emit.site import Site
 from autograd_mini.jit.llvm.ir import FLOAT, INT, POINTER, Reg, Variable
 from autograd_mini.jit.llvm.symbols import number, symbolic
 from autograd_mini.jit.tape import instructions as kinds
+from autograd_mini.jit.tape.nests import Nest
 
 
 @singledispatch
@@ -54,6 +56,12 @@ def _product(kind: kinds.Product, site: Site) -> None:
     write = products.on_panels if site.lanes > 1 else products.on_one_row
     for at in site.instructions(kind):
         write(kind, site, kind.Words(*at.words(kind.width)))
+
+
+@emit.register
+def _nest(kind: Nest, site: Site) -> None:
+    for words in site.instructions(kind):
+        NestCode(kind, site, words).write()
 
 
 @emit.register

@@ -49,6 +49,7 @@ class Reg:
     __lt__, __le__ = _operator("fcmp olt", "icmp slt"), _operator("fcmp ole", "icmp sle")
     __gt__, __ge__ = _operator("fcmp ogt", "icmp sgt"), _operator("fcmp oge", "icmp sge")
     equals, differs = _operator("fcmp oeq", "icmp eq"), _operator("fcmp une", "icmp ne")
+    is_below = _operator("", "icmp ult")  # Read without its sign, a negative number is huge.
 
     def __neg__(self) -> Reg:
         return self.function.emit(FLOAT, self.lanes, f"fneg {self}")
@@ -91,16 +92,27 @@ class Reg:
         at = self.function.as_reg(index, INT, 1)
         return self.function.emit(self.kind, 1, f"extractelement {self}, {at}")
 
+    def halves(self) -> tuple[Reg, Reg]:
+        if self.lanes == 2:
+            return self.lane(0), self.lane(1)
+        half = self.lanes // 2
+        return self.shuffle(self, range(half)), self.shuffle(self, range(half, 2 * half))
+
+    def padded(self, lanes: int, filler: float) -> Reg:
+        if self.lanes == lanes:
+            return self
+        if self.lanes == 1:
+            return self.function.counting(lanes, 1).equals(0).select(self, filler)
+        fillers = self.function.constant(filler, self.lanes)
+        return self.shuffle(fillers, [min(i, self.lanes) for i in range(lanes)])
+
     def folded(self, lanes: int = 1) -> Reg:
         """The halves added together, in a fixed order, until this many lanes are left."""
         if self.lanes <= lanes:
             return self
-        if self.lanes == 2:
-            return self.lane(0) + self.lane(1)
         if self.lanes % 2:
             return self.shuffle(self, range(self.lanes - 1)).folded() + self.lane(self.lanes - 1)
-        half = self.lanes // 2
-        low, high = (self.shuffle(self, range(start, start + half)) for start in (0, half))
+        low, high = self.halves()
         return (low + high).folded(lanes)
 
     # Pointers count in 8-byte elements, whatever they point at.
@@ -108,11 +120,17 @@ class Reg:
         if isinstance(offset, int) and offset == 0:
             return self
         index = offset if isinstance(offset, Reg) else f"i64 {offset}"
-        return self.function.emit(POINTER, 1, f"getelementptr inbounds double, {self}, {index}")
+        return self.function.emit(POINTER, 1, f"getelementptr double, {self}, {index}")
 
     def load(self, lanes: int = 1, kind: str = FLOAT, *, volatile: bool = False) -> Reg:
         instruction = f"load {'volatile ' * volatile}{type_of(kind, lanes)}, {self}, align 8"
         return self.function.emit(kind, lanes, instruction, is_pure=False)
+
+    def load_where(self, mask: Reg) -> Reg:
+        """The other lanes are 0, and their memory is not touched."""
+        function, lanes = self.function, mask.lanes
+        arguments = [self, Reg(function, "i32", 1, "8"), mask, function.constant(0.0, lanes)]
+        return function.call(f"llvm.masked.load.v{lanes}f64.p0", arguments, FLOAT, lanes)
 
     def gather(self, offsets: Reg, kind: str = FLOAT) -> Reg:
         """The numbers at a vector of offsets."""
@@ -184,6 +202,9 @@ class Function:
     def constant(self, number: float, lanes: int = 1) -> Reg:
         kind = BOOL if isinstance(number, bool) else INT if isinstance(number, int) else FLOAT
         return self.as_reg(number, kind, lanes)
+
+    def counting(self, lanes: int, step: int) -> Reg:
+        return Reg(self, INT, lanes, f"<{', '.join(f'i64 {i * step}' for i in range(lanes))}>")
 
     def as_reg(self, x: Any, kind: str, lanes: int) -> Reg:
         if not isinstance(x, Reg):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from math import inf
 from typing import Any
 
@@ -33,17 +33,22 @@ def _root(x: Reg) -> Reg:
     return x.equals(-inf).select(inf, x.function.intrinsic("sqrt", x) + 0.0)  # As pow(x, 0.5).
 
 
+def _whole_power(n: int, x: Reg) -> Reg:
+    if n < 0:
+        return _whole_power(-n, 1.0 / x)
+    if n < 2:
+        return x if n else x.function.constant(1.0)
+    half = _whole_power(n // 2, x)
+    return half * half * x if n % 2 else half * half
+
+
 POWERS: dict[float, Callable[[Reg], Reg]] = {
-    0.0: lambda x: x.function.constant(1.0),
-    1.0: lambda x: x,
-    2.0: lambda x: x * x,
-    3.0: lambda x: x * x * x,
-    4.0: lambda x: (x * x) * (x * x),
-    -1.0: lambda x: 1.0 / x,
-    -2.0: lambda x: (1.0 / x) * (1.0 / x),
+    **{float(n): partial(_whole_power, n) for n in range(-13, 14)},
     0.5: _root,
+    1.5: lambda x: _root(x) * abs(x),
     -0.5: lambda x: 1.0 / _root(x),
     -1.5: lambda x: 1.0 / _root(x) / abs(x),
+    -2.5: lambda x: 1.0 / _root(x) / abs(x) / abs(x),
 }
 
 

@@ -1,4 +1,4 @@
-"""The elementary functions that training uses, on whole vectors, to within 4 ulp.
+"""The elementary functions that are used most, on whole vectors, to within 4 ulp.
 
 LLVM would call libm once for each lane.
 """
@@ -6,10 +6,11 @@ LLVM would call libm once for each lane.
 import math
 import struct
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from math import inf, nan
 from typing import Any
 
-from autograd_mini.jit.llvm.ir import FLOAT, INT, Reg
+from autograd_mini.jit.llvm.ir import FLOAT, INT, Reg, Variable
 
 _ROUNDER = 1.5 * 2**52  # Adding this rounds to an integer, which then sits in the low bits.
 _LN2_HIGH = round(math.log(2) * 2**32) / 2**32  # Short, so that n times it is exact.
@@ -17,6 +18,10 @@ _LN2_LOW = -4.2009150726810846e-11  # The rest of log 2.
 _SQRT_HALF_BITS = struct.unpack("q", struct.pack("d", math.sqrt(0.5)))[0]
 _EXP_SERIES = [1 / math.factorial(k) for k in range(2, 14)]
 _LOG_SERIES = [2 / k for k in range(3, 23, 2)]
+_SINE_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 9)]
+_COSINE_SERIES = [(-1) ** k / math.factorial(2 * k) for k in range(2, 9)]
+# These add up to π/2. The first three are short, so that n times each is exact.
+_HALF_PI = [1.5707963267341256, 6.077100506303966e-11, 2.0222662487111665e-21, 8.4784276603689e-32]
 # erf(x)/x − 1 in powers of x².
 _ERF_SERIES = [0.1283791670955126] + [
     2 / math.sqrt(math.pi) * (-1) ** k / math.factorial(k) / (2 * k + 1) for k in range(1, 13)
@@ -121,6 +126,23 @@ def erfc(x: Reg) -> Reg:
     return (a < 0.5).select(near_zero, (x < 0.0).select(2.0 - upper, upper))
 
 
+def _sine(name: str, quarters: int, x: Reg) -> Reg:
+    """Of x plus some quarter turns. Far from 0, π needs more digits, and libm has them."""
+    function, turned = x.function, fma(x, 2 / math.pi, _ROUNDER)
+    n, quadrant = turned - _ROUNDER, turned.convert("bitcast", INT) + quarters
+    r = reduce(lambda rest, part: fma(n, -part, rest), _HALF_PI, x)
+    square = r * r
+    sine = fma(r * square, _polynomial(square, _SINE_SERIES), r)
+    cosine = fma(square, fma(square, _polynomial(square, _COSINE_SERIES), -0.5), 1.0)
+    size = (quadrant & 1).equals(0).select(x.equals(0.0).select(x, sine), cosine)
+    signed = size.convert("bitcast", INT) ^ (quadrant >> 1 << 63)
+    found, is_far = Variable(signed.convert("bitcast", FLOAT)), abs(x) >= 2.0**20
+    with function.when(is_far.any()), function.loop(x.lanes) as i:
+        exact = function.call(f"c_{name}", [x.lane(i)], FLOAT, is_pure=True)
+        found.set((function.counting(x.lanes, 1).equals(i) & is_far).select(exact, found.get()))
+    return found.get()
+
+
 FUNCTIONS: dict[str, Callable[[Reg], Reg]] = {
     function.__name__: function for function in (exp, expm1, tanh, log, log1p, erfc)
-}
+} | {"sin": partial(_sine, "sin", 0), "cos": partial(_sine, "cos", 1)}

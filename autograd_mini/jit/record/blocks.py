@@ -26,7 +26,7 @@ from autograd_mini.jit.record.arrays import TracedArray
 from autograd_mini.jit.record.numbers import EXACT, KINDS
 from autograd_mini.jit.record.trace import Guarded
 
-SMALL = 256
+SMALL, _SMALL_AMONG_BLOCKS = 256, 16
 _SMALL_PRODUCT, _SMALL_MATRIX, _MOST_IN_A_BODY = 2048, 12, 2_000_000
 
 
@@ -129,6 +129,8 @@ class Blocks(Guarded):
             if work > _MOST_IN_A_BODY:
                 self.abandon(Reason.too_large(_MOST_IN_A_BODY))
             return True
+        if self.large_arrays:  # It may well share a nest with those.
+            most = min(most, _SMALL_AMONG_BLOCKS)
         # What is made of single numbers already, as a model's weights are, may as well stay so.
         singles = sum(nodes.size(x) for x in node.inputs if type(graph.operation(x)) is Pack)
         return work <= max(most, singles)

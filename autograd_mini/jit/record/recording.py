@@ -15,7 +15,7 @@ from autograd_mini.jit.record import sources
 from autograd_mini.jit.record.effects import Effects
 from autograd_mini.jit.record.numbers import settled
 
-_SCALARS_PER_ARRAY = 50
+_SCALARS_PER_ARRAY, _ELEMENTS_PER_SCALAR = 200, 20
 
 
 class Recording(Effects):
@@ -38,10 +38,12 @@ class Recording(Effects):
     def _fuses(self, outputs: Sequence[Value], inputs: Sequence[Value]) -> bool:
         """Whether the gradient is better recorded as more arrays, which fuse with the value's."""
         path = nodes_between(outputs, inputs) if self.large_arrays else []
-        ops = [graph.operation(x) for x in path]
-        arrays = sum(op.has_arrays and not isinstance(op, nodes.SINGLE) for op in ops)
-        has_loops = any(isinstance(op, nodes.LoopOp) for op in ops)
-        return not has_loops and len(path) < _SCALARS_PER_ARRAY * arrays
+        if any(isinstance(graph.operation(x), nodes.LoopOp) for x in path):
+            return False
+        blocks = [x for x in path if graph.operation(x).has_arrays]
+        blocks = [x for x in blocks if not isinstance(graph.operation(x), nodes.SINGLE)]
+        elements = sum(max(map(nodes.size, (x, *x.inputs))) for x in blocks)
+        return len(path) < _SCALARS_PER_ARRAY * len(blocks) + elements // _ELEMENTS_PER_SCALAR
 
     def take(self, rows: Any, index: Any) -> Any:
         i: Any = index.data if isinstance(index, Value) else index

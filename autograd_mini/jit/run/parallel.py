@@ -10,9 +10,9 @@ from autograd_mini.jit import nodes
 from autograd_mini.jit.emit import library, rows
 from autograd_mini.jit.emit.context import DONE
 from autograd_mini.jit.llvm import machine
-from autograd_mini.jit.nodes import Floats
+from autograd_mini.jit.nodes import Floats, aligned
 from autograd_mini.jit.run import threads
-from autograd_mini.jit.run.threads import Worker, aligned
+from autograd_mini.jit.run.threads import Worker
 from autograd_mini.jit.tape.instructions import Body, Repeat
 from autograd_mini.jit.tape.listing import Ints
 

@@ -12,11 +12,12 @@ import numpy as np
 from autograd_mini.jit.emit import library
 from autograd_mini.jit.emit.context import DONE, OFF_PATH
 from autograd_mini.jit.emit.frame import UNREACHED
-from autograd_mini.jit.nodes import Floats
+from autograd_mini.jit.nodes import Floats, aligned
 from autograd_mini.jit.run import threads
 from autograd_mini.jit.run.calls import Caller
 from autograd_mini.jit.run.parallel import ParallelLoop
-from autograd_mini.jit.run.threads import Worker, aligned
+from autograd_mini.jit.run.threads import Worker
+from autograd_mini.jit.run.tiles import Tiles
 from autograd_mini.jit.tape.instructions import (
     CallOut,
     Guard,
@@ -28,6 +29,7 @@ from autograd_mini.jit.tape.instructions import (
     Transfer,
 )
 from autograd_mini.jit.tape.listing import Ints, Mask
+from autograd_mini.jit.tape.nests import Tiled
 
 _AGAIN = -1
 
@@ -62,6 +64,8 @@ class Schedule:
             kind, start = tape.kinds[tape.codes[at]], tape.starts[at]
             words = tape.words[start : start + kind.width]
             self.apart[entry] = kind, words, bool(is_reverse[firsts[entry]])
+        tiled = [kind for kind, _, _ in self.apart.values() if isinstance(kind, Tiled)]
+        self.tiles = {kind: library.whole_table(kind.nests, 1, False) for kind in tiled}
 
 
 class Program:
@@ -100,7 +104,10 @@ class Workspace:
         self.values[tape.constants.slots] = tape.constants.numbers
         for slot, numbers in tape.blocks.items():
             self.values[slot : slot + numbers.size].reshape(numbers.shape)[...] = numbers
-        self.cells = memoryview(self.values)
+        self.cells: Any = self.values.data
+        self.addresses = self.values.view(np.int64).data
+        for slot, array in tape.references.items():
+            self.addresses[slot] = array.ctypes.data
         self.arguments: list[tuple[Any, Any, int]] = []
         """For its owner: (where, under which key, and which) of a call's numbers is to be put."""
         self._program, self._worker = weakref.proxy(program), Worker()  # It keeps its spares.
@@ -169,6 +176,8 @@ class Workspace:
             return partial(
                 _mapped, ParallelLoop(kind, words, is_reverse, self.values, self.adjoints)
             )
+        if isinstance(kind, Tiled):
+            return Tiles(kind, self._program.forward.tiles[kind], self.values)
         assert isinstance(kind, CallOut)
         caller = Caller(kind, words, self.values, self.adjoints)
         return partial(_called, caller.reverse if is_reverse else caller.forward, self._worker)

@@ -70,13 +70,6 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # A child has none of its threads.
 
 
-def aligned(size: int) -> Any:
-    """Zeros that start a cache line."""
-    spare = np.zeros(size + 8)
-    start = -spare.ctypes.data % 64 // 8
-    return spare[start : start + size]
-
-
 def steps_allowed(states: int, varies: bool) -> int:
     """For a while loop, which keeps each state if a gradient may flow through it."""
     return MAX_STATE_BYTES // 8 // (1 + states) if varies else ENDLESS

@@ -11,13 +11,22 @@ from autograd_mini.engine import Value, careful, graph, table
 from autograd_mini.engine.op import Op
 from autograd_mini.jit import nodes
 from autograd_mini.jit.llvm.symbols import POWERS
+from autograd_mini.jit.nodes import Floats
 from autograd_mini.jit.tape import instructions as kinds
 from autograd_mini.jit.tape.bodies import body_from
 from autograd_mini.jit.tape.instructions import Apply, Body, Instruction, Kind, Repeat, Tape
 from autograd_mini.jit.tape.listing import NONE, Ints, Listing, digest_of, listing_of
 from autograd_mini.jit.tape.matrices import DotGroup
 from autograd_mini.jit.tape.passes import PASSES
-from autograd_mini.jit.tape.slots import Placement, Setting, TablePlace, index_of, place, table_of
+from autograd_mini.jit.tape.slots import (
+    Fused,
+    Placement,
+    Setting,
+    TablePlace,
+    index_of,
+    place,
+    table_of,
+)
 
 _WIDEST = 16  # Longer sums are sums of parts, so that few kinds serve every length.
 _JOINED_BY = {
@@ -26,7 +35,7 @@ _JOINED_BY = {
     careful.logsumexp: careful.logsumexp,
 }
 _JOINED_BY |= {careful.norm: careful.norm}
-_COPY = Apply(table.identity, 1)
+_COPY, _OF_A_CALL = Apply(table.identity, 1), Setting()
 
 
 @dataclass(frozen=True)
@@ -41,12 +50,14 @@ class Assembled:
         return self.placement.slots[self.listing.rows(values)].tolist()  # type: ignore[no-any-return]
 
 
-def assemble(listing: Listing, setting: Setting = Setting()) -> Assembled:  # noqa: B008
+def assemble(
+    listing: Listing, setting: Setting = _OF_A_CALL, fused: Fused | None = None
+) -> Assembled:
     """It uses the listing up."""
     for run_pass in PASSES:
         run_pass(listing)
-    writer = _Writer(listing, setting, placement := place(listing, setting))
-    for row in placement.special:
+    writer = _Writer(listing, setting, placement := place(listing, setting, fused), fused)
+    for row in sorted([*placement.special, *(fused.rows if fused else ())]):
         writer.add_special(row)
     outputs = 0
     if setting.is_body:
@@ -80,10 +91,14 @@ def multiplies_by_zero(node: Value) -> bool:
 class _Writer:
     """Writes the instructions of the special rows one by one, and then all others at once."""
 
-    def __init__(self, listing: Listing, setting: Setting, placement: Placement) -> None:
+    def __init__(
+        self, listing: Listing, setting: Setting, placement: Placement, fused: Fused | None
+    ) -> None:
         self.listing, self.setting, self.placement = listing, setting, placement
+        self.fused, self._fused_rows = fused, set(fused.rows if fused else ())
+        self.references: dict[int, Floats] = {}
         self.slot: list[int] = (
-            placement.slots.tolist() if placement.special or setting.is_body else []
+            placement.slots.tolist() if placement.special or setting.is_body or fused else []
         )
         self.size = int(placement.sizes.sum())
         """It grows as instructions ask for slots of their own."""
@@ -99,6 +114,10 @@ class _Writer:
 
     def add_special(self, row: int) -> None:
         self._size_before[row] = self.size
+        if self.fused and row in self._fused_rows:
+            for instruction in self.fused.instructions(row, self):
+                self._add(row, *instruction)
+            return None
         op, operands = self.listing.op(row), self.listing.operands(row)
         out, slots = self.slot[row], [self.slot[x] for x in operands]
         if row in self.placement.products:
@@ -143,6 +162,18 @@ class _Writer:
             start = self._copies[slots]
         self.exposed.update(range(start, start + len(slots)))
         return start
+
+    def read(self, row: int) -> int:
+        self.exposed.add(self.slot[row])
+        return self.slot[row]
+
+    def new(self, count: int) -> int:
+        self.size += -self.size % 8
+        return self._new(count)
+
+    def refer(self, array: Floats) -> int:
+        self.references[slot := self._new()] = array
+        return slot
 
     def _add(self, row: int, kind: Kind, words: Sequence[int], varies: bool | None = None) -> None:
         self.rows.append(row)
@@ -313,7 +344,12 @@ class _Writer:
             words=words,
             varies=varies[order],
             constants=kinds.Constants(placement.slots[is_number], listing.numbers[is_number]),
-            blocks={int(placement.slots[row]): graph.number(listing.nodes[row]) for row in blocks},
+            blocks={
+                int(placement.slots[r]): graph.number(listing.nodes[r])
+                for r in blocks
+                if placement.sizes[r]
+            },
+            references=self.references,
             exposed=self.exposed | set(placement.slots[listing.roots].tolist()),
             inert=placement.slots[~listing.varies & (placement.sizes == 1)],
         )
@@ -332,8 +368,8 @@ def _simple_instructions(
     exponents = [None, None, *POWERS]
     forms = np.where(second == NONE, 0, 1)
     is_power = listing.where(table.power)[rows] & listing.is_constant[second]
-    for form, exponent in enumerate(POWERS, 2):
-        forms[is_power & (listing.numbers[second] == exponent)] = form
+    for exponent in POWERS.keys() & listing.numbers[second[is_power]].tolist():
+        forms[is_power & (listing.numbers[second] == exponent)] = exponents.index(exponent)
     keys = listing.codes[rows] * len(exponents) + forms
     codes = np.zeros(keys.max(initial=0) + 1, np.int64)
     for key in np.flatnonzero(np.bincount(keys)).tolist():

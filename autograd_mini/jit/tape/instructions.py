@@ -26,6 +26,8 @@ Word = TypeVar("Word")
 @dataclass(frozen=True)
 class Kind:
     has_reverse: ClassVar[bool] = False
+    has_out: ClassVar[bool] = True
+    """Whether its first word is the slot of its result."""
     Words: ClassVar[Any]
     """The named tuple of its words."""
 
@@ -304,6 +306,17 @@ class Tape:
     """The slots that something other than an `Apply` reads."""
     inert: Ints
     """Slots that no gradient flows to."""
+    references: dict[int, Floats] = field(default_factory=dict)
+    """The constant arrays whose addresses these slots hold."""
+
+    @classmethod
+    def of(cls, steps: Sequence[Instruction]) -> Tape:
+        """One that works on another tape's slots."""
+        none = np.zeros(0, np.int64)
+        empty = cls(
+            0, [], none, none, none, none > 0, Constants(none, np.zeros(0)), {}, set(), none
+        )
+        return empty.with_instructions(steps)
 
     def with_instructions(self, steps: Sequence[Instruction]) -> Tape:
         known: dict[Kind, int] = {}
@@ -341,6 +354,8 @@ class Tape:
                 lines.append(f"{kind} {named([Sweep.Words(*words).root])}")
             elif isinstance(kind, Unrolled):
                 lines.append(f"{kind}[{len(kind.steps)}]")
+            elif not kind.has_out:
+                lines.append(str(kind))
             else:
                 shown = {Repeat: 1, Take: 3, Adjoint: 3}.get(type(kind), len(words))
                 lines.append(f"%{words[0]} = {kind} {named(words[1:shown])}".rstrip())

@@ -4,9 +4,9 @@ Inputs come first, in their own order, so that a model's weights lie as they do 
 follow in the order of computation, except that the numbers of each vector lie side by side.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from autograd_mini.arrays.moves import Item, Pack
 from autograd_mini.engine import table
 from autograd_mini.engine.op import ArrayOp
 from autograd_mini.jit import nodes
-from autograd_mini.jit.tape.instructions import Refer
+from autograd_mini.jit.nodes import Floats
+from autograd_mini.jit.tape.instructions import Instruction, Refer
 from autograd_mini.jit.tape.listing import NONE, Ints, Listing, Mask
 from autograd_mini.jit.tape.matrices import DotGroup, even_step, find_products
 
@@ -51,16 +52,47 @@ class Placement:
     """The addresses of the shared numbers that are copied to every lane."""
 
 
+class Room(Protocol):
+    """The slots of a tape that is being written."""
+
+    def read(self, row: int) -> int:
+        """The slot of a row that an instruction is to use."""
+
+    def new(self, count: int) -> int:
+        """The first of some new slots, which starts a cache line."""
+
+    def refer(self, array: Floats) -> int:
+        """A slot that holds the address of a constant array."""
+
+
+class Fused(Protocol):
+    """Instructions that compute many rows at once. See `jit/fusion`."""
+
+    absorbed: list[int]
+    """The rows that they compute."""
+    unplaced: set[int]
+    """The rows that only they read, and find room for."""
+    referenced: set[int]
+    """The rows that lie outside the tape. Each has one slot, for its address."""
+    rows: list[int]
+    """Where they run."""
+
+    def instructions(self, row: int, room: Room) -> Iterator[Instruction]: ...
+
+
 class TablePlace(NamedTuple):
     start: int
     step: int
     length: int
 
 
-def place(listing: Listing, setting: Setting) -> Placement:
+def place(listing: Listing, setting: Setting, fused: Fused | None) -> Placement:
     is_part = listing.where(Item, nodes.Part) & listing.is_computed  # It lies inside its block.
     has_instruction = listing.is_computed & ~listing.is_removed & ~is_part
     sizes = _sizes(listing, setting, has_instruction, is_part)
+    if fused:
+        has_instruction[fused.absorbed] = False
+        sizes[list(fused.unplaced)], sizes[list(fused.referenced)] = 0, 1
     is_early = _early(listing, setting, is_part)
     addresses = _addresses(sizes, is_early, setting)
     if not setting.is_body:

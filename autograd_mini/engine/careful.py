@@ -43,7 +43,7 @@ def refine(op: Op, partials: Rule) -> None:
 def _power_partials(x: Any, y: Any, out: Any) -> tuple[Any, Any]:
     by_base = y * power(x, y - 1.0)
     # y - 1 rounds away the digits of a small y.
-    by_base = pick((abs(y) < 0.5) & (x != 0) & (abs(x) < inf), div(y * out, x), by_base)
+    by_base = pick((x != 0) & (abs(x) < inf) & (abs(y) < 0.5), div(y * out, x), by_base)
     return pick((y == 0) & (x == 0), 0.0, by_base), pick((x == 0) & (y > 0), 0.0, out * log(x))
 
 

@@ -8,6 +8,7 @@ import ctypes
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -99,7 +100,7 @@ class RowFunction:
         blocks = loop.free_blocks
         reads = dict.fromkeys([*loop.free[len(blocks) :], *self._also])
         self.reads = sorted(reads, key=graph.serial)  # Quick, as they are nearly in order.
-        if any(not graph.is_leaf(x) and graph.varies(x) for x in self.reads):
+        if any(map(graph.varies, filterfalse(graph.is_leaf, self.reads))):
             raise Abandoned(Reason.OLD_GRAPH)
         loop.free = [*blocks, *self.reads]
         self.constants = np.concatenate([[], *map(graph.number, blocks)])

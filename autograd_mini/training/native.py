@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, partial
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -40,9 +41,9 @@ class NativeRunner(EagerRunner):
 
     def _compile(self, function: RowFunction) -> None:
         job, optimizer, old = self.job, self.job.optimizer, self._batches
-        position = {value: i for i, value in enumerate(function.reads)}
-        self._trained = np.array([position[p] for p in optimizer.parameters])
-        self._all = np.array([position[p] for p in job.objective.parameters])
+        position = dict(zip(function.reads, count()))
+        self._trained = np.fromiter(map(position.get, optimizer.parameters), int)
+        self._all = np.fromiter(map(position.get, job.objective.parameters), int)
         is_detailed = bool(job.l2) or job.is_watched or len(self._trained) < len(position)
         kind: Any = type(optimizer)
         rule = _rule(kind, len(optimizer.settings()), len(optimizer.memory), is_detailed)

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, cast
 
+from autograd_mini.engine.op import Op
 from autograd_mini.jit.llvm.ir import FLOAT, INT, POINTER, Reg, Variable
 from autograd_mini.jit.llvm.symbols import condition, number, symbolic
 from autograd_mini.jit.tape.instructions import Apply, Instruction, Refer
@@ -44,6 +45,17 @@ class Flow(NamedTuple):
             for flow in (self, other)
         )
         return Flow(a + b, both)
+
+
+def shares(op: Op, seen: Sequence[Any], flow: Flow, arity: int = 1) -> Iterator[tuple[int, Flow]]:
+    """The backward pass's own step: each input, by position, gets the adjoint times its partial."""
+    amount, function = flow.amount, flow.amount.function
+    taken = symbolic(op.taken, *seen) if op.taken else [True] * arity
+    for i, partial, is_taken in zip(range(arity), symbolic(op.partials, *seen), taken):  # noqa: B905
+        if (test := condition(is_taken)) is not False:
+            is_one = type(partial) is float and partial == 1
+            part = flow if is_one else Flow(amount * number(function, partial), flow.reached)
+            yield i, part if test is True else part.only_if(test)
 
 
 class Frame:
@@ -95,14 +107,9 @@ class Frame:
         self.set(words[0], symbolic(kind.op, *self._operands(kind, words)))
 
     def reverse(self, kind: Apply, words: Sequence[Slot], flow: Flow) -> None:
-        """The backward pass's own step: each input gets the adjoint times its partial."""
-        op, seen = kind.op, (*self._operands(kind, words), self.get(words[0]))
-        taken = symbolic(op.taken, *seen) if op.taken else [True] * kind.arity
-        for slot, partial, is_taken in zip(words[1:], symbolic(op.partials, *seen), taken):  # noqa: B905
-            if (test := condition(is_taken)) is not False:
-                is_one = type(partial) is float and partial == 1
-                part = flow if is_one else Flow(flow.amount * self.wide(partial), flow.reached)
-                self.push(slot, part if test is True else part.only_if(test))
+        seen = [*self._operands(kind, words), self.get(words[0])]
+        for i, part in shares(kind.op, seen, flow, kind.arity):
+            self.push(words[1 + i], part)
 
     def _operands(self, kind: Apply, words: Sequence[Slot]) -> list[Any]:
         exponent = [] if kind.exponent is None else [kind.exponent]

@@ -68,8 +68,9 @@ def multiply(
     lanes: int,
     begin: Callable[[Reg, Reg], Reg],
     target: Panels,
+    end: Callable[[Reg, Reg, Reg], Reg],
 ) -> None:
-    """target = begin(panel, feature) + matrix · source, for each panel."""
+    """target = end(panel, feature, begin(panel, feature) + matrix · source), for each panel."""
     function = matrix.start.function
 
     def product(panel: Reg, first: Reg, size: int) -> None:
@@ -87,7 +88,7 @@ def multiply(
                     weight = row.at(column).at(step * matrix.across).load()
                     total.set(fma(weight, feature, total.get()))
         for i, total in enumerate(sums):
-            target.at(panel, first).at(i * source.rows).store(total.get())
+            target.at(panel, first).at(i * source.rows).store(end(panel, first + i, total.get()))
 
     done = 0
     for count, size in _split(matrix.height, (16 if lanes == 8 else 12) * lanes // source.rows):

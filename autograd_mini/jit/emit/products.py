@@ -2,10 +2,11 @@
 
 from autograd_mini.engine import table
 from autograd_mini.jit.emit import matmul
-from autograd_mini.jit.emit.frame import UNREACHED, is_reached
+from autograd_mini.jit.emit.frame import UNREACHED, Flow, is_reached, shares
 from autograd_mini.jit.emit.matmul import Matrix, Panels
 from autograd_mini.jit.emit.site import Site
 from autograd_mini.jit.llvm.ir import BOOL, Reg, Variable
+from autograd_mini.jit.llvm.symbols import number, symbolic
 from autograd_mini.jit.llvm.vector_math import fma
 from autograd_mini.jit.tape.instructions import Product
 
@@ -33,9 +34,12 @@ def on_panels(kind: Product, site: Site, words: "Product.Words[Reg]") -> None:
     def biases(panel: Reg, i: Reg) -> Reg:
         return bias_at(shared, i).load() if kind.bias_step else function.constant(0.0)
 
+    def result(panel: Reg, i: Reg, x: Reg) -> Reg:
+        return number(function, symbolic(table.relu, x)) if kind.rectifies else x
+
     matrix, inputs = _matrix(kind, shared, words), panels(values, vector)
     if not site.is_reverse:
-        matmul.multiply(matrix, inputs, lanes, biases, panels(values, out))
+        matmul.multiply(matrix, inputs, lanes, biases, panels(values, out), result)
         return
     by_matrix, by_vector = table.dot.partials(matrix, inputs, None)
     upstream, downstream = panels(adjoints, out), panels(adjoints, vector)
@@ -44,8 +48,15 @@ def on_panels(kind: Product, site: Site, words: "Product.Words[Reg]") -> None:
         zero = function.constant(0.0)
         return zero if kind.overwrites else downstream.at(panel, i).load(site.lanes) + zero
 
+    def share(panel: Reg, i: Reg, amount: Reg) -> Reg:
+        if not kind.has_rectified_vector:
+            return amount
+        x = inputs.at(panel, i).load(site.lanes)
+        [(_, flow)] = shares(table.relu, [x, x], Flow(amount))
+        return flow.is_reached().select(flow.amount, UNREACHED)
+
     if kind.vector_varies:
-        matmul.multiply(by_vector.transposed(), upstream, lanes, earlier, downstream)
+        matmul.multiply(by_vector.transposed(), upstream, lanes, earlier, downstream, share)
     if kind.is_on_a_branch:
         _leave_out_unreached(kind, site, upstream, inputs, downstream)
     if kind.matrix_varies:

@@ -63,7 +63,7 @@ class StepPath:
 
     @property
     def weight(self) -> int:
-        return len(self.order) + sum(map(_size_of_loop, self.order))
+        return len(self.order) + _size_of_loops(self.order)
 
 
 def _logic_in(path: StepPath) -> int:
@@ -83,10 +83,10 @@ def _ingredients(path: StepPath) -> frozenset[object]:
     return frozenset(pair for pair in found.items() if pair[0] not in _ADAPTERS)
 
 
-def _size_of_loop(node: Value) -> int:
-    op = graph.operation(node)
-    order = op.loop.order() if isinstance(op, nodes.LoopOp) else []
-    return len(order) + sum(map(_size_of_loop, order))
+def _size_of_loops(order: list[Value]) -> int:
+    ops = Counter(map(graph.operation, order))
+    inner = [(op.loop.order(), n) for op, n in ops.items() if isinstance(op, nodes.LoopOp)]
+    return sum(n * (len(body) + _size_of_loops(body)) for body, n in inner)
 
 
 def spread_over(count: int) -> list[int]:
@@ -148,7 +148,7 @@ class StepPaths:
         path = self.learn(numbers, expected)
         if any(path is known for known in self.paths):
             return
-        if not any(map(_size_of_loop, path.order)):  # Only rounding can have turned it aside.
+        if not _size_of_loops(path.order):  # Only rounding can have turned it aside.
             raise Abandoned(Reason.at(Reason.LOOP_PATHS))
         self.add(path)  # Its inner loop has other paths than those of the known one.
 

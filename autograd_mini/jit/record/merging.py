@@ -3,7 +3,7 @@
 from bisect import bisect
 from collections.abc import Sequence
 from functools import reduce
-from itertools import groupby
+from itertools import compress, groupby
 from typing import NamedTuple
 
 from autograd_mini.engine import Value, graph, table
@@ -76,8 +76,8 @@ class _Merger:
         constants = self._constants.items()
         own = self.inside | {x for text, x in constants if text in _BUILT_IN or not self.enabled}
         outside = [x for x in order if x not in own]
-        blocks = [x for x in outside if nodes.is_block(x)]
-        varying = [x for x in outside if graph.varies(x)]
+        blocks = [x for x in outside if type(graph.number(x)) is not float and nodes.is_block(x)]
+        varying = list(compress(outside, graph.each_varies(outside)))
         if len({*blocks, *varying}) == len(outside):
             return list(dict.fromkeys([*blocks, *varying]))
         read = [x for node in order if node in self.inside for x in node.inputs if x not in own]

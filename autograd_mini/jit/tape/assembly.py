@@ -16,7 +16,7 @@ from autograd_mini.jit.tape import instructions as kinds
 from autograd_mini.jit.tape.bodies import body_from
 from autograd_mini.jit.tape.instructions import Apply, Body, Instruction, Kind, Repeat, Tape
 from autograd_mini.jit.tape.listing import NONE, Ints, Listing, digest_of, listing_of
-from autograd_mini.jit.tape.matrices import DotGroup
+from autograd_mini.jit.tape.matrices import DotGroup, has_branches
 from autograd_mini.jit.tape.passes import PASSES
 from autograd_mini.jit.tape.slots import (
     Fused,
@@ -106,8 +106,10 @@ class _Writer:
         self.rows: list[int] = []
         self.instructions: list[Instruction] = []
         self._copies: dict[tuple[int, ...], int] = {}
+        self._fixed: dict[int, int] = {}
+        """Copies of constant rows, by their slots. They are made once, and not at each call."""
         self._size_before: dict[int, int] = {}
-        self._has_branches = bool(listing.varies[listing.where(table.where)].any())
+        self._has_branches = has_branches(listing)
         self._wanted_from: dict[int, list[int]] = {}
         for _, target, sweep in map(listing.operands, listing.computed(nodes.ADJOINT)):
             self._wanted_from.setdefault(sweep, []).append(target)
@@ -187,7 +189,10 @@ class _Writer:
     def _copied(self, rows: Sequence[int], at: int) -> int:
         first = self._new(len(rows))
         for out, row in enumerate(rows, first):
-            self._add(at, _COPY, (out, self.slot[row]), bool(self.listing.varies[row]))
+            if self.listing.is_constant[row] and not self.setting.is_body:
+                self._fixed[out] = row
+            else:
+                self._add(at, _COPY, (out, self.slot[row]), bool(self.listing.varies[row]))
         return first
 
     def _apply(self, row: int, op: Op, out: int, slots: list[int]) -> None:
@@ -228,13 +233,15 @@ class _Writer:
             vector_varies=bool(varies[list(group.vector)].any()),
             matrix_varies=bool(varies[weights].any()),
             is_on_a_branch=self.setting.has_lanes and self._has_branches,
+            rectifies=bool(group.rectified),
+            has_rectified_vector=group.has_rectified_vector,
         )
         if (
             not self.setting.is_body
         ):  # What `grad` makes of an input is computed, so may be unrolled.
             self.exposed.update(address[weights].tolist())
         words = kinds.Product.Words(
-            out=self.slot[group.dots[0]],
+            out=self.slot[(group.rectified or group.dots)[0]],
             vector=self.side_by_side(group.vector, row, anew=kind.is_on_a_branch),
             matrix=int(address[top[0]]),
             bias=biases[0] if biases else 0,
@@ -343,7 +350,10 @@ class _Writer:
             starts=starts,
             words=words,
             varies=varies[order],
-            constants=kinds.Constants(placement.slots[is_number], listing.numbers[is_number]),
+            constants=kinds.Constants(
+                _joined(placement.slots[is_number], list(self._fixed)),
+                listing.numbers[_joined(np.flatnonzero(is_number), list(self._fixed.values()))],
+            ),
             blocks={
                 int(placement.slots[r]): graph.number(listing.nodes[r])
                 for r in blocks

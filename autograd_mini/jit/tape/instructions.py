@@ -107,6 +107,9 @@ class Product(Kind):
     matrix_varies: bool
     is_on_a_branch: bool = False
     """Whether some lanes may not use it. Then its vector is a copy of its own, to scribble on."""
+    rectifies: bool = False
+    """Whether it stores the relu of each result. The product that reads those reverses that."""
+    has_rectified_vector: bool = False
     overwrites: bool = False
     has_reverse = True
 
@@ -117,7 +120,7 @@ class Product(Kind):
         bias: Word
 
     def __str__(self) -> str:
-        return f"product[{self.height}×{self.length}]"
+        return f"product[{self.height}×{self.length}{', relu' * self.rectifies}]"
 
 
 @dataclass(frozen=True)

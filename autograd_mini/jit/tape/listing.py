@@ -3,7 +3,7 @@
 import hashlib
 import sys
 from bisect import bisect
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, compress, islice
 from typing import Protocol
 
@@ -218,19 +218,10 @@ def _coded(order: Sequence[Value]) -> tuple[list[Op], Ints]:
     return distinct, _ints(map(codes.__getitem__, ops))
 
 
-def listing_where(
-    roots: Sequence[Value], is_computed: Callable[[Value], bool], given: Sequence[Value]
-) -> Listing:
-    known = set(given)
-    order = [*given, *[x for x in graph.topological_order(roots, is_computed) if x not in known]]
-    mask = np.fromiter(map(is_computed, order), bool, len(order))
-    return Listing(roots, order, mask, given=len(given))
-
-
 def listing_of(loop: nodes.Loop) -> Listing:
-    given = [*loop.free, *loop.bound]
-    known = set(given)
-    return listing_where(loop.outputs, lambda x: x not in known, given)
+    given, own = [*loop.free, *loop.bound], loop.order()
+    is_computed = np.arange(len(given) + len(own)) >= len(given)
+    return Listing(loop.outputs, given + own, is_computed, given=len(given))
 
 
 def digest_of(loop: nodes.Loop) -> bytes:
@@ -239,11 +230,17 @@ def digest_of(loop: nodes.Loop) -> bytes:
         listing = loop.cache["listing"] = listing_of(loop)
         own = range(listing.given, len(listing.nodes))
         shape = loop.states, loop.widths, loop.groups, loop.is_while, len(loop.free), listing.given
-        facts = shape, listing.sizes, [*listing.texts.values()], listing.many
+        facts = (
+            shape,
+            listing.sizes,
+            [*listing.texts.values()],
+            [(k, len(x)) for k, x in listing.many.items()],
+        )
         digest = hashlib.sha256(
             repr((facts, [identity_of(listing.nodes[i]) for i in own])).encode()
         )
-        for array in listing.first, listing.second, listing.numbers, listing.roots, listing.varies:
+        operands = listing.first, listing.second, _ints(chain.from_iterable(listing.many.values()))
+        for array in *operands, listing.numbers, listing.roots, listing.varies:
             digest.update(array.tobytes())
         loop.cache["digest"] = digest.digest()
     return loop.cache["digest"]  # type: ignore[no-any-return]

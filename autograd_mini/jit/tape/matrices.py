@@ -25,6 +25,9 @@ class DotGroup:
     vector: Rows
     lines: list[Rows]
     biases: list[int]
+    rectified: Rows = ()
+    """If it takes the relu of each dot itself: those rows."""
+    has_rectified_vector: bool = False
 
 
 class _Dot(NamedTuple):
@@ -63,6 +66,22 @@ def find_products(listing: Listing, addresses: Ints, *, has_lanes: bool) -> list
                 lines, biases = [dot.weights for dot in group], [x for d in group for x in d.bias]
                 found.append(DotGroup([dot.row for dot in group], likeness.vector, lines, biases))
     return found
+
+
+def fuse_relus(listing: Listing, groups: Sequence[DotGroup]) -> None:
+    """Where only a relu stands between two products, the first applies it, and the second takes
+    it in reverse. Its slope can be told from its result, so the dots need not be stored."""
+    uses, is_relu = listing.uses(), listing.where(table.relu) & listing.is_computed
+    by_dots = {tuple(group.dots): group for group in groups}
+    for second in groups:
+        relus = list(second.vector)
+        first = is_relu[relus].all() and by_dots.get(tuple(listing.first[relus].tolist()))
+        if first and (uses[first.dots] == 1).all() and (uses[relus] == len(second.dots)).all():
+            first.rectified, second.has_rectified_vector = second.vector, True
+
+
+def has_branches(listing: Listing) -> bool:
+    return bool(listing.varies[listing.where(table.where)].any())
 
 
 def _alike(listing: Listing, rows: list[int], address: list[int]) -> dict[_Likeness, list[_Dot]]:

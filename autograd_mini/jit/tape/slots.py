@@ -18,7 +18,13 @@ from autograd_mini.jit import nodes
 from autograd_mini.jit.nodes import Floats
 from autograd_mini.jit.tape.instructions import Instruction, Refer
 from autograd_mini.jit.tape.listing import NONE, Ints, Listing, Mask
-from autograd_mini.jit.tape.matrices import DotGroup, even_step, find_products
+from autograd_mini.jit.tape.matrices import (
+    DotGroup,
+    even_step,
+    find_products,
+    fuse_relus,
+    has_branches,
+)
 
 
 @dataclass(frozen=True)
@@ -107,6 +113,11 @@ def place(listing: Listing, setting: Setting, fused: Fused | None) -> Placement:
         for group in find_products(listing, addresses, has_lanes=setting.has_lanes):
             products[min(group.dots)] = group
             has_instruction[group.dots] = False
+    if setting.has_lanes and not has_branches(listing):
+        fuse_relus(listing, list(products.values()))
+    for group in products.values():
+        if group.rectified:
+            has_instruction[list(group.rectified)], sizes[group.dots] = False, 0
     is_special = listing.where(ArrayOp, nodes.GUARD, nodes.EXACT_GUARD, nodes.CHOOSE)
     is_special[list(listing.many)] = True
     is_simple = has_instruction & ~is_special
@@ -200,7 +211,7 @@ def _read_rows(listing: Listing, is_reader: Mask, others: Mapping[int, list[int]
 def _vectors(listing: Listing, row: int, products: Mapping[int, DotGroup]) -> list[list[int]]:
     """The runs of rows that a special row reads or writes as a whole."""
     if row in products:
-        return [list(products[row].vector), products[row].dots]
+        return [list(products[row].vector), list(products[row].rectified or products[row].dots)]
     if isinstance(listing.op(row), Pack):
         return [listing.operands(row)]
     return [listing.operands(row)[1:]] if listing.op(row) is nodes.CHOOSE else []

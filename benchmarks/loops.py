@@ -57,6 +57,43 @@ def kalman(p, ys, m=ag, scan=ag.scan):
     return m.sum(scan(step, (0.0, 1.0), ys)[1])
 
 
+def garch(p, returns, m=ag, scan=ag.scan):
+    def step(variance, r):
+        return p[0] + p[1] * r * r + p[2] * variance, m.log(variance) + r * r / variance
+
+    return m.sum(scan(step, 1.0, returns)[1])
+
+
+def survival(p, x, time, has_ended):
+    """A Weibull model's negative log-likelihood. Some lives had not ended when they were seen."""
+
+    def of_row(x, time, has_ended):
+        z = ag.exp(p[2]) * (ag.log(time) - p[0] - p[1] * x)
+        if has_ended:
+            return ag.exp(z) - z - p[2] + ag.log(time)
+        return ag.exp(z)
+
+    return ag.sum(ag.map(of_row, x, time, has_ended))
+
+
+def survival_in_jax(p, x, time, has_ended):
+    z = jnp.exp(p[2]) * (jnp.log(time) - p[0] - p[1] * x)
+    return jnp.sum(jnp.where(has_ended, jnp.exp(z) - z - p[2] + jnp.log(time), jnp.exp(z)))
+
+
+def huber(p, xs, y):
+    def of_row(x, y):
+        miss = abs(x @ p - y)
+        return miss * miss / 2 if miss < 1 else miss - 0.5
+
+    return ag.sum(ag.map(of_row, xs, y))
+
+
+def huber_in_jax(p, xs, y):
+    miss = jnp.abs(xs @ p - y)
+    return jnp.sum(jnp.where(miss < 1, miss * miss / 2, miss - 0.5))
+
+
 def barrier(p, noise):
     def step(state, z):
         price, is_alive = (
@@ -127,6 +164,18 @@ def cases(rows=100_000):
             lambda p, x, y: ag.sum(ag.map(lambda x, y: student_t(p, x, y), x, y)),
             lambda p, x, y: jnp.sum(student_t(p, x, y, InJax)),
             [0.9, 2.1, 0.1, 1.4], (x, 1 + 2 * x + RANDOM.standard_t(4, rows)), has_hessian=True,
+        ),
+        Case(
+            "censored lifetimes, a row", rows, survival, survival_in_jax,
+            [0.1, 0.2, 0.3], (x, RANDOM.exponential(size=rows), RANDOM.random(rows) < 0.7),
+        ),
+        Case(
+            "Huber regression, a row", rows, huber, huber_in_jax,
+            [0.1, 0.2, 0.3, 0.4, 0.5], (RANDOM.normal(size=(rows, 5)), x),
+        ),
+        Case(
+            "GARCH, a row", rows, garch, lambda p, x: garch(p, x, InJax, jax.lax.scan),
+            [0.1, 0.1, 0.8], (x,),
         ),
         Case(
             "predator and prey, a step", 10_000, predator_and_prey,

@@ -12,7 +12,7 @@ from autograd_mini.arrays.flows import shape_of
 from autograd_mini.engine import Value, graph, tracing
 from autograd_mini.jit import nodes
 from autograd_mini.jit.checking import Recorded
-from autograd_mini.jit.fusion.fusing import Fusion
+from autograd_mini.jit.fusion.fusing import WORTH_A_REFERENCE, Fusion
 from autograd_mini.jit.outputs import Outputs
 from autograd_mini.jit.record.effects import BackwardPass
 from autograd_mini.jit.record.trials import Condition
@@ -21,6 +21,7 @@ from autograd_mini.jit.tape.assembly import assemble
 from autograd_mini.jit.tape.instructions import Product, Repeat
 from autograd_mini.jit.tape.listing import Listing
 from autograd_mini.jit.tape.nests import Tiled
+from autograd_mini.jit.tape.slots import Setting
 from autograd_mini.jit.tape.unrolling import MOST_UNROLLED, unrolled
 from autograd_mini.jit.traffic import Traffic, Writes
 from autograd_mini.jit.watch import Watch
@@ -42,14 +43,15 @@ class Path:
         guards = recording.assumed.guards.values()
         listing = _listing(recorded, [*plan.roots, *writes.nodes, *guards])
         fusion = _fusion(recorded, listing, writes)
-        assembled = assemble(listing, fused=fusion)
+        tables = frozenset([] if plan.values else _read_by_maps_alone(listing))
+        assembled = assemble(listing, Setting(referenced=tables), fusion)
         self.tape, self._nodes, slots = assembled.tape, listing.nodes, assembled.slots_of
         self._traffic = traffic = Traffic(recorded, listing, writes, slots)
         self._lock = tracing.gradients_lock if traffic.adds_to_gradients else nullcontext()
         self._needs_python = bool(traffic.reads or traffic.writes or traffic.adds_to_gradients)
         self._program = Program(self.tape, traffic.inward, traffic.outward)
         self._program.forward  # noqa: B018 (compiled now, since a primitive may refuse)
-        outside = {listing.nodes[row] for row in fusion.referenced} if fusion else set()
+        outside = {listing.nodes[row] for row in tables.union(fusion.referenced if fusion else ())}
         given = list(enumerate(zip(recorded.inputs, slots(recorded.inputs), strict=True)))
         self._arguments = [
             (position, slot, nodes.is_block(x))
@@ -112,6 +114,7 @@ class Path:
     def _lend(self, workspace: Workspace, inputs: list[Any]) -> list[Any]:
         """The inputs, and after them the arrays whose addresses the workspace now holds."""
         arrays = [(np.ascontiguousarray(inputs[i], float), slot) for i, slot in self._lent]
+        arrays = [(x if x.flags.aligned else x.copy(), slot) for x, slot in arrays]
         arrays += [(np.empty(shape), slot) for shape, slot in self._made]
         for array, slot in arrays:
             workspace.addresses[slot] = array.ctypes.data
@@ -144,6 +147,17 @@ class Path:
         if is_scalar and len(self.tape.words) <= 3 * MOST_UNROLLED:
             self.tape = unrolled(self.tape)
             self._program = Program(self.tape, self._traffic.inward, self._traffic.outward)
+
+
+def _read_by_maps_alone(listing: Listing) -> list[int]:
+    """The large arguments that are nothing but the rows of maps, and have no gradient."""
+    reads = Counter[int]()
+    for row in listing.computed(nodes.LoopOp):
+        op = listing.op(row)
+        if isinstance(op, nodes.LoopOp) and not (op.loop.states or op.loop.is_while):
+            reads.update(op.parts(listing.operands(row))[2])
+    large = [x for x in reads if x < listing.given and listing.sizes[x] >= WORTH_A_REFERENCE]
+    return [x for x in large if not listing.varies[x] and listing.uses()[x] == reads[x]]
 
 
 def _fusion(recorded: Recorded, listing: Listing, writes: Writes) -> Fusion | None:

@@ -4,6 +4,7 @@ import math
 import os
 import signal
 import threading
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 import autograd_mini as ag
 from autograd_mini.jit.run import threads
+from autograd_mini.jit.run.parallel import Chunks
 from autograd_mini.jit.run.program import Workspace
 from tests.jit.calls import assert_same, native, run
 from tests.jit.targets import TARGETS, compiling_for
@@ -435,3 +437,18 @@ def test_an_inner_loop_may_count_its_steps_in_a_variable():
 
     fast = ag.compile(lambda xs: ag.map(halvings, xs))
     assert [fast([10.0, 100.0, 1000.0]).tolist() for _ in range(4)] == [[4, 7, 10]] * 4
+
+
+def test_a_map_reads_large_arguments_where_they_lie_and_sweeps_them_once():
+    def f(w, xs, ys):
+        return 3 * ag.sum(ag.map(lambda x, y: (x @ w - y) ** 2, xs[1:], ys[:-1]))
+
+    fast, random = ag.compile(ag.grad(f)), np.random.default_rng(0)
+    for order in "CCCFC":
+        w, xs, ys = (random.normal(size=size) for size in (2, (5001, 2), 5001))
+        with mock.patch.object(Chunks, "sweep", autospec=True, side_effect=Chunks.sweep) as sweep:
+            found = fast(w, np.asarray(xs, order=order), ys)
+        np.testing.assert_allclose(found, 6 * (xs[1:] @ w - ys[:-1]) @ xs[1:])
+    assert sweep.call_count == 1
+    assert fast.stats.native >= 2
+    assert fast.tape.size < 100

@@ -15,6 +15,7 @@ from autograd_mini.jit.llvm import machine
 from autograd_mini.jit.run import threads
 from autograd_mini.nn import MLP, SGD, Adam, Layer, Module
 from autograd_mini.nn.losses import LOSSES
+from autograd_mini.training import native
 from autograd_mini.training.eager import EagerRunner
 from autograd_mini.training.native import NativeRunner
 from tests.jit.targets import TARGETS, compiling_for
@@ -369,3 +370,13 @@ def test_ctrl_c_while_a_new_path_is_compiled_leaves_the_weights_whole():
     with mock.patch.object(NativeRunner, "_load", load_once), pytest.raises(KeyboardInterrupt):
         ag.fit(model, [1.0] * 5, [9.0] * 5, epochs=500, compile=True)
     assert 1.5 <= model.w.data < 1.52
+
+
+def test_a_product_applies_the_relu_after_it():
+    xs = np.random.default_rng(0).normal(size=(50, 4))
+    models = [MLP(4, [16, 16, 1], seed=0) for _ in range(2)]
+    with mock.patch.object(native, "Batches", wraps=native.Batches) as made:
+        for model, compile in zip(models, [True, False], strict=True):
+            ag.fit(model, xs, xs.prod(axis=1), epochs=5, compile=compile)
+    assert str(made.call_args.args[0].kind.body.tape).count(", relu]") == 2
+    np.testing.assert_allclose(*[[p.data for p in m.parameters()] for m in models], rtol=1e-9)

@@ -1,7 +1,7 @@
 """Starting a parallel loop: its rows in chunks, and its chunks on threads."""
 
-from functools import partial
-from itertools import pairwise
+from functools import cached_property, partial
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from autograd_mini.jit.run.threads import Worker
 from autograd_mini.jit.tape.instructions import Body, Repeat
 from autograd_mini.jit.tape.listing import Ints
 
+AGAIN = -1
+"""A status: the tape must start again, now that there is more time or room."""
 _MOST_CHUNKS = 64
 _CHUNK_WORK = 400_000  # Less than this is done before another thread wakes.
 _WORK_PER_SHARED_NUMBER = 200  # Each chunk has an adjoint of its own for each.
@@ -85,14 +87,21 @@ def _rows_overlap(body: Body, words: Ints, count: int) -> bool:
 
 
 class ParallelLoop:
-    """One parallel `Repeat` of a tape, in one direction, on one copy of the tape's memory."""
+    """One parallel `Repeat` of a tape, on one copy of the tape's memory.
+
+    If it gives only a total, and a sweep is sure to come back through it, it finds that total's
+    gradient while it goes forward. The sweep then only scales it.
+    """
 
     def __init__(
-        self, kind: Repeat, words: Ints, is_reverse: bool, values: Floats, adjoints: Floats
+        self, kind: Repeat, words: Ints, values: Floats, adjoints: Floats, *, is_swept: bool
     ) -> None:
-        body = kind.body
-        self.is_reverse, self.values, self.adjoints, self.ys = is_reverse, values, adjoints, body.ys
+        body, self.kind, self.words = kind.body, kind, words.copy()
+        self.values, self.adjoints, self.ys = values, adjoints, body.ys
         head = Repeat.Words(*words[: body.state_words].tolist())
+        self.looks_ahead = (
+            is_swept and body.ys == 1 and not (head.is_stacked or any(body.runs_vary))
+        )
         self.out, self.count, self.enabled = head.out, head.steps, head.enabled
         starts, sizes = (
             words[body.free_words : body.reference_words],
@@ -100,27 +109,61 @@ class ParallelLoop:
         )
         self.free = np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
         self.shared = aligned(len(self.free))
-        self.is_alone = is_reverse and _rows_overlap(body, words, self.count)
-        lanes = rows.lanes_of(body, machine.host())
-        function = library.entry_point(kind, partial(rows.chunks, body), lanes, is_reverse)
-        arrays = {"values": values, "adjoints": adjoints, "words": words, "shared": self.shared}
-        addresses = {name: array.ctypes.data for name, array in arrays.items()}
-        self.chunks = Chunks(kind, function, self.count, **addresses)
+        self._partials = np.zeros((0, 0))
+        runs = range(body.run_words, body.free_words, len(nodes.Run._fields))
+        pairs = zip(compress(runs, kind.referenced), words[body.reference_words :], strict=True)
+        self._elsewhere = [(at, words[at] - values.ctypes.data // 8, slot) for at, slot in pairs]
+        """Runs outside the tape: the word of each, its start from address 0, its address's slot."""
 
-    def __call__(self) -> bool:
-        """Whether it got to the end."""
+    @cached_property
+    def _forward(self) -> Chunks:
+        return self._chunks(is_reverse=self.looks_ahead, seed=1.0 if self.looks_ahead else None)
+
+    @cached_property
+    def _reverse(self) -> Chunks:
+        return self._chunks(is_reverse=True, seed=None)
+
+    @cached_property
+    def _is_alone(self) -> bool:
+        return _rows_overlap(self.kind.body, self.words, self.count)
+
+    def _chunks(self, *, is_reverse: bool, seed: float | None) -> Chunks:
+        body, write = self.kind.body, partial(rows.chunks, self.kind.body, seed=seed)
+        lanes = rows.lanes_of(body, machine.host())
+        function = library.entry_point((self.kind, seed), write, lanes, is_reverse)
+        names = "values", "adjoints", "words", "shared"
+        addresses = {name: getattr(self, name).ctypes.data for name in names}
+        return Chunks(self.kind, function, self.count, **addresses)
+
+    def forward(self) -> int:
         if not self.values[self.enabled]:  # It was hoisted from a branch that no row takes.
-            return True
+            return DONE
+        for at, start, slot in self._elsewhere:
+            self.words[at] = start + self.values.view(np.int64)[slot] // 8
         self.values.take(self.free, out=self.shared, mode="clip")
-        partials = self.chunks.sweep(self.count, alone=self.is_alone)
-        if partials is None:
-            return False
-        if self.is_reverse:
-            gradient = partials[:, 1 + self.ys : 1 + self.ys + len(self.free)]
-            np.add.at(self.adjoints, self.free, gradient.sum(axis=0, initial=-0.0))
-            return True
+        if (partials := self._forward.sweep(self.count)) is None:
+            return AGAIN
         unknown = [row for row in partials[:, 0].tolist() if row >= 0]
         header, totals = self.out + nodes.HEADER, partials[:, 1 : 1 + self.ys]
         self.values[self.out : header] = not unknown, min(unknown, default=self.count)
         self.values[header : header + self.ys] = totals.sum(axis=0)
-        return True
+        self._partials = partials
+        return DONE
+
+    def reverse(self) -> int:
+        if not self.values[self.enabled]:
+            return DONE
+        if self.looks_ahead:
+            upstream = nodes.flow_in(self.adjoints[self.out + nodes.HEADER, ...])
+            if upstream and (own := nodes.flow_in(self._gradient(self._partials))):
+                scaled = own._replace(amount=own.amount * upstream.amount)
+                np.add.at(self.adjoints, self.free, nodes.as_adjoints(scaled))
+            return DONE
+        self.values.take(self.free, out=self.shared, mode="clip")
+        if (partials := self._reverse.sweep(self.count, alone=self._is_alone)) is None:
+            return AGAIN
+        np.add.at(self.adjoints, self.free, self._gradient(partials))
+        return DONE
+
+    def _gradient(self, partials: Floats) -> Floats:
+        return partials[:, 1 + self.ys : 1 + self.ys + len(self.free)].sum(axis=0, initial=-0.0)  # type: ignore[no-any-return]

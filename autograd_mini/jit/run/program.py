@@ -31,8 +31,6 @@ from autograd_mini.jit.tape.instructions import (
 from autograd_mini.jit.tape.listing import Ints, Mask
 from autograd_mini.jit.tape.nests import Tiled
 
-_AGAIN = -1
-
 
 class Copies(NamedTuple):
     """Slots, and the addresses outside the tape that they are copied from or to."""
@@ -160,22 +158,36 @@ class Workspace:
     def _steps(self, schedule: Schedule) -> list[Callable[[], int]]:
         """Stretches for the interpreter, and between them the maps, which may use threads."""
         steps: list[Callable[[], int]] = []
-        entries = schedule.table.entries
+        entries, loops = schedule.table.entries, self._loops(schedule)
         for before, after in pairwise([-1, *schedule.apart, len(entries)]):
             if stretch := after - before - 1:
                 first = entries[before + 1 :].ctypes.data
                 steps.append(
                     partial(_interpreted, self._program.interpret, self._worker, first, stretch)
                 )
-            if after in schedule.apart:
+            if after in loops:
+                steps.append(loops[after])
+            elif after in schedule.apart:
                 steps.append(self._step(*schedule.apart[after]))
         return steps
 
-    def _step(self, kind: Kind, words: Ints, is_reverse: bool) -> Callable[[], int]:
-        if isinstance(kind, Repeat):
-            return partial(
-                _mapped, ParallelLoop(kind, words, is_reverse, self.values, self.adjoints)
+    def _loops(self, schedule: Schedule) -> dict[int, Callable[[], int]]:
+        """The steps of the maps. Each is known by the slot of its result."""
+        entries = {i: x for i, x in schedule.apart.items() if isinstance(x[0], Repeat)}
+        ways = {(words[0], is_reverse) for _, words, is_reverse in entries.values()}
+        loops: dict[int, ParallelLoop] = {}
+        for kind, words, _ in entries.values():
+            assert isinstance(kind, Repeat)
+            is_swept = {(words[0], False), (words[0], True)} <= ways
+            loops[words[0]] = ParallelLoop(
+                kind, words, self.values, self.adjoints, is_swept=is_swept
             )
+        return {
+            i: loops[words[0]].reverse if is_reverse else loops[words[0]].forward
+            for i, (_, words, is_reverse) in entries.items()
+        }
+
+    def _step(self, kind: Kind, words: Ints, is_reverse: bool) -> Callable[[], int]:
         if isinstance(kind, Tiled):
             return Tiles(kind, self._program.forward.tiles[kind], self.values)
         assert isinstance(kind, CallOut)
@@ -195,10 +207,6 @@ def _run(steps: Sequence[Callable[[], int]]) -> int:
 def _interpreted(interpret: Callable[[int], int], worker: Worker, table: int, entries: int) -> int:
     worker.context.table, worker.context.entries = table, entries
     return threads.run(interpret, [worker])
-
-
-def _mapped(loop: ParallelLoop) -> int:
-    return DONE if loop() else _AGAIN
 
 
 def _called(call: Callable[[], None], worker: Worker) -> int:

@@ -343,6 +343,9 @@ class _Writer:
         ]
         is_number = listing.is_constant.copy()
         is_number[blocks] = False
+        results = (
+            listing.roots[:0] if self.setting.is_body else listing.roots
+        )  # A body's are copied.
         return Tape(
             size=self.size,
             kinds=list(known),
@@ -360,7 +363,7 @@ class _Writer:
                 if placement.sizes[r]
             },
             references=self.references,
-            exposed=self.exposed | set(placement.slots[listing.roots].tolist()),
+            exposed=self.exposed.union(placement.slots[results].tolist()),
             inert=placement.slots[~listing.varies & (placement.sizes == 1)],
         )
 

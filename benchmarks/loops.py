@@ -1,6 +1,5 @@
 """Loops over data and time, beside JAX as its users write them, and CasADi where it can."""
 
-import os
 from dataclasses import dataclass
 
 import casadi
@@ -14,6 +13,7 @@ from benchmarks import CORES
 from benchmarks.measure import (
     duration,
     forget_compiled_code,
+    on_one_and_two_cores,
     per_unit,
     print_table,
     repeated,
@@ -284,14 +284,7 @@ def fitting(name, advance):
 def on_two_cores(case):
     fast, p = ag.compile(ag.value_and_grad(case.ours)), np.array(case.p)
 
-    def with_threads(count):
-        def run(n):
-            os.environ["OMP_NUM_THREADS"] = str(count)
-            repeated(fast, p, *case.data)(n)
-
-        return run
-
-    one, two = per_unit({count: with_threads(count) for count in (1, 2)}).values()
+    one, two = on_one_and_two_cores(repeated(fast, p, *case.data))
     return [
         case.name.split(",")[0],
         f"{case.count:,}",
@@ -321,8 +314,7 @@ def main():
     times = ", ".join(f"{duration(first_calls(rows))} at {rows:,}" for rows in (1000, 10**5, 10**6))
     print(f"The regression's first two calls, by its rows: {times}\n")
     if len(CORES) > 1:
-        os.sched_setaffinity(0, sorted(CORES)[:2])
-        large = [on_two_cores(cases(10**6)[0]), on_two_cores(cases()[3])]
+        large = [on_two_cores(cases(10**6)[0]), on_two_cores(cases()[-1])]
         print_table(["work", "rows", "one core", "two", "faster by"], large)
 
 

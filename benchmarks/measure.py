@@ -1,8 +1,10 @@
 """Timing and printing, shared by the benchmarks."""
 
+import os
 import time
 
 from autograd_mini.jit.emit import library
+from benchmarks import CORES
 
 
 def seconds(action):
@@ -54,3 +56,17 @@ def print_table(header, rows):
 
 def forget_compiled_code():
     library.forget()
+
+
+def on_one_and_two_cores(run):
+    """The times of a unit. The process stays on two cores, so this comes last."""
+    os.sched_setaffinity(0, sorted(CORES)[:2])
+
+    def with_threads(count):
+        def threaded(n):
+            os.environ["OMP_NUM_THREADS"] = str(count)
+            run(n)
+
+        return threaded
+
+    return per_unit({count: with_threads(count) for count in (1, 2)}).values()

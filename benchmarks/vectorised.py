@@ -11,11 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 
 import autograd_mini as ag
-from benchmarks import programs
+from benchmarks import CORES, programs
 from benchmarks.arrays import links, residuals
 from benchmarks.measure import (
     duration,
     forget_compiled_code,
+    on_one_and_two_cores,
     per_unit,
     print_table,
     repeated,
@@ -81,12 +82,26 @@ def higher(scale):
     print_table(["work", *HEADER], rows)
 
 
+def on_two_cores(scale):
+    rows = []
+    for program in PROGRAMS:
+        f, x = program(np, scale)
+        run = repeated(ag.compile(ag.value_and_grad(f)), x)
+        run(3)
+        one, two = on_one_and_two_cores(run)
+        name = title(program).partition(":")[0]
+        rows.append([name, duration(one), duration(two), f"{one / two:.2f}×"])
+    print_table([f"{scale:g} times the size", "one core", "two", "faster by"], rows)
+
+
 def main(scale="1", part=""):
     ag.compile(abs)(1.0), jax.jit(abs)(1.0)  # Neither pays for starting up.
-    if part != "higher":
+    if part not in ("higher", "cores"):
         gradients(float(scale), part)
     if part in ("", "higher"):
         higher(float(scale))
+    if part in ("", "cores") and len(CORES) > 1:
+        on_two_cores(30 * float(scale))
 
 
 if __name__ == "__main__":

@@ -107,6 +107,8 @@ class Learner:
             debt = pace.NEW_SHAPE
         elif occasion.novelty and occasion.call.key in self.cache.by_key:
             debt = pace.UNLIKELY  # What the function reads has changed, and may do so again.
+        elif self.cache.by_key and not occasion.paths.known:
+            debt = pace.FAMILIAR_SHAPE
         occasion.paths.add(path, recorded.conditions, occasion.miss)
         self.cache.keep(occasion.call.key, occasion.paths)
         self.last = occasion.paths

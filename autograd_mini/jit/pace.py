@@ -8,8 +8,9 @@ spends ever less of its time on them.
 from typing import Protocol
 
 PATIENCE = 24
-DROPPED, UNLIKELY, NEW_SHAPE = 8, 6, 2
-"""The debt of a recording that failed, of one that is unlikely to be used, and of a new shape's."""
+DROPPED, UNLIKELY, NEW_SHAPE, FAMILIAR_SHAPE = 8, 6, 2, 1
+"""The debt of a recording that failed, of one that is unlikely to be used, and of the first for a
+further shape of arguments, which may have been seen before."""
 SHORTEST_REST = 32
 _GUARDS_PER_DEBT, _MANY_GUARDS = 4, 64
 _REST_PER_RECORDING = 20  # A rest lasts at least so many times as long as a recording.

@@ -599,3 +599,12 @@ def test_the_memory_of_kept_shapes_is_bounded(monkeypatch):
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept < 3 * 10**6  # All twenty would take 6.4 MB.
+
+
+def test_many_shapes_that_all_return_earn_no_warning(recwarn):
+    table = [0.5, 1.5, 2.5]
+    fast = ag.compile(lambda x, tokens: sum(x * ag.take(table, i) for i in tokens))
+    for length in [*range(10, 24)] * 3:
+        assert fast(2.0, [1] * length) == 3 * length
+    assert fast.stats.native >= 14
+    assert not recwarn

@@ -124,14 +124,17 @@ class StepPaths:
         self.paths: list[StepPath] = []
         self.y_sorts: list[Sort] = []
         self._divides = False
+        self._checked_narrow: set[object] = set()
         self.restarts = 0
         """How often a wider sort of state has made the known paths useless."""
 
     def learn(self, numbers: Sequence[float], expected: Sequence[float] | None = None) -> StepPath:
         """Record one step. `expected` is what Python gave for it, if that is known already."""
         path = self._record(numbers)
-        if self.narrowest != self.sorts:
+        case = tuple(path.outcomes), path.weight, *self.narrowest, *self.sorts
+        if self.narrowest != self.sorts and case not in self._checked_narrow:
             self._check_narrow(path, numbers)
+            self._checked_narrow.add(case)
         if not self.is_inside_a_recording:
             comparison = Comparison()
             comparison.add(expected or self._in_python(numbers), path.numbers)

@@ -47,6 +47,24 @@ def _both_ways(name: str, python: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
     return _operator(name, python), _operator(name, python, swap=True)
 
 
+def _arithmetic(name: str, python: Callable[[Any, Any], Any], *, swap: bool) -> Any:
+    """With a shortcut for floats, on which it cannot raise. Most of a recording is these."""
+    op, general = OPS[name], _operator(name, python, swap=swap)
+
+    def method(self: Number, other: Any) -> Any:
+        recording, plain = self.recording, other.plain if type(other) is Number else other
+        is_exact = type(plain) in FLOATS or (type(plain) is int and abs(plain) < EXACT)
+        if not (is_exact and type(self.plain) in FLOATS and recording.is_on):
+            return general(self, other)
+        result = python(plain, self.plain) if swap else python(self.plain, plain)
+        if type(result) is not float:
+            recording.note_numpy()
+        inputs = (lift(other), self.node) if swap else (self.node, lift(other))
+        return recording.stand_in(graph.made(op, inputs, 0.0), result)
+
+    return method
+
+
 def _connective(name: str, python: Callable[[Any, Any], Any], neutral: bool) -> Any:
     general = _operator(name, python)
 
@@ -161,9 +179,9 @@ class Number(StandIn):
             bool(xs[1] < 0)  # 2 ** -1 is a float.
         return new
 
-    __add__, __radd__ = _both_ways("add", operator.add)
-    __sub__, __rsub__ = _both_ways("sub", operator.sub)
-    __mul__, __rmul__ = _both_ways("mul", operator.mul)
+    __add__, __radd__ = (_arithmetic("add", operator.add, swap=x) for x in (False, True))
+    __sub__, __rsub__ = (_arithmetic("sub", operator.sub, swap=x) for x in (False, True))
+    __mul__, __rmul__ = (_arithmetic("mul", operator.mul, swap=x) for x in (False, True))
     __truediv__, __rtruediv__ = _both_ways("div", operator.truediv)
     __floordiv__, __rfloordiv__ = _both_ways("floordiv", operator.floordiv)
     __mod__, __rmod__ = _both_ways("mod", operator.mod)

@@ -28,7 +28,8 @@ class Recording(Effects):
             self.abandon(Reason.WRITE_IN_GRAD)
         journal = tracing.journal.get()
         assert journal is not None
-        is_narrow = len(outputs) == 1 or (journal.has_loops and not forward)
+        is_wide = not forward and len(outputs) < sum(map(nodes.size, inputs))
+        is_narrow = len(outputs) == 1 or (journal.has_loops and is_wide)
         is_narrow = is_narrow and not any(map(graph.is_array, outputs))
         if not symbolic and is_narrow and self.active is None and not self._fuses(outputs, inputs):
             return [self.gradient(output, inputs) for output in outputs]  # The tape runs backward.

@@ -5,6 +5,7 @@ import contextvars
 import datetime
 import functools
 import logging
+import marshal
 import operator
 import os
 import random
@@ -100,7 +101,7 @@ def global_generators() -> dict[str, Any]:
 
 def state_of(generator: Any) -> object:
     if isinstance(generator, random.Random):
-        return random.Random.getstate(generator)
+        return marshal.dumps(random.Random.getstate(generator), 2)  # Bytes are quick to compare.
     if isinstance(generator, np.random.Generator):
         generator = generator.bit_generator
     if isinstance(generator, np.random.BitGenerator):

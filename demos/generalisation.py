@@ -1,11 +1,11 @@
-"""Underfitting and overfitting on the same noisy data, and four remedies for the second."""
+"""Underfitting and overfitting on the same noisy data, and five remedies for the second."""
 
 import numpy as np
 from matplotlib import pyplot
 
 import autograd_mini as ag
 from autograd_mini import viz
-from autograd_mini.nn import MLP, Adam
+from autograd_mini.nn import MLP, Adam, Dropout, Sequential
 
 ROWS, EPOCHS, LARGE, SMALL = 100, 3000, [32, 32], [3]
 
@@ -18,8 +18,11 @@ def moons(rows, seed):
     return arcs + random.normal(0, 0.3, (rows, 2)), labels
 
 
-def train(hidden, xs, ys, seed, **options):
+def train(hidden, xs, ys, seed, dropout=0, **options):
     model = MLP(2, [*hidden, 1], activation="tanh", init="glorot", seed=seed)
+    if dropout:
+        first, second, last = model.layers
+        model = Sequential(first, Dropout(dropout, seed), second, Dropout(dropout, seed + 10), last)
     history = ag.fit(model, xs, ys, "bce", Adam(model.parameters(), lr=0.01), EPOCHS, **options)
     return model, history
 
@@ -55,6 +58,7 @@ remedies = {
     "fewer neurons": lambda seed: train(SMALL, *moons(ROWS, seed), seed),
     "early stopping": lambda seed: stop_early(*moons(ROWS, seed), seed),
     "l2 = 0.003": lambda seed: train(LARGE, *moons(ROWS, seed), seed, l2=0.003),
+    "dropout of 0.5": lambda seed: train(LARGE, *moons(ROWS, seed), seed, dropout=0.5),
     "ten times the data": lambda seed: train(LARGE, *moons(10 * ROWS, seed), seed),
 }
 for name, remedy in remedies.items():

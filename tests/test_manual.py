@@ -27,7 +27,7 @@ DEMO_OUTPUTS = {
     # With no barrier, Black and Scholes give 9.413, 0.5987, 50.46 and 38.67.
     "barrier_option": r"0: price 9\.[34]\d, delta 0\.(59|60)\d, rho 50\.\d, vega 38\.\d",
     "descent": r"Wrote descent\.png",
-    "generalisation": r"over 10 seeds\n" + r".*\d% ± \d" * 5,
+    "generalisation": r"over 10 seeds\n" + r".*\d% ± \d" * 6,
     "implied_volatility": r"^strike.*\n +80 .* 0\.2[0-9]{3} ",
     "differential_equation": r"largest error: 0\.0\d",
     "cross_validation": r"Chosen: MLP of \[Layer\(2, (4|8|32|128),",

@@ -90,13 +90,19 @@ def define(name: str, value: Callable[..., Any], partials: Rule, **details: Any)
     return OPS[name]
 
 
-def define_flat(name: str, value: Callable[..., Any], **details: Any) -> Op:
-    """Add one that passes no gradient, not even an infinite one."""
+def flat(name: str, value: Callable[..., Any], **details: Any) -> Op:
+    """An operation that passes no gradient, not even an infinite one."""
 
     def for_each_input(answer: float) -> Rule:
         return lambda *seen: (answer,) * (len(seen) - 1)
 
-    return define(name, value, for_each_input(0.0), taken=for_each_input(False), **details)
+    return Op(name, value, for_each_input(0.0), taken=for_each_input(False), **details)
+
+
+def define_flat(name: str, value: Callable[..., Any], **details: Any) -> Op:
+    """Add such an operation to the table."""
+    OPS[name] = flat(name, value, **details)
+    return OPS[name]
 
 
 def _named(name: str) -> Op:

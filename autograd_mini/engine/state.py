@@ -138,6 +138,11 @@ def updated(
     rows = [
         rule(shared, x._number, *rest) for x, *rest in zip(leaves, gradients, *memory, strict=True)
     ]
+    if not isinstance(rows[0], Sequence) or len(rows[0]) != 1 + len(memory):
+        raise TypeError(
+            f"update must return a tuple of the new weight and {len(memory)} remembered number(s), "
+            f"but returned {rows[0]!r}"
+        )
     columns: list[Sequence[float]] = list(zip(*rows, strict=True))
     if all(all(map(isfinite, column)) for column in columns):
         return columns, None

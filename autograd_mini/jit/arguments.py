@@ -13,6 +13,7 @@ from autograd_mini.jit import nodes
 from autograd_mini.jit.record.numbers import EXACT
 from autograd_mini.jit.record.recording import Recording
 from autograd_mini.jit.record.sorts import FLOAT, sort_in
+from autograd_mini.jit.spent import Spent
 
 # A signature is a number's type, or a tuple that begins with a `Container` or with one of these.
 BY_IDENTITY, BY_VALUE, ARRAY, VALUE, AGAIN = "identity", "value", "array", "Value", "again"
@@ -92,6 +93,9 @@ def _signature(x: Any, inputs: list[Any], fixed: list[Any], seen: dict[int, int]
     kind = type(x)
     if kind is float or (kind is int and -EXACT < x < EXACT):
         inputs.append(x)
+        return kind
+    if kind is Spent:  # The result of one step may be given to the next.
+        inputs.append(float(x))
         return kind
     if (found := structure.opened(x)) is not None:
         if found[0].keys and not _are_plain(found[0].keys):

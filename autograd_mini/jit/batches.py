@@ -7,6 +7,7 @@ function reads. Then it applies a rule to each of those Values' numbers.
 import ctypes
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from functools import partial
 from itertools import filterfalse
 from typing import Any
@@ -35,7 +36,16 @@ from autograd_mini.jit.tape.instructions import Repeat
 from autograd_mini.jit.tape.listing import digest_of
 from autograd_mini.jit.watch import Watch
 
-__all__ = ["MOST_PASSES", "NOT_FINITE", "OFF_PATH", "Batches", "RowFunction", "Rule"]
+__all__ = [
+    "MAX_SETTINGS",
+    "MOST_PASSES",
+    "NOT_FINITE",
+    "OFF_PATH",
+    "Batches",
+    "RowFunction",
+    "Rule",
+    "Totals",
+]
 
 MOST_PASSES = 65_536
 
@@ -77,6 +87,12 @@ class RowFunction:
     def discover(self, tables: Sequence[Floats], row: int) -> None:
         with self._learning():
             self._paths.discover(_row(tables, row))
+
+    def copy(self) -> "RowFunction":
+        """One that learns further paths by itself."""
+        twin = copy(self)
+        twin._paths = self._paths.as_they_are()
+        return twin
 
     def holds(self) -> bool:
         """Whether all else that f reads is as it was."""
@@ -161,7 +177,6 @@ class Batches:
         write = partial(batches.loop, kind.body, rule, first, count)
         self._native = _entry_point((kind, rule, first, count), write, self._lanes, True)
         self._order: Any = None
-        self._other: Any = None
 
     @property
     def state(self) -> Any:
@@ -186,15 +201,17 @@ class Batches:
             else self._order[progress.done, span]
         )
 
-    def run(self, passes: int, floor: float, total: float | None = None) -> tuple[list[float], int]:
+    def run(
+        self, passes: int, floor: float, ceiling: float, total: float | None = None
+    ) -> tuple[list[float], int]:
         """Go on for a moment, to at most `passes` since `visit`, or to one whose sum is `floor` or
-        less. With a `total`, first count the next batch as done, with that sum.
+        less, or above `ceiling`. With a `total`, first count the next batch as done, with that sum.
 
         Returns the sums of the passes that ended, and DONE, or why the next batch was not taken:
         NOT_FINITE, or OFF_PATH for the row `progress.unknown`.
         """
         progress, context, before = self.progress, self._worker.context, self.progress.done
-        progress.passes, progress.floor = passes, floor
+        progress.passes, progress.floor, progress.ceiling = passes, floor, ceiling
         if total is not None:
             progress.mode, progress.given = SKIPPED, total
         elif len(self._chunks.partials) > 1 and threads.available() > 1:
@@ -220,17 +237,56 @@ class Batches:
     def _shared(self) -> int:
         return self._banks[self.progress.bank].ctypes.data  # type: ignore[no-any-return]
 
-    def total(self, tables: Sequence[Floats]) -> tuple[float, int | None]:
-        """The function's sum over other rows, and the first of them on an unknown path, if any."""
-        if self._other is None or self._other[0] is not tables:
-            kind, (words, base) = self.function.kind, _words(tables)
-            function = _entry_point(kind, partial(rows.chunks, kind.body), self._lanes, False)
-            self._other = (
-                tables,
-                words,
-                Chunks(kind, function, len(tables[0]), words=words.ctypes.data, values=base),
-            )
-        while (partials := self._other[2].sweep(len(tables[0]), shared=self._shared())) is None:
-            pass
-        unknown = [int(row) for row in partials[:, 0] if row >= 0]
-        return sum(partials[:, 1].tolist()), min(unknown, default=None)
+
+class Totals:
+    """A function's sum over all the rows of some tables, at the numbers that `batches` has
+    reached."""
+
+    def __init__(
+        self,
+        function: RowFunction,
+        tables: Sequence[Floats],
+        batches: Batches,
+        publish: Callable[[], None],
+    ) -> None:
+        """`publish` writes those numbers to the Values, so that a new path can be recorded."""
+        self._function, self._tables, self._batches, self._publish = (
+            function,
+            tables,
+            batches,
+            publish,
+        )
+        self._words, self._base = _words(tables)
+        self.holds = function.holds
+        self._prepare()
+
+    def _prepare(self) -> None:
+        function, kind = self._function, self._function.kind
+        lanes = rows.lanes_of(kind.body, machine.host())
+        code = _entry_point(kind, partial(rows.chunks, kind.body), lanes, False)
+        count, words = len(self._tables[0]), self._words.ctypes.data
+        self._chunks = Chunks(kind, code, count, words=words, values=self._base)
+        position = {x: i for i, x in enumerate(self._batches.function.reads)}
+        found = np.array([position.get(x, -1) for x in function.reads])
+        self._shared = aligned(len(function.constants) + len(found))
+        self._shared[: len(function.constants)] = function.constants
+        self._numbers = self._shared[len(function.constants) :]
+        self._positions, self._others = found, np.flatnonzero(found < 0).tolist()
+        self.reload()
+
+    def reload(self) -> None:
+        """Read again the Values that `batches` does not hold."""
+        self._fixed = [graph.number(self._function.reads[i]) for i in self._others]
+
+    def __call__(self) -> float:
+        while True:
+            self._batches.state[0].take(self._positions, out=self._numbers, mode="clip")
+            self._numbers[self._others] = self._fixed
+            partials = self._chunks.sweep(len(self._tables[0]), shared=self._shared.ctypes.data)
+            if partials is None:
+                continue
+            if not (unknown := [int(row) for row in partials[:, 0] if row >= 0]):
+                return float(sum(partials[:, 1].tolist()))
+            self._publish()
+            self._function.discover(self._tables, min(unknown))
+            self._prepare()

@@ -20,6 +20,7 @@ from autograd_mini.jit.record.recording import Recording
 from autograd_mini.jit.record.trace import has_no_nan, under
 from autograd_mini.jit.record.trials import Abandoned, Condition, abandon, on_trial
 from autograd_mini.jit.results import Plan
+from autograd_mini.jit.spent import spent
 from autograd_mini.jit.tape.assembly import multiplies_by_zero
 from autograd_mini.jit.watch import Watch, errstate
 
@@ -33,7 +34,7 @@ def in_python(f: Callable[..., Any], args: Any, kwargs: Any, journal: CallJourna
         tracing.journal.reset(token)
         if outer is not None:
             outer.sweeps += journal.sweeps
-    return numbers_in(result) if journal.sweeps else result
+    return spent(result) if journal.sweeps else result
 
 
 @dataclass

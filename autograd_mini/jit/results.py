@@ -24,6 +24,7 @@ from autograd_mini.jit.record.in_place import parts_of
 from autograd_mini.jit.record.numbers import KINDS
 from autograd_mini.jit.record.sorts import sort_of
 from autograd_mini.jit.record.trials import abandon
+from autograd_mini.jit.spent import Spent
 from autograd_mini.jit.watch import Watch
 
 Reader = Callable[[Floats, memoryview, list[Any]], Any]
@@ -57,7 +58,9 @@ class Plan:
         """For each part of the result so far, and each container among the arguments."""
 
     def add_result(self, real: Any, traced: Any) -> None:
-        self.make_reader = self._add(real, traced)
+        self.make_reader = self._add(float(real) if type(real) is Spent else real, traced)
+        if type(real) is Spent:
+            self.make_reader = _as_spent(self.make_reader)
         self._held, self._outside, self._comparison = (), [], Comparison()
 
     def _add(self, real: Any, traced: Any) -> MakeReader:
@@ -215,3 +218,11 @@ class Plan:
 
 def _constant(x: Any) -> MakeReader:
     return lambda _: lambda values, cells, given: x
+
+
+def _as_spent(make_reader: MakeReader) -> MakeReader:
+    def make(slots: Sequence[int]) -> Reader:
+        read = make_reader(slots)
+        return lambda values, cells, given: Spent(read(values, cells, given))
+
+    return make

@@ -76,7 +76,7 @@ def computed_too_early(path: str) -> ValueError:
 
 def _contents(part: Any) -> Parts | None:
     """What is in a container that has an order."""
-    if isinstance(part, (float, int, str)):
+    if isinstance(part, (float, int, str, Value)):
         return None
     if isinstance(part, (list, tuple, deque, UserList)):
         return enumerate(part)

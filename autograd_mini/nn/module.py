@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from functools import wraps
 from inspect import isfunction
 from math import isfinite
-from typing import Any
+from typing import Any, Self
 
 from autograd_mini.engine import Value, graph, structure, table
 from autograd_mini.engine.evaluation import is_nested
@@ -26,6 +26,8 @@ class Module:
     """The columns of the frame that it was fitted on, by which later frames are read."""
     output_names: tuple[str, ...] | None = None
     """Likewise the columns of its targets, if there were several."""
+    training: bool = True
+    """False after `eval()`. `Dropout` asks for it, and a module of your own may too."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -54,6 +56,19 @@ class Module:
         if computed and outer is None and not is_nested():
             self._refuse_lost_parameters(computed, set(found))
         return list(dict.fromkeys(found))
+
+    def train(self, mode: bool = True) -> Self:
+        """Put this module and all those in it in training mode. To fit weights, use `ag.fit`."""
+        if not isinstance(mode, bool):
+            raise TypeError("train() only sets the mode; to fit weights, use ag.fit(model, xs, ys)")
+        for module in modules_in(self):
+            if module.training is not mode:
+                vars(module)["training"] = mode
+        return self
+
+    def eval(self) -> Self:
+        """Put them in evaluation mode, in which `Dropout` changes nothing."""
+        return Module.train(self, False)
 
     def zero_grad(self) -> None:
         for parameter in self.parameters():
@@ -134,6 +149,17 @@ class Module:
                 if leaves and not any(holdings.paths_to(leaves, self, Module)):
                     for path, _ in holdings.paths_to({value}, self, Module):
                         raise holdings.computed_too_early(path)
+
+
+def modules_in(model: Module, wanted: Callable[[Module], bool] = lambda _: True) -> list[Module]:
+    """The model, and each module that it holds at any depth; but none inside one not `wanted`."""
+    found: dict[int, Module] = {}
+    pending = [model]
+    for module in pending:
+        if id(module) not in found and wanted(module):
+            found[id(module)] = module
+            pending += [held for _, held in holdings.held(holdings.attributes(module), (Module,))]
+    return list(found.values())
 
 
 def are_same(these: Sequence[Value], those: Sequence[Value]) -> bool:

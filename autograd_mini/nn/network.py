@@ -41,7 +41,7 @@ class Neuron(Module):
         _place: tuple[str, str, int] = ("", "", 1),
     ) -> None:
         nin = whole("nin", nin)
-        _check_size(nin + 1)
+        check_size(nin + 1)
         if activation is None:
             # Neuron(3, "tanh") must not be read as nonlin=True.
             is_flag = not (isinstance(nonlin, str) or callable(nonlin))
@@ -50,7 +50,7 @@ class Neuron(Module):
             raise ValueError(f"unknown init {init!r}; choose from {', '.join(INITS)}")
         self.activation = activations.canonical(activation)
         layer, index, nout = _place
-        bound, uniform = INITS[init](nin, nout), (_generator(seed) or random).uniform
+        bound, uniform = INITS[init](nin, nout), (generator(seed) or random).uniform
         row = f"w{layer}[{index}," if index else "w["
         self.w = [leaf(table.weight, bound * uniform(-1, 1), f"{row}{i + 1}]") for i in range(nin)]
         self.b = leaf(table.bias, 0.0, f"b{layer}[{index}]" if index else "b")
@@ -80,8 +80,8 @@ class Layer(Module):
         seed: Seed = None,
         _number: str = "",
     ) -> None:
-        nin, nout, seed = whole("nin", nin), whole("nout", nout), _generator(seed)
-        _check_size((nin + 1) * nout)
+        nin, nout, seed = whole("nin", nin), whole("nout", nout), generator(seed)
+        check_size((nin + 1) * nout)
         self.neurons = [
             Neuron(nin, nonlin, activation=activation, init=init, seed=seed,
                    _place=(_number, str(index + 1), nout))
@@ -122,10 +122,10 @@ class MLP(Module):
         if not isinstance(nouts, Iterable) or not (nouts := list(nouts)):
             raise ValueError(f"nouts must list the layers' sizes, as in [4, 1], but is {nouts!r}")
         sizes = [whole("nin", nin), *(whole("each size in nouts", size) for size in nouts)]
-        _check_size(sum((a + 1) * b for a, b in pairwise(sizes)))
+        check_size(sum((a + 1) * b for a, b in pairwise(sizes)))
         kinds = [activations.canonical(activation)] * (len(nouts) - 1)
         kinds.append(activations.canonical(output))
-        seed = _generator(seed)
+        seed = generator(seed)
         self.layers = [
             Layer(sizes[i], sizes[i + 1], activation=kind, init=init, seed=seed, _number=str(i + 1))
             for i, kind in enumerate(kinds)
@@ -207,13 +207,13 @@ def _observed(number: Any, position: int) -> Value:
     return leaf(table.constant, as_float(number), f"x{position + 1}")
 
 
-def _generator(seed: Seed) -> random.Random | None:
+def generator(seed: Seed) -> random.Random | None:
     if seed is None or isinstance(seed, random.Random):
         return seed
     return random.Random(whole("seed", seed, minimum=0))
 
 
-def _check_size(parameters: int) -> None:
+def check_size(parameters: int) -> None:
     if parameters > MAX_PARAMETERS:
         raise ValueError(
             f"{parameters:,} parameters are more than the limit of {MAX_PARAMETERS:,}; "

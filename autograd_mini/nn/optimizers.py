@@ -12,7 +12,7 @@ from autograd_mini.nn.arguments import non_negative, positive
 
 
 class DivergenceError(FloatingPointError):
-    """Training produced a NaN or an infinity. The weights are the last finite ones."""
+    """Training made a NaN or an infinity, or its loss exploded. The weights are still finite."""
 
     history: Any = None
     """From `fit`, the History of the epochs that finished."""
@@ -53,7 +53,8 @@ class _Setting:
 
 
 class Optimizer:
-    """Moves parameters against their gradients.
+    """Moves parameters against their gradients. For a rule of your own, subclass it, and define
+    `update`, and `settings` if the rule needs more than `lr`.
 
     `steps` counts the steps taken, and `memory` holds what the rule remembers: one list, with a
     number for each parameter, for each thing remembered.
@@ -62,7 +63,7 @@ class Optimizer:
     lr, steps = _Setting(), _Setting(kind=int)
     _steps: Value
 
-    def __init__(self, parameters: Iterable[Value], lr: float, remembers: int) -> None:
+    def __init__(self, parameters: Iterable[Value], lr: float = 0.01, remembers: int = 0) -> None:
         if not isinstance(parameters, Iterable):
             raise TypeError(
                 f"an optimiser takes parameters, as in {type(self).__name__}(model.parameters()), "
@@ -75,7 +76,7 @@ class Optimizer:
         self.lr = lr
         self.steps = 0
         self.memory = [[0.0] * len(self.parameters)] * remembers
-        self.settings()
+        _learning_rate(self.lr)
 
     @property
     def memory(self) -> list[Memory]:
@@ -91,7 +92,7 @@ class Optimizer:
 
     def settings(self) -> tuple[float, ...]:
         """The hyperparameters, checked each time, since a schedule may change them."""
-        raise NotImplementedError
+        return (_learning_rate(self.lr),)
 
     @staticmethod
     def rates(step: Any, *settings: Any) -> Sequence[Any]:
@@ -100,8 +101,8 @@ class Optimizer:
 
     @staticmethod
     def update(rates: Sequence[Any], w: Any, gradient: Any, *memory: Any) -> Sequence[Any]:
-        """One parameter's new (w, *memory)."""
-        raise NotImplementedError
+        """One parameter's new (w, *memory). Unless you define `rates`, those are the settings."""
+        raise NotImplementedError("a subclass of Optimizer must define update, or else step")
 
     def zero_grad(self) -> None:
         for parameter in self.parameters:
@@ -116,6 +117,10 @@ class Optimizer:
                 f"the {type(self).__name__} step overflows for {self.parameters[failed]!r}, so no "
                 "weight was changed; lower lr, or ask ag.why_nan(loss) where a NaN began"
             )
+
+    def _setting_leaves(self) -> list[Value]:
+        held = [x for name, x in vars(self).items() if name in _HIDDEN - {"_memory", "_steps"}]
+        return [value for x in held for value in (x if isinstance(x, list) else [x])]
 
     def commit(self, weights: Iterable[float], memory: list[Sequence[float]], steps: int) -> None:
         refills = state.refilled(self.memory, memory)
@@ -140,6 +145,7 @@ class SGD(Optimizer):
     ) -> None:
         self.momentum = momentum
         super().__init__(parameters, lr, remembers=1)
+        SGD.settings(self)
 
     def settings(self) -> tuple[float, ...]:
         return _learning_rate(self.lr), non_negative("momentum", self.momentum, below=1)
@@ -165,6 +171,7 @@ class Adam(Optimizer):
     ) -> None:
         self.betas, self.eps = betas, eps
         super().__init__(parameters, lr, remembers=2)
+        Adam.settings(self)
 
     def settings(self) -> tuple[float, ...]:
         betas = [non_negative("each of betas", beta, below=1) for beta in self.betas]
@@ -185,4 +192,4 @@ class Adam(Optimizer):
 
 
 def _learning_rate(lr: object) -> Any:
-    return positive("the learning rate lr", lr)
+    return non_negative("the learning rate lr", lr)

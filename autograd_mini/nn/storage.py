@@ -7,28 +7,35 @@ from pathlib import Path
 from typing import Any
 
 from autograd_mini import files
+from autograd_mini.engine import Value
 from autograd_mini.engine.coercion import as_float
+from autograd_mini.engine.plain import plain
 from autograd_mini.engine.state import assign
-from autograd_mini.nn import activations
+from autograd_mini.nn import activations, holdings
 from autograd_mini.nn.columns import as_names
+from autograd_mini.nn.layers import Dropout, Embedding, LayerNorm, Sequential
 from autograd_mini.nn.module import Module
 from autograd_mini.nn.network import MLP, Layer, Neuron, is_regular, layers_of
 
 FORMAT = "autograd-mini"
-VERSION = 1
+VERSION = 2
 MAX_FILE_BYTES = 1_000_000_000  # Room for the largest model that can be built.
-_KINDS = ("MLP", "Layer", "Neuron")
+_NETWORKS = ("MLP", "Layer", "Neuron")  # All that version 1 has.
+_KINDS = (*_NETWORKS, "Sequential", "Dropout", "Embedding", "LayerNorm")
+_DEEPEST = 32
 _NAMES = ("input_names", "output_names")
 _WAY_OUT = "keep its numbers with model.state_dict(), and restore them with load_state_dict()"
 
 
 def save(model: Module, path: files.AnyPath) -> None:
-    """Write an MLP, a Layer or a Neuron. The old file stays whole until the new one is."""
+    """Write a model that is made of this library's modules. The old file stays whole until the new
+    one is."""
+    if isinstance(model, str | os.PathLike):
+        raise TypeError("the model comes first: ag.save(model, path)")
     document = {
         "format": FORMAT,
-        "version": VERSION,
-        "model": type(model).__name__,
-        "layers": _describe(model),
+        "version": 1 if layers_of(model) else VERSION,
+        **_description(model, set()),
         **{key: list(as_names(getattr(model, key) or ())) or None for key in _NAMES},
     }
     try:
@@ -38,7 +45,7 @@ def save(model: Module, path: files.AnyPath) -> None:
     files.replace(path, f"{json.dumps(document, indent=1)}\n".encode())
 
 
-def load(path: files.AnyPath) -> MLP | Layer | Neuron:
+def load(path: files.AnyPath) -> Any:
     """Read a model that `save` wrote. Nothing in the file is run."""
     file = Path(path).expanduser()
     try:
@@ -53,15 +60,42 @@ def load(path: files.AnyPath) -> MLP | Layer | Neuron:
         ) from None
     except ValueError as error:
         raise ValueError(f"cannot load {file}: {error}") from None
-    model = _build(document["model"], document["layers"])
+    model = _built(document)
     for key in _NAMES:
         setattr(model, key, tuple(document.get(key) or ()) or None)
     return model
 
 
-def _describe(model: Module) -> list[dict[str, Any]]:
-    if isinstance(model, str | os.PathLike):
-        raise TypeError("the model comes first: ag.save(model, path)")
+def _description(model: Module, seen: set[int]) -> dict[str, Any]:
+    own = [] if type(model) is Sequential else [model, *model.parameters()]
+    if not seen.isdisjoint(map(id, own)):
+        raise ValueError(f"the format cannot describe a module or a weight used twice; {_WAY_OUT}")
+    seen.update(map(id, own))
+    fields: dict[str, Any]
+    if type(model) is Sequential:
+        fields = {"modules": [_description(module, seen) for module in model]}
+    elif type(model) is Dropout:
+        fields = {"rate": model.rate, "seed": model.seed, "clock": model.clock.data}
+        fields["training"] = model.training
+    elif type(model) is Embedding:
+        fields = {"weights": plain(model.weight)}
+    elif type(model) is LayerNorm:
+        fields = {"weights": plain(model.weight), "biases": plain(model.bias)}
+    else:
+        return {"model": type(model).__name__, "layers": _layers(model)}
+    held = (
+        [model.modules]
+        if type(model) is Sequential
+        else [vars(model).get(k) for k in ("weight", "bias")]
+    )
+    inside = [x for _, x in holdings.held(enumerate(held), (Value, Module))]
+    expected = [p for x in inside for p in (x.parameters() if isinstance(x, Module) else [x])]
+    if len(expected) != len(model.parameters()):
+        raise ValueError(f"the format cannot describe shared or added parameters; {_WAY_OUT}")
+    return {"model": type(model).__name__, **fields}
+
+
+def _layers(model: Module) -> list[dict[str, Any]]:
     layers = layers_of(model)
     if layers is None:
         raise ValueError(f"the format cannot describe a module of your own; {_WAY_OUT}")
@@ -89,7 +123,6 @@ def _check(document: Any) -> None:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError(f'it is not a saved model: it does not say "format": "{FORMAT}"')
     version: Any = document.get("version")
-    kind, layers = document.get("model"), document.get("layers")
     if type(version) not in (int, float) or not version >= 1:
         raise ValueError(f'its "version" is {version!r}, which no release has written')
     if version > VERSION:
@@ -97,8 +130,47 @@ def _check(document: Any) -> None:
             f"it has format version {version}, newer than the {VERSION} that this release reads; "
             "upgrade autograd-mini"
         )
-    if kind not in _KINDS:
-        raise ValueError(f'its "model" is {kind!r}, not one of {", ".join(_KINDS)}')
+    for key in _NAMES:
+        names = document.get(key)
+        if names is not None and not (isinstance(names, list) and {*map(type, names)} == {str}):
+            raise ValueError(f'its "{key}" is not a list of names')
+    _check_module(document, 0)
+
+
+def _check_module(fields: Any, depth: int) -> None:
+    kind = fields.get("model") if isinstance(fields, dict) else fields
+    if kind not in _KINDS or not isinstance(fields, dict):
+        raise ValueError(f'its "model" is {kind!r:.40}, not one of {", ".join(_KINDS)}')
+    if kind in _NETWORKS:
+        _check_network(kind, fields.get("layers"))
+    elif kind == "Sequential":
+        if (
+            not (isinstance(modules := fields.get("modules"), list) and modules)
+            or depth == _DEEPEST
+        ):
+            raise ValueError(f'its "modules" is no list of modules, or lies over {_DEEPEST} deep')
+        for module in modules:
+            _check_module(module, depth + 1)
+    elif kind == "Dropout":
+        _check_numbers(kind, [[fields.get(key) for key in ("rate", "seed", "clock")]])
+        if (
+            not 0 <= fields["rate"] < 1
+            or fields["seed"] % 1
+            or type(fields.get("training")) is not bool
+        ):
+            raise ValueError(
+                'its Dropout needs a "rate" from 0 to below 1, a whole "seed", and "training"'
+            )
+    else:
+        rows: Any = fields.get("weights")
+        rows = rows if kind == "Embedding" else [rows, fields.get("biases")]
+        is_table = isinstance(rows, list) and all(isinstance(row, list) and row for row in rows)
+        if not is_table or len({*map(len, rows)}) != 1:
+            raise ValueError(f"the numbers of its {kind} are missing, or their sizes disagree")
+        _check_numbers(kind, rows)
+
+
+def _check_network(kind: str, layers: Any) -> None:
     if not (isinstance(layers, list) and layers and all(isinstance(x, dict) for x in layers)):
         raise ValueError('its "layers" is not a list of layers')
     for number, layer in enumerate(layers, 1):
@@ -107,10 +179,6 @@ def _check(document: Any) -> None:
             raise ValueError(f"layer {number} has {layer['inputs']} inputs but is given {given}")
     if (kind != "MLP" and len(layers) > 1) or (kind == "Neuron" and layers[0]["outputs"] > 1):
         raise ValueError(f"it holds more than one {kind}")
-    for key in _NAMES:
-        names = document.get(key)
-        if names is not None and not (isinstance(names, list) and {*map(type, names)} == {str}):
-            raise ValueError(f'its "{key}" is not a list of names')
 
 
 def _check_layer(name: str, layer: dict[str, Any]) -> None:
@@ -131,13 +199,38 @@ def _check_layer(name: str, layer: dict[str, Any]) -> None:
             f"{name} states {inputs} inputs and {outputs} outputs, "
             "but the sizes of its weights and biases disagree"
         )
-    for row in (*weights, biases):
+    _check_numbers(name, [*weights, biases])
+
+
+def _check_numbers(name: str, rows: list[list[Any]]) -> None:
+    for row in rows:
         for x in row:
             if type(x) not in (int, float) or not abs(x) <= sys.float_info.max:
                 raise ValueError(f"{name} has a weight that is not a finite number: {x!r:.40}")
 
 
-def _build(kind: str, layers: list[dict[str, Any]]) -> MLP | Layer | Neuron:
+def _built(fields: dict[str, Any]) -> Module:
+    kind = fields["model"]
+    if kind in _NETWORKS:
+        return _network(kind, fields["layers"])
+    if kind == "Sequential":
+        return Sequential(*map(_built, fields["modules"]))
+    if kind == "Dropout":
+        dropout = Dropout(fields["rate"], seed=0).train(fields["training"])
+        dropout.seed, dropout.clock.data = int(fields["seed"]), fields["clock"]
+        return dropout
+    weights = fields["weights"]
+    rows = weights if kind == "Embedding" else [weights, fields["biases"]]
+    model = (
+        Embedding(len(rows), len(rows[0]), seed=0)
+        if kind == "Embedding"
+        else LayerNorm(len(weights))
+    )
+    assign(model.parameters(), [as_float(x) for row in rows for x in row])
+    return model
+
+
+def _network(kind: str, layers: list[dict[str, Any]]) -> MLP | Layer | Neuron:
     inputs, sizes = int(layers[0]["inputs"]), [int(layer["outputs"]) for layer in layers]
     model: MLP | Layer | Neuron  # Seeded, so that the global generator is left alone.
     if kind == "MLP":

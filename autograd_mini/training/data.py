@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from autograd_mini.arrays.operands import is_ours
 from autograd_mini.engine import Value, calls
 from autograd_mini.engine.coercion import real
 from autograd_mini.engine.evaluation import is_differentiating
@@ -98,6 +99,8 @@ def as_rows(data: Any, name: str, *, keep_values: bool = False) -> Table:
     if not _is_sequence(data):
         raise TypeError(f"{name} must be a list, an array or a frame of rows, not {data!r:.60}")
     rows: Any = data if hasattr(data, "__array__") else list(data)
+    if is_ours(rows) and rows.dtype.kind in "bi":  # NumPy would ask a recording for each number.
+        rows = rows * 1.0
     if not len(rows):
         raise ValueError(f"{name} is empty; it needs at least one row")
     try:
@@ -126,9 +129,20 @@ def as_table(data: Any, name: str, *, keep_values: bool = False) -> Table:
     return table
 
 
+class Whole(np.float64):
+    """A whole number of the data. It is a float like the others, and also serves as an index."""
+
+    __slots__ = ()
+    __index__ = np.float64.__int__
+
+
+def as_given(row: Iterable[Any]) -> list[Any]:
+    """A flat row as a model gets it. Its floats are NumPy's, whose arithmetic follows IEEE."""
+    return [Whole(x) if type(x) is np.float64 and x.is_integer() else x for x in row]
+
+
 def as_lists(row: Any) -> list[Any]:
-    """A row as a model gets it. Its floats are NumPy's, whose arithmetic follows IEEE."""
-    return [*row] if row.ndim == 1 else [*map(as_lists, row)]
+    return as_given(row) if row.ndim == 1 else [*map(as_lists, row)]
 
 
 def as_targets(table: Table, name: str, loss: Loss, outputs: int) -> Table:
@@ -205,7 +219,8 @@ def _read_rows(rows: Any, name: str, keep_values: bool) -> Any:
         if (number := real(part)) is None:
             raise ValueError(
                 f"row {index} of {name} holds {reprlib.repr(part)}, which is not a number; "
-                "convert text and categories to numbers, and fill in what is missing"
+                "number text labels from 0, as with pandas.factorize; turn a column of categories "
+                "into 0s and 1s, as with pandas.get_dummies; and fill in what is missing"
             )
         cells.append(np.float64(number))
         return ()

@@ -2,21 +2,32 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from autograd_mini.engine import Value, graph, table
 from autograd_mini.engine.tracing import NotCompiledWarning, TraceError
-from autograd_mini.nn.optimizers import Optimizer
 from autograd_mini.training.data import Dataset
 from autograd_mini.training.objective import Objective
+
+
+class Steps(Protocol):
+    """What `fit` needs of an optimiser."""
+
+    parameters: Any
+
+    def zero_grad(self) -> object: ...
+
+    def step(self) -> object: ...
 
 
 @dataclass(frozen=True)
 class Job:
     objective: Objective
-    optimizer: Optimizer
+    optimizer: Steps
+    trained: list[Value]
+    """The optimiser's parameters."""
     data: Dataset
     batch_size: int
     tol: float

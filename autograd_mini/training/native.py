@@ -1,20 +1,28 @@
 """Training in machine code: a map of one row's loss, then the optimiser's update."""
 
-from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 from itertools import count
 from typing import Any
 
 import numpy as np
 
-from autograd_mini.engine import graph, table
+from autograd_mini.engine import graph
+from autograd_mini.engine.state import assign
 from autograd_mini.engine.tracing import TraceError
-from autograd_mini.jit.batches import MOST_PASSES, NOT_FINITE, OFF_PATH, Batches, RowFunction, Rule
+from autograd_mini.jit.batches import (
+    MOST_PASSES,
+    NOT_FINITE,
+    OFF_PATH,
+    Batches,
+    RowFunction,
+    Totals,
+)
 from autograd_mini.nn.optimizers import Optimizer
-from autograd_mini.training.data import Dataset
+from autograd_mini.training.data import Dataset, Table
 from autograd_mini.training.eager import EagerRunner
 from autograd_mini.training.job import Job, is_penalised, warn_of
-from autograd_mini.training.objective import row_loss
+from autograd_mini.training.objective import row_loss, tables_of
+from autograd_mini.training.rules import rule_of
 
 _SHUFFLED_ROWS_AT_ONCE = 65_536
 
@@ -25,34 +33,39 @@ class NativeRunner(EagerRunner):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
+        assert isinstance(job.optimizer, Optimizer)
+        self._optimizer = job.optimizer
         self.failure: str | None = None
-        self._tables = _tables(job.data)
-        self._held_out: Any = None
+        self._tables = tables_of(job.objective, job.data)
+        self._clocks = [dropout.clock for dropout in job.objective.dropouts]
+        self._held_out: Totals | None = None
         self._orders: Any = None
         self._drawn = self._published = 0
         self._status = 0
         self._batches: Any = None
-        self._compile(self._row_function())
+        self._compile(self._row_function(self._tables))
 
-    def _row_function(self) -> RowFunction:
-        objective = self.job.objective
-        f = partial(row_loss, objective.model, objective.loss, self.job.data.xs.shape[1:])
-        return RowFunction(f, self._tables, objective.parameters)
+    def _row_function(self, tables: list[Table]) -> RowFunction:
+        objective, shape = self.job.objective, self.job.data.xs.shape[1:]
+        f = partial(row_loss, objective.model, objective.loss, shape, objective.dropouts)
+        return RowFunction(f, tables, [*objective.parameters, *self._clocks])
 
     def _compile(self, function: RowFunction) -> None:
-        job, optimizer, old = self.job, self.job.optimizer, self._batches
+        job, optimizer, old = self.job, self._optimizer, self._batches
+        self._held_out = None
         position = dict(zip(function.reads, count()))
         self._trained = np.fromiter(map(position.get, optimizer.parameters), int)
         self._all = np.fromiter(map(position.get, job.objective.parameters), int)
+        self._ticking = [position[clock] for clock in self._clocks]
         is_detailed = bool(job.l2) or job.is_watched or len(self._trained) < len(position)
-        kind: Any = type(optimizer)
-        rule = _rule(kind, len(optimizer.settings()), len(optimizer.memory), is_detailed)
+        rule, self._rule_holds = rule_of(optimizer, is_detailed=is_detailed)
         batches = Batches(function, self._tables, job.batch_size, rule)
         batches.progress.steps = self._published  # Ctrl-C before `_load` must publish nothing.
         self._batches = batches
         if is_detailed:
             decays = [job.l2 * is_penalised(p) for p in optimizer.parameters]
-            batches.fixed[:, self._trained] = decays, [1.0] * len(decays)
+            batches.fixed[:2, self._trained] = decays, [1.0] * len(decays)
+            batches.fixed[2, self._ticking] = 1.0
         batches.visit(self._orders)
         for name in ("done", "start", "total") if old else ():
             setattr(batches.progress, name, getattr(old.progress, name))
@@ -80,9 +93,8 @@ class NativeRunner(EagerRunner):
             self._load()
         divisor = job.objective.divisor(len(job.data))
         floor = job.tol * divisor * (1 + 1e-15)  # To stop too soon is harmless.
-        totals, self._status = batches.run(
-            min(self._drawn, batches.progress.done + most), floor, total
-        )
+        passes = min(self._drawn, batches.progress.done + most)
+        totals, self._status = batches.run(passes, floor, self.ceiling * divisor, total)
         if self._status == OFF_PATH:
             self._recompile(
                 partial(batches.function.discover, self._tables, batches.progress.unknown)
@@ -90,27 +102,36 @@ class NativeRunner(EagerRunner):
         return [total / divisor for total in totals]
 
     def evaluate(self, data: Dataset) -> float:
-        self._held_out = self._held_out or _tables(data)
-        while not self.failure:
-            total, unknown = self._batches.total(self._held_out)
-            if unknown is None:
-                return total / self.job.objective.divisor(len(data))  # type: ignore[no-any-return]
-            self._recompile(partial(self._batches.function.discover, self._held_out, unknown))
+        """The model is in evaluation mode, where it may be another function."""
+        objective, batches = self.job.objective, self._batches
+        if not self.failure:
+            try:
+                if self._held_out is None or (objective.sensitive and not self._held_out.holds()):
+                    self.publish()
+                    tables = tables_of(objective, data)
+                    own = (
+                        self._row_function(tables)
+                        if objective.sensitive
+                        else batches.function.copy()
+                    )
+                    self._held_out = Totals(own, tables, batches, self.publish)
+                return self._held_out() / objective.divisor(len(data))
+            except TraceError as error:
+                self.failure = str(error)
+                warn_of(error, depth=4)
+        self.publish()
         return super().evaluate(data)
 
     def weights(self) -> Any:
         return self._batches.state[0, self._all]
 
     def publish(self) -> None:
-        steps, state, optimizer = (
-            self._batches.progress.steps,
-            self._batches.state,
-            self.job.optimizer,
-        )
+        steps, state, optimizer = self._batches.progress.steps, self._batches.state, self._optimizer
         if steps == self._published:
             return  # After an eager step or a callback, it is the model that is ahead.
         weights, *memory = state[: 1 + len(optimizer.memory), self._trained].tolist()
         optimizer.commit(weights, memory, steps)
+        assign(self._clocks, state[0, self._ticking].tolist())
         self._published = steps
         if self.job.is_watched:
             for p, slope in zip(
@@ -120,37 +141,18 @@ class NativeRunner(EagerRunner):
 
     def reload(self) -> None:
         if not self.failure and not self._batches.function.holds():
-            self._recompile(self._row_function)
+            self._recompile(partial(self._row_function, self._tables))
+        elif not self.failure and not self._rule_holds():
+            self._recompile(lambda: None)
         self._load()
 
     def _load(self) -> None:
-        optimizer, batches = self.job.optimizer, self._batches
+        optimizer, batches = self._optimizer, self._batches
+        if self._held_out:
+            self._held_out.reload()
         batches.state[0] = list(map(graph.number, batches.function.reads))
-        batches.state[1 : 1 + len(optimizer.memory), self._trained] = optimizer.memory
+        for row, memory in enumerate(optimizer.memory, 1):
+            batches.state[row, self._trained] = memory
         terms = self.job.objective.loss.terms_per_row(self.job.objective.outputs)
         batches.set([terms, *optimizer.settings()], optimizer.steps)
         self._published = optimizer.steps
-
-
-def _tables(data: Dataset) -> list[Any]:
-    return [data.xs.reshape(len(data), -1), data.ys]
-
-
-@cache
-def _rule(kind: type[Optimizer], settings: int, remembers: int, is_detailed: bool) -> Rule:
-    """The detailed rule also has l2 and whether each Value is trained, and keeps its gradient."""
-
-    def shared(step: Any, rows: Any, terms_per_row: Any, *settings: Any) -> Sequence[Any]:
-        return 1.0 / table.maximum(rows * terms_per_row, 1.0), *kind.rates(step, *settings)
-
-    def simple(shared: Sequence[Any], total: Any, w: Any, *memory: Any) -> Sequence[Any]:
-        return kind.update(shared[1:], w, total * shared[0], *memory)
-
-    def detailed(shared: Sequence[Any], total: Any, l2: Any, is_trained: Any, *state: Any) -> Any:
-        w, *memory, _ = state
-        gradient = total * shared[0] + l2 * sum(table.dot.partials(w, w, None))
-        pairs = zip(kind.update(shared[1:], w, gradient, *memory), (w, *memory), strict=True)
-        return [*[table.where(is_trained, *pair) for pair in pairs], gradient]
-
-    each: Any = detailed if is_detailed else simple
-    return Rule(shared, each, 1 + settings, 2 * is_detailed, 1 + remembers + is_detailed)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +12,14 @@ from autograd_mini.engine import Value, graph, structure, table
 from autograd_mini.engine.evaluation import keeping_graph
 from autograd_mini.engine.fields import next_serial
 from autograd_mini.engine.value import lift
-from autograd_mini.nn import Module, holdings
+from autograd_mini.nn import Dropout, Module, holdings, modes
 from autograd_mini.nn.columns import Names
 from autograd_mini.nn.losses import Loss, loss_for
 from autograd_mini.nn.network import layers_of
 from autograd_mini.training.data import (
     Dataset,
     Table,
+    as_given,
     as_lists,
     as_rows,
     as_table,
@@ -38,6 +40,12 @@ class Objective:
     outputs: int
     work: int
     """The multiply-adds that a row costs the eager engine, roughly."""
+    sensitive: list[Module]
+    """Its modules that may act on their mode."""
+
+    @property
+    def dropouts(self) -> list[Dropout]:
+        return [module for module in self.sensitive if isinstance(module, Dropout)]
 
     def zero_grad(self) -> None:
         for parameter in self.parameters:
@@ -49,9 +57,9 @@ class Objective:
     def totals(self, data: Dataset, rows: Any) -> Iterator[Value]:
         """The sum of these rows' losses, in parts small enough that memory stays flat."""
         losses: list[Value] = []
-        since = next_serial()
+        since, dropouts = next_serial(), self.dropouts
         for row in rows:
-            with keeping_graph(), np.errstate(all="ignore"):
+            with keeping_graph(), np.errstate(all="ignore"), _at_row(dropouts, float(row)):
                 outputs = outputs_of(self.model, as_lists(data.xs[row]))
                 losses.append(self.loss.of_row(outputs, [*data.ys[row]]))
             if 8 * (next_serial() - since) + len(losses) * len(self.parameters) > _EDGES_PER_GRAPH:
@@ -61,13 +69,36 @@ class Objective:
             yield table.total(*losses)
 
 
-def row_loss(model: Module, kind: Loss, shape: tuple[int, ...], numbers: list[Any]) -> Value:
-    """Of one example, whose numbers are its inputs, in the order of `shape`, then its targets."""
-    row, targets = numbers[: math.prod(shape)], numbers[math.prod(shape) :]
+def row_loss(
+    model: Module, kind: Loss, shape: tuple[int, ...], dropouts: list[Dropout], numbers: Any
+) -> Value:
+    """Of one example. Its numbers are its inputs, in the order of `shape`; its targets; and, if
+    there are dropouts, the number of its row."""
+    numbers, size = list(numbers), math.prod(shape)
+    position = numbers.pop() if dropouts else None
+    row, targets = as_given(numbers[:size]), numbers[size:]
     for length in reversed(shape[1:]):
         row = [row[i : i + length] for i in range(0, len(row), length)]
-    with keeping_graph():
+    with keeping_graph(), _at_row(dropouts, position):
         return kind.of_row(outputs_of(model, row), targets)
+
+
+def tables_of(objective: Objective, data: Dataset) -> list[Table]:
+    """Side by side, their rows are the numbers that `row_loss` takes."""
+    positions = [np.arange(len(data), dtype=float)[:, None]] if objective.dropouts else []
+    return [data.xs.reshape(len(data), -1), data.ys, *positions]
+
+
+@contextmanager
+def _at_row(dropouts: list[Dropout], row: Any) -> Iterator[None]:
+    """A row's draws then depend on no other row, so the rows can run side by side."""
+    try:
+        for dropout in dropouts:
+            dropout.place = row, 0.0
+        yield
+    finally:
+        for dropout in dropouts:
+            dropout.place = None
 
 
 def work_of(outputs: Sequence[Value], since: int) -> int:
@@ -99,12 +130,12 @@ def objective_for(
     inputs, targets = examples_for(model, xs, ys)
     parameters = list(dict.fromkeys(model.parameters()))
     strays = {parameter for parameter in parameters if parameter.inputs}
-    layers = layers_of(model) or [[]]
+    layers, sensitive = layers_of(model) or [[]], modes.sensitive(model)
     endings: list[Any] = [neuron.activation for neuron in layers[-1]]
     work = sum(len(neuron.w) + 25 for row in layers for neuron in row)
     if not endings or not all(isinstance(n.activation, str) for row in layers for n in row):
-        since = next_serial()
-        with keeping_graph(), np.errstate(all="ignore"):
+        since, dropouts = next_serial(), [x for x in sensitive if isinstance(x, Dropout)]
+        with keeping_graph(), np.errstate(all="ignore"), _at_row(dropouts, 0.0):
             outputs = outputs_of(model, as_lists(inputs[0]))
         endings, work = [output.op for output in outputs], work_of(outputs, since)
         read = graph.topological_order(outputs, since=since)
@@ -113,7 +144,7 @@ def objective_for(
     if not parameters:
         raise ValueError("the model has no parameters; give it Values as attributes")
     _require_logits(kind, endings)
-    objective = Objective(model, kind, parameters, len(endings), work)
+    objective = Objective(model, kind, parameters, len(endings), work, sensitive)
     return objective, Dataset(inputs, as_targets(targets, "ys", kind, len(endings)))
 
 

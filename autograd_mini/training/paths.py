@@ -1,7 +1,6 @@
 """The choice between the eager path and the compiled one."""
 
 from autograd_mini.engine.tracing import TraceError
-from autograd_mini.nn import SGD, Adam
 from autograd_mini.training.eager import EagerRunner
 from autograd_mini.training.job import Job, warn_of
 
@@ -10,16 +9,18 @@ _WORTH_COMPILING = 200_000
 
 
 def runner_for(job: Job, epochs: int, compile: bool | None) -> EagerRunner:
-    has_known_optimizer = type(job.optimizer) in (SGD, Adam) and "step" not in vars(job.optimizer)
-    if compile is True and not has_known_optimizer:
-        raise TypeError("compile=True needs SGD or Adam themselves; pass compile=False")
-    if wanted(compile, job.objective.work, epochs * len(job.data)) and has_known_optimizer:
-        from autograd_mini.training.native import NativeRunner
+    if not wanted(compile, job.objective.work, epochs * len(job.data)):
+        return EagerRunner(job)
+    from autograd_mini.training.native import NativeRunner
+    from autograd_mini.training.rules import has_a_rule
+    from autograd_mini.training.stepping import SteppingRunner
 
-        try:
-            return NativeRunner(job)
-        except TraceError as error:
-            warn_of(error, depth=4)
+    if not has_a_rule(job.optimizer):
+        return SteppingRunner(job)
+    try:
+        return NativeRunner(job)
+    except TraceError as error:
+        warn_of(error, depth=4)
     return EagerRunner(job)
 
 

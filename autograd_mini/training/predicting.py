@@ -8,7 +8,7 @@ import numpy as np
 from autograd_mini.engine import calls, loops, structure
 from autograd_mini.engine.evaluation import is_differentiating, keeping_graph
 from autograd_mini.engine.fields import next_serial
-from autograd_mini.nn import Module
+from autograd_mini.nn import Module, modes
 from autograd_mini.training.data import Table, as_lists
 from autograd_mini.training.objective import inputs_for, outputs_of, work_of
 from autograd_mini.training.paths import wanted
@@ -17,14 +17,15 @@ from autograd_mini.training.paths import wanted
 def predict(model: Module, xs: Any, *, compile: bool | None = None) -> Table:
     """An array of shape (rows,) for a model with one output, else (rows, outputs).
 
-    It holds plain numbers, unless the call is itself being differentiated.
+    The model runs in evaluation mode, so dropout is off. The array holds plain numbers, unless the
+    call is itself being differentiated.
     """
     nested = is_differentiating()
     inputs = inputs_for(model, xs, "xs", keep_values=True)
     if inputs.dtype == object and not (nested or calls.needing(structure.values_in(inputs))):
         inputs = inputs_for(model, xs, "xs")
     rows: list[list[Any]] = []
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), modes.evaluating(modes.sensitive(model)):
         for x in inputs:
             since = next_serial()
             row = outputs_of(model, as_lists(x))

@@ -81,9 +81,7 @@ def test_wide_layers_have_smaller_weights(init, bound):
         (lambda: SGD([Value(1)], momentum=1), "momentum"),
         (lambda: Adam([Value(1)], betas=0.9), "betas"),
     ]
-    + [
-        (lambda lr=lr: SGD([Value(1)], lr), "lr") for lr in (0, -1, math.nan, math.inf, "0.1", None)
-    ],
+    + [(lambda lr=lr: SGD([Value(1)], lr), "lr") for lr in (-1, math.nan, math.inf, "0.1", None)],
 )
 def test_misuse_is_named(call, words):
     with pytest.raises((ValueError, TypeError), match=words):

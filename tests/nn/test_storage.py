@@ -57,7 +57,7 @@ def test_a_file_from_a_windows_editor_opens(tmp_path, encoding):
         ("[" * 10**6, "truncated"),
         ('{"layers": []}', "not a saved model"),
         ("[1]", "not a saved model"),
-        (TEXT.replace('"version": 1', '"version": 2'), "version 2, newer"),
+        (TEXT.replace('"version": 1', '"version": 3'), "version 3, newer"),
         (TEXT.replace('"outputs": 2', '"outputs": 1000000000'), "layer 1 states"),
         (TEXT.replace("[[1.0, -2.0]]", "[[1.0]]"), "layer 2 states"),
         (TEXT.replace("-2.0", "NaN"), "finite"),

@@ -153,11 +153,11 @@ def test_bad_input_is_named_before_any_weight_changes(arguments, words):
 
 
 def test_divergence_names_the_epoch_and_the_op_and_keeps_finite_weights(compile):
-    # Each step multiplies w + b by 1 − 2·2·lr ≈ −4e50, so its square overflows in epoch 5.
+    # Each step multiplies w + b by 1 − 2·2·lr ≈ −4e200, so its square overflows in epoch 2.
     model, twin = MLP(1, [1], seed=0), MLP(1, [1], seed=0)
-    with pytest.raises(ag.DivergenceError, match=r"epoch 5: mul\(.* is inf"):
-        ag.fit(model, [1], [0], "sse", SGD(model.parameters(), 1e50), 100, compile=compile)
-    ag.fit(twin, [1], [0], "sse", SGD(twin.parameters(), 1e50), 4, compile=False)
+    with pytest.raises(ag.DivergenceError, match=r"epoch 2: mul\(.* is inf"):
+        ag.fit(model, [1], [0], "sse", SGD(model.parameters(), 1e200), 100, compile=compile)
+    ag.fit(twin, [1], [0], "sse", SGD(twin.parameters(), 1e200), 1, compile=False)
     assert numbers(model) == pytest.approx(numbers(twin), rel=1e-12)
 
 
@@ -303,10 +303,10 @@ def test_a_users_model_keeps_its_gradient(form, compile):
 
 def test_divergence_carries_the_epochs_that_finished(compile):
     model = MLP(1, [1], seed=0)
-    with pytest.raises(ag.DivergenceError, match="epoch 5") as caught:
-        ag.fit(model, [0], [1], "sse", SGD(model.parameters(), 5e39), 100, compile=compile)
+    with pytest.raises(ag.DivergenceError, match="epoch 4") as caught:
+        ag.fit(model, [0], [1], "sse", SGD(model.parameters(), 50.5), 100, compile=compile)
     history = pickle.loads(pickle.dumps(caught.value)).history
-    assert history.loss == pytest.approx([1, 1e80, 1e160, 1e240])
+    assert history.loss == pytest.approx([1, 1e4, 1e8, 1e12])
 
 
 @pytest.mark.parametrize("patience", [None, 2, 100])

@@ -37,7 +37,7 @@ class Progress(ctypes.Structure):
         memory=POINTER, bank=INT, settings=POINTER, steps=INT,
         rows=INT, size=INT, order_stride=INT,
         start=INT, total=FLOAT,  # Within this pass.
-        done=INT, passes=INT, floor=FLOAT, totals=POINTER,
+        done=INT, passes=INT, floor=FLOAT, ceiling=FLOAT, totals=POINTER,
         mode=INT, given=FLOAT, unknown=INT,
     )  # fmt: skip
 
@@ -93,9 +93,10 @@ def loop(body: Body, rule: Rule, first: int, count: int, site: Site) -> None:
         with function.when(progress["start"].equals(progress["rows"])):
             progress["totals"].at(progress["done"]).store(progress["total"])
             progress["done"] += 1
-            goes_on.set(
-                (progress["done"] < progress["passes"]) & ~(progress["total"] <= progress["floor"])
+            ends = (progress["total"] <= progress["floor"]) | (
+                progress["total"] > progress["ceiling"]
             )
+            goes_on.set((progress["done"] < progress["passes"]) & ~ends)
             progress["total"], progress["start"] = 0.0, 0
 
     def may_go_on() -> Reg:

@@ -166,3 +166,12 @@ def text_of(op: Op, arity: int) -> str:
     except TypeError:  # That matters only if a derivative is taken, and is raised again then.
         return str(function)
     return " ".join([*[str(number(function, partial)) for partial in partials], str(function)])
+
+
+def is_a_formula(rule: Callable[..., Any], arity: int, results: int) -> bool:
+    """Whether it runs on registers, and gives so many numbers."""
+    function = Function(Module(), "rule", [FLOAT] * arity)
+    try:
+        return len([number(function, x) for x in symbolic(rule, *function.arguments)]) == results
+    except (TraceError, TypeError, AttributeError):
+        return False

@@ -7,8 +7,8 @@ must be put back.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
-from typing import Any
+from itertools import chain, takewhile
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,13 @@ class Remembered:
     block: Value
     lasts: bool
     """False for that of an optimiser which the call itself has made."""
+
+
+class _Updated(NamedTuple):
+    probe: Value
+    """0, or NaN if a result is not finite."""
+    weights: list[Value]
+    memory: list[Value]
 
 
 class Effects(Blocks):
@@ -180,24 +187,47 @@ class Effects(Blocks):
         grads = [
             graph.made(table.detach, [x], graph.number(x)) if graph.is_leaf(x) else x for x in grads
         ]
-        before = [graph.number(each.block).tolist() for each in held]
-        with under(None, None):
-            columns, failed = state.updated(
-                rule, [*map(graph.number, rates)], leaves, [*map(graph.number, grads)], before
-            )
-        vectors = rates, list(map(self._current, leaves)), grads
-        numbers = np.concatenate([[0.0 if failed is None else np.nan], *columns])
-        inputs = [*map(nodes.pack, vectors), *[each.block for each in held]]
-        result = graph.made(nodes.UpdateOp(rule), inputs, numbers)
-        graph.mark(result, varies=False, is_numpy=False)
-        if not self.compare(table.equal, nodes.item(result, 0), lift(0.0)):
-            return failed
-        for i, value in enumerate(leaves, 1):
-            self._write(value, nodes.item(result, i))
-        for i, each in enumerate(held, 1):
-            each.block = nodes.part(result, 1 + i * len(leaves), len(leaves))
+        inputs = [rates, list(map(self._current, leaves)), grads]
+        is_ours = getattr(rule, "__module__", "").startswith("autograd_mini.")
+        update = self._updated if is_ours else self._traced
+        probe, weights, blocks = update(rule, inputs, [each.block for each in held])
+        if not self.compare(table.equal, probe, lift(0.0)):
+            self.abandon(Reason.DIFFERS)  # The real call's step was finite, or it had raised.
+        for value, weight in zip(leaves, weights, strict=True):
+            self._write(value, weight)
+        for each, block in zip(held, blocks, strict=True):
+            each.block = block
         counter.data += 1
         return None
+
+    def _updated(
+        self, rule: state.Rule, inputs: list[list[Value]], memory: list[Value]
+    ) -> _Updated:
+        """By one node for all the leaves."""
+        rates, weights, grads = ([*map(graph.number, each)] for each in inputs)
+        rows = zip(weights, grads, *[graph.number(block).tolist() for block in memory], strict=True)
+        with under(None, None):
+            numbers = np.array([rule(rates, *row) for row in rows]).T.ravel()
+        numbers = np.append(0.0 if np.isfinite(numbers).all() else np.nan, numbers)
+        result = graph.made(nodes.UpdateOp(rule), [*map(nodes.pack, inputs), *memory], numbers)
+        graph.mark(result, varies=False, is_numpy=False)
+        n = len(weights)
+        probe, *items = (nodes.item(result, i) for i in range(1 + n))
+        return _Updated(
+            probe, items, [nodes.part(result, 1 + n * (i + 1), n) for i in range(len(memory))]
+        )
+
+    def _traced(self, rule: state.Rule, inputs: list[list[Value]], memory: list[Value]) -> _Updated:
+        """Leaf by leaf, for a user's rule, which may branch, or read more than it is given."""
+        items = [[self.item(block, i) for i in range(nodes.size(block))] for block in memory]
+        rates, *columns = (
+            [self.stand_in(graph.made(table.detach, [x], 0.0), graph.number(x)) for x in each]
+            for each in (*inputs, *items)
+        )
+        rows = [rule(rates, *row) for row in zip(*columns, strict=True)]
+        weights, *kept = ([*map(_number_node, column)] for column in zip(*rows, strict=True))
+        probe = table.total(*weights, *chain.from_iterable(kept)) * 0.0
+        return _Updated(probe, weights, list(map(nodes.pack, kept)))
 
     def _remembered(self, memory: Memory, lasts: bool) -> Remembered:
         if id(memory) not in self.remembered:

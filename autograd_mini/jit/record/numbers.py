@@ -197,7 +197,12 @@ class Number(StandIn):
     __floor__, __ceil__ = _rounding("floor", math.floor), _rounding("ceil", math.ceil)
     __trunc__, __round__ = _rounding("trunc", lambda x: int(x)), _rounding("rint", round)
     __float__, __complex__ = _settled(float), _settled(complex)
-    __index__, __hash__ = _settled(operator.index), _settled(hash)
+    __hash__ = _settled(hash)
+
+    def __index__(self) -> int:
+        """In `fit`'s rows, a whole float is an index. Elsewhere, Python's own call has raised."""
+        is_whole = type(self.plain) is np.float64 and self == table.floor(self)
+        return int(self) if is_whole else operator.index(self.settle())
 
     def __pow__(self, other: Any, *modulus: Any) -> Any:
         return pow(*map(settled, (self, other, *modulus))) if modulus else self._power(other)

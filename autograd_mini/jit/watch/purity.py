@@ -59,6 +59,7 @@ _NAMES = {
     "thread": "RLock _local allocate_lock lock",
     "autograd_mini.check.strategies": "Expression",
     "autograd_mini.training.objective": "loss outputs_of row_loss",
+    "autograd_mini.training.stepping": "_backward _total",
     "autograd_mini.training.predicting": "predict _outputs",
     "autograd_mini.viz.film.probes": "Probes",
 }

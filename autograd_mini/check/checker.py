@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -38,11 +39,15 @@ def check_grad(
     With `grad`, f is any code on floats or arrays, and grad(*point) its gradient or Jacobian.
     """
     order = whole("order", order)
+    refuse_another_engine(f, *point if isinstance(point, list | tuple) else [point])
     with np.errstate(all="ignore"):  # Some steps leave the domain, as they may.
         if grad is None:
             at = point_for(f, point)
-            subject = _subject(f, at)
-            found = _other_value(f, at, subject)
+            try:
+                found = _other_value(f, at, subject := _subject(f, at))
+            except Exception:
+                refuse_another_engine(_result_on_floats(f, at))
+                raise
             return _check_graph(subject, at.names, order) if found is None else found
         if not callable(grad):
             raise TypeError(
@@ -54,6 +59,22 @@ def check_grad(
                 "gradient, with check_grad(gradient, point, grad=hessian)"
             )
         return _check_claim(Claim(f, grad, point_for(f, point)))
+
+
+def refuse_another_engine(*given: object) -> None:
+    for x in given:
+        kind = x if isinstance(x, type) else type(x)
+        if hasattr(kind, "backward") and not issubclass(kind, Value) and not hasattr(x, "shape"):
+            raise TypeError(
+                f"this checks functions of ag.Value, but met a {kind.__name__} of your own; to "
+                f"examine your engine, call check.check_engine({kind.__name__})"
+            )
+
+
+def _result_on_floats(f: Callable[..., Any], at: Point) -> object:
+    with suppress(Exception):
+        return f(*at.arguments(lambda part, shape: structure.assemble(shape, [*at.numbers[part]])))
+    return None
 
 
 def check_model(

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.control import current_build_context
 
 from autograd_mini.check import strategies
-from autograd_mini.check.checker import check_grad
+from autograd_mini.check.checker import check_grad, refuse_another_engine
 from autograd_mini.check.report import Row
 from autograd_mini.engine import structure
 
@@ -29,6 +29,7 @@ def assert_grad(
     them for an argument that is an array. `grad` is as in `check_grad`.
     """
     __tracebackhide__ = True
+    refuse_another_engine(f, *ranges)
     if not ranges:
         raise TypeError("give a range for each argument, as in assert_grad(f, (-5, 5), (0.1, 10))")
     points = st.tuples(*map(_strategy, ranges))

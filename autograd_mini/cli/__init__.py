@@ -35,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     if options.command == "explain" and not any(word.startswith("-") for word in extra):
         options.values += extra  # Those that followed an option.
+    elif options.command == "grade" and not any(word.startswith("-") for word in extra):
+        options.paths += extra
     elif extra:
         parser.error(f"unrecognized arguments: {' '.join(extra)}")
     try:

@@ -7,7 +7,7 @@ from autograd_mini.engine.plain import numbers_in
 
 
 class Spent(float):
-    """A plain number. It answers the two things that one is likely to ask of a Value."""
+    """A plain number. It has `.data`, and says why it has nothing else of a Value's."""
 
     __slots__ = ()
 
@@ -15,10 +15,11 @@ class Spent(float):
     def data(self) -> float:
         return float(self)
 
-    def backward(self) -> NoReturn:
-        raise TypeError(
-            "this compiled function has called backward() itself, so its result is a plain number, "
-            "and the gradients are in .grad already. Call backward() inside it or outside, not both"
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"a plain number has no {name!r}. This compiled function has called backward() itself, so "
+            "it returns no Value, and the gradients are in .grad already. Call backward() inside it "
+            "or outside, not both"
         )
 
     def __reduce__(self) -> tuple[type, tuple[float]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from autograd_mini.arrays.arithmetic import Elementwise
 from autograd_mini.engine import Value, graph, table
@@ -62,6 +62,13 @@ class Arrow:
     """The source's gradients once that is added, if the source is an array."""
 
 
+class Claim(NamedTuple):
+    """A number that a student's engine gave."""
+
+    text: str
+    is_right: bool | None
+
+
 @dataclass(eq=False, slots=True)
 class Card:
     name: str
@@ -79,6 +86,10 @@ class Card:
     problem: str = ""
     """How a NaN or an infinity began here."""
     remarks: tuple[str, ...] = ()
+    claims: tuple[Claim, Claim] | None = None
+    """A student's value and gradient."""
+    mark: str = ""
+    """What singles it out, such as "your first wrong gradient"."""
     operand_digits: int = DIGITS
     value_digits: int = DIGITS
     calls: tuple[Call, ...] = ()

@@ -13,9 +13,6 @@ from autograd_mini import files
 def assemble(name: str, title: str, scripts: Sequence[str], data: object, **parts: str) -> str:
     """The page of this name in `assets`, with the player's controls, its scripts and its data."""
 
-    def read(*names: str) -> str:
-        return "".join((resources(__package__) / "assets" / n).read_text("utf-8") for n in names)
-
     text = json.dumps(data, separators=(",", ":"), allow_nan=False)
     return Template(read("player.html")).substitute(
         title=title,
@@ -24,6 +21,14 @@ def assemble(name: str, title: str, scripts: Sequence[str], data: object, **part
         script=read("player.js", *(f"{script}.js" for script in scripts)),
         data=text.replace("<", "\\u003c"),
     )
+
+
+def of_text(text: str) -> str:
+    return Template(read("report.html")).substitute(report=html.escape(text))
+
+
+def read(*names: str) -> str:
+    return "".join((resources(__package__) / "assets" / name).read_text("utf-8") for name in names)
 
 
 def number(x: float, digits: int = 6) -> float | str:

@@ -25,18 +25,27 @@ def of_card(card: Card, is_live: bool) -> str:
         wide.append(_maps(card, cells, is_live))
     rows = [f'<TD COLSPAN="2">{contents}</TD>' for contents in wide]
     many = len(card.values) > 1
+    for word, claim in zip(("your value ", "your grad "), card.claims or (), strict=False):
+        colour, sign = (
+            (RED, " ✗") if claim.is_right is False else (SLATE, " ✓" * bool(claim.is_right))
+        )
+        rows.append(
+            f'<TD ALIGN="RIGHT">{font(word, SLATE, 10)}</TD>'
+            f'<TD ALIGN="LEFT">{font(claim.text + sign, colour)}</TD>'
+        )
     spare = is_live * _NUMBER_WIDTH * (1 + many)
     numbers = card.value_text(), "none" if card.is_plain_array else summary(card.gradients)
     for word, number, colour in zip(("value", "grad"), numbers, colours, strict=True):
+        title = f"{'right ' * bool(card.claims)}{word}{'s' * many} "
         rows.append(
-            f'<TD ALIGN="RIGHT">{font(word + "s" * many + " ", SLATE, 10)}</TD>'
+            f'<TD ALIGN="RIGHT">{font(title, SLATE, 10)}</TD>'
             f'<TD ALIGN="LEFT" WIDTH="{spare}">{font(number, colour)}</TD>'
         )
     return f"<{table(rows)}>"
 
 
 def remarks(card: Card) -> list[str]:
-    found = [f"began here: {card.problem}"] * bool(card.problem)
+    found = [f"began here: {card.problem}"] * bool(card.problem) + [card.mark] * bool(card.mark)
     neuron = card.call("neuron")
     if neuron and neuron.health and not card.is_weighted_sum:
         found.append(neuron.health)

@@ -7,7 +7,7 @@ from autograd_mini import files
 from autograd_mini.engine import Value
 from autograd_mini.nn.arguments import positive
 from autograd_mini.viz import document, heat, labels, picture, rendering, walkthrough
-from autograd_mini.viz.diagram import Card
+from autograd_mini.viz.diagram import Card, Diagram
 from autograd_mini.viz.folding import folded
 from autograd_mini.viz.formulas import ATOM, name, summary
 from autograd_mini.viz.recording import record
@@ -32,6 +32,12 @@ class Page:
     def _repr_html_(self) -> str:
         return document.framed(self.html, _TITLE)
 
+    def saved(self, path: files.AnyPath | None) -> "Page":
+        if path is not None:
+            document.require_html(path, "; for a picture, use viz.draw")
+            files.replace(path, self.html.encode())
+        return self
+
 
 def explain(
     root: Value,
@@ -49,7 +55,10 @@ def explain(
     if path is not None:
         document.require_html(path, "; for a picture, use viz.draw")
     lr = None if lr is None else positive("lr", lr)
-    full = record(root, start, note)
+    return of_diagram(record(root, start, note), level, lr).saved(path)
+
+
+def of_diagram(full: Diagram, level: str, lr: float | None = None, report: str = "") -> Page:
     scenes = scenes_of(folded(full, level, _COMFORTABLE_CARDS))
     whole, trail = scenes[0].diagram, None
     if whole is not full:
@@ -60,6 +69,7 @@ def explain(
         "root": name(full.root_name).within(ATOM),
         "grad": labels.meaning_of_grad(whole),
         "lr": lr,
+        "report": report,
         "scenes": [_scene(scene, trail, lr) for scene in scenes],
         "trail": trail and trail.data(),
     }
@@ -68,10 +78,7 @@ def explain(
     first, *others = (_NEEDLESS.sub("", svg) for svg in svgs)
     insides = "".join(f"<template>{svg}</template>" for svg in others)
     scripts = "camera", "cards", "why", "page"
-    page = Page(document.assemble("page", _TITLE, scripts, data, svg=first, insides=insides))
-    if path is not None:
-        files.replace(path, page.html.encode())
-    return page
+    return Page(document.assemble("page", _TITLE, scripts, data, svg=first, insides=insides))
 
 
 def _leaves(card: Card) -> list[Card | None]:

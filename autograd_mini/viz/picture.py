@@ -122,9 +122,9 @@ def _card_style(card: Card) -> dict[str, str]:
     return {
         "style": f"filled{corners}{'' if card.reached else ',dashed'}",
         "fillcolor": FILLS[card.kind] if card.reached else "white",
-        "color": VERMILION if card.problem else SLATE if card.reached else GREY,
+        "color": VERMILION if card.problem or card.mark else SLATE if card.reached else GREY,
         "fontcolor": INK if card.reached else SLATE,
-        "penwidth": "3" if card.problem else "1",
+        "penwidth": "3" if card.problem or card.mark else "1",
         "peripheries": "2" if card.kind == "group" else "1",
         "class": card.kind,
     } | ({"ordering": "in"} if card.kind == "rest" else {})

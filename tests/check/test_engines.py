@@ -1,15 +1,15 @@
 import contextlib
 import io
+import json
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import autograd_mini as ag
 from autograd_mini import check
+from tests.check.student import BLOCKS, ROOT, SOURCE, engine
 
-SOURCE = Path(__file__).with_name("student.py").read_text("utf-8")
 BACKWARD = SOURCE[SOURCE.index("        order, seen = [], set()") :]
 BREADTH_FIRST = """\
         self.grad, queue = 1.0, [self]
@@ -62,6 +62,8 @@ MISTAKES = {
     "division by data": (
         "+= self.data * product", "+= product.data / factor.data * product", "mul", "ZeroDivision"),
     "abs in pow": ("n * self.data **", "n * abs(self.data) **", "pow", "negative numbers"),
+    "no return in pow": ("        return power\n", "", "pow", "`return out`"),
+    "no comma": ("**n, (self,))", "**n, (self))", "pow", "(self,), not (self)"),
     "no seed": ("        self.grad = 1.0\n", "", None, "own grad to 1"),
     "grad starts at 1": ("self.grad = 0.0", "self.grad = 1.0", None, "start at 0"),
     "push not called": ("node.push()", "node.push", None, "no gradient arrives"),
@@ -77,13 +79,6 @@ MISTAKES = {
         "(self):\n        order, seen = [], set()", "(self, order=[], seen=set()):", None,
         "remembers"),
 }  # fmt: skip
-
-
-def engine(right="", mistaken=""):
-    assert not right or SOURCE.count(right) == 1
-    scope = {"__name__": "student"}
-    exec(SOURCE.replace(right, mistaken), scope)
-    return scope["Value"]
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +117,7 @@ def test_our_own_engine_passes_with_no_remark():
 
 @pytest.mark.parametrize(("right", "mistaken", "op", "words"), MISTAKES.values(), ids=MISTAKES)
 def test_a_planted_mistake_is_named_and_shown_by_lines_to_paste(right, mistaken, op, words):
-    report = check.check_engine(cls := engine(right, mistaken))
+    report = check.check_engine(cls := engine((right, mistaken)))
     assert (report.verdict, report.op, bool(report)) == ("wrong", op, False)
     [failure] = report.failures
     assert words in failure.mistake
@@ -169,6 +164,131 @@ def test_an_engine_cannot_pass_by_having_nothing_to_check():
             raise NotImplementedError
 
     report = check.check_engine(Empty)
-    assert (report.verdict, bool(report)) == ("inconclusive", False)
+    assert (report.verdict, bool(report)) == ("incomplete", False)
     assert "a + b" in report.skipped
-    assert "has no .data" in str(check.check_engine(float))
+    assert "lacks .data" in str(check.check_engine(float))
+
+
+def test_a_class_s_right_refusal_is_not_blamed_for_another_mistake():
+    asserting = 'raise TypeError("the exponent must be a number")', "assert False"
+    for mistake in MISTAKES["no return in pow"], MISTAKES["no comma"]:
+        in_a_set = "self.children = children", "self.children = set(children)"
+        [failure] = check.check_engine(engine(asserting, in_a_set, mistake[:2])).failures
+        assert mistake[3] in failure.mistake
+
+
+@pytest.mark.parametrize("sweep", ["not reversed", "breadth first", "no seed", "grad starts at 1"])
+def test_a_wrong_sweep_hides_no_wrong_value(sweep):
+    names = sweep, "rsub", "log10"
+    report = check.check_engine(engine(*[MISTAKES[name][:2] for name in names]))
+    assert {failure.op for failure in report.failures} == {None, "sub", "log"}
+    assert all(MISTAKES[name][3] in str(report) for name in names)
+
+
+def test_every_independent_mistake_is_reported():
+    names = "= in mul", "exponent kept", "no chain in exp", "-= in log", "open relu", "no return"
+    report = check.check_engine(engine(*[MISTAKES[name][:2] for name in names]))
+    assert {failure.op for failure in report.failures} == {MISTAKES[name][2] for name in names}
+    assert all(failure.mistake in str(report) for failure in report.failures)
+
+
+@pytest.mark.parametrize(
+    ("changes", "require", "missing"),
+    [
+        ([], ["sin", "**", "tanh"], ["sin"]),
+        ([("def __mul__", "def times"), ("    __rmul__ = __mul__\n", "")], (), ["mul"]),
+        ([("return t\n", "raise NotImplementedError\n")], (), ["tanh"]),
+        (
+            [("self.grad += e.data * e.grad", "raise NotImplementedError")],
+            (),
+            ["the gradient of exp"],
+        ),
+        ([("visit(self)", "raise NotImplementedError")], (), ["backward()"]),
+        ([("def backward", "def back")], (), ["backward()"]),
+    ],
+)
+def test_unfinished_work_is_incomplete(changes, require, missing):
+    report = check.check_engine(engine(*changes), require=require)
+    assert (report.verdict, report.missing) == ("incomplete", missing)
+
+
+def test_an_unknown_requirement_is_refused():
+    with pytest.raises(ValueError, match=r"cannot require 'tahn'.*tanh"):
+        check.check_engine(engine(), require="pow, tahn")
+
+
+def test_each_check_of_the_starter_passes_only_when_its_stage_is_done(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cells = json.loads((ROOT / "demos/build_your_own.ipynb").read_text("utf-8"))["cells"]
+    imports, *code = ("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+    answers = [block for block in BLOCKS if re.search("^(class|def) ", block, re.MULTILINE)][:8]
+    exec(imports, scope := {})
+    for blank, verdict, answer in zip(code[::2], code[1::2], answers, strict=True):
+        if "Value" in scope and "network" not in verdict and "neuron" not in verdict:
+            exec(verdict, scope)
+            assert not scope["report"], "the stage before is enough for this check"
+        before = dict(scope)
+        with contextlib.suppress(NotImplementedError):
+            exec(blank, scope)
+        exec(verdict, scope)
+        assert scope["report"].verdict == "incomplete"
+        scope.update(before)
+        exec(answer, scope)
+        exec(verdict, scope)
+        assert scope["report"]
+
+
+@pytest.mark.parametrize(
+    ("require", "words"),
+    [
+        ({"neuron": lambda ws, xs, b: ws[0] * xs[0] + b}, "not tanh"),
+        (
+            {"neuron": lambda ws, xs, b: (np.dot([w.data for w in ws], xs).item() + b).tanh()},
+            "lost",
+        ),
+        ({"xor": lambda xs: ag.Value(0.5)}, "from its target"),
+    ],
+)
+def test_a_wrong_neuron_or_network_is_named(require, words):
+    assert words in check.check_engine(engine(), require).failures[0].mistake
+
+
+@pytest.mark.parametrize(
+    ("mistake", "card", "texts"),
+    [
+        ("= in mul", "a", ["your first wrong gradient", "2 ✗"]),
+        ("no chain in exp", "a", ["your first wrong gradient"]),
+        ("no seed", "y", ["your first wrong gradient", "0 ✗"]),
+        ("rsub", "y", ["your first wrong value", "1 ✗"]),
+        ("order of a set", None, ["your first wrong gradient"]),
+        ("a shared list", None, ["your first wrong gradient"]),
+    ],
+)
+def test_explain_marks_the_first_wrong_number(tmp_path, mistake, card, texts):
+    report = check.check_engine(engine(MISTAKES[mistake][:2]))
+    report = check.EngineReport.from_dict(json.loads(json.dumps(report.to_dict(), allow_nan=False)))
+    page = report.explain(tmp_path / "mistake.html")
+    assert (tmp_path / "mistake.html").read_text("utf-8") == page.html
+    assert "<iframe" in page._repr_html_()
+    drawn = re.findall(r'(?s)<g id="card.*?</g>', page.html)
+    [marked] = [re.findall(r">([^<>\n]+)</text>", x) for x in drawn if "first wrong" in x]
+    assert set(texts) <= set(marked)
+    assert card is None or marked[0].split()[0] == card
+
+
+@pytest.mark.parametrize("mistake", [None, "no return", "called, not attached", "grad starts at 1"])
+def test_every_report_has_a_page(passed, mistake):
+    report = check.check_engine(engine(MISTAKES[mistake][:2])) if mistake else passed
+    assert report.summary in report.explain().html
+
+
+def test_assert_grad_points_a_student_to_check_engine():
+    theirs = engine()
+    for arguments in (
+        (lambda x: theirs(x).tanh(), (-1, 1)),
+        (lambda x: theirs(x) * 2, (-1, 1)),
+        (theirs,),
+        (lambda x: x, theirs(2.0)),
+    ):
+        with pytest.raises(TypeError, match=r"check_engine\(Value\)"):
+            check.assert_grad(*arguments)

@@ -1,14 +1,16 @@
+import csv
 import itertools
 import json
 from pathlib import Path
 from types import SimpleNamespace
 
+import nbformat
 import pytest
 
-from autograd_mini.cli import grade as command
+from autograd_mini.check.grading import marking
 from autograd_mini.cli import main
+from tests.check.student import BLOCKS, ROOT, SOURCE
 
-SOURCE = (Path(__file__).parents[1] / "check" / "student.py").read_text("utf-8")
 OVERWRITING = SOURCE.replace("factor.grad +=", "factor.grad =")
 
 
@@ -92,5 +94,96 @@ def test_a_slow_engine_has_not_hung_while_it_gets_on(monkeypatch, tmp_path, prog
         wait=lambda _: journal.write_text(journal.read_text() + "."),
     )
     clock = SimpleNamespace(monotonic=itertools.count(step=20).__next__)
-    monkeypatch.setattr(command, "time", clock)
-    assert command._wait(process, journal, 30) == delay
+    monkeypatch.setattr(marking, "time", clock)
+    assert marking._wait(process, journal, 30) == delay
+
+
+def notebook(*sources):
+    cells = [
+        nbformat.v4.new_markdown_cell("class Value:"),
+        *map(nbformat.v4.new_code_cell, sources),
+    ]
+    return nbformat.writes(nbformat.v4.new_notebook(cells=cells))
+
+
+def with_sibling(line):
+    """An engine whose sweep is in another file."""
+    head, sweep = SOURCE.split("    def backward(self):\n")
+    return f"{line}\n{head}    backward = sweep\n", f"def sweep(self):\n{sweep}"
+
+
+TRAINING = "out = Value(1.0)\nwhile True:\n    total = node = out * 2\n"
+NO_TANH = SOURCE.replace("def tanh", "def squash")
+# path: (its text, the verdict of the submission that it belongs to)
+CLASS = {
+    "Zoë van Dijk.ipynb": (
+        notebook(
+            "%matplotlib inline\n!pip install absent\nimport absent", OVERWRITING, "1 / 0",
+            TRAINING, "this is not Python", OVERWRITING, f"%%time\n{SOURCE}", TRAINING,
+            "open('left', 'w')",
+        ),
+        "ok",
+    ),
+    "=x.py": (OVERWRITING, "wrong"),
+    "random.py": (f"import statistics\n{SOURCE}{TRAINING}", "ok"),
+    "last is wrong.ipynb": (notebook(SOURCE, OVERWRITING), "wrong"),
+    "last is broken.ipynb": (notebook(SOURCE, SOURCE.replace("def exp", "df exp")), "crashed"),
+    "stages.ipynb": (notebook(*BLOCKS[:-2]), "ok"),
+    "starter.ipynb": ((ROOT / "demos/build_your_own.ipynb").read_text("utf-8"), "incomplete"),
+    "patched.ipynb": (
+        notebook(NO_TANH, "def add(to):\n    to.tanh = to.squash", TRAINING, "add(Value)"), "ok"),
+    "exported.py": (f"get_ipython().system('ls')\n1 / 0\n{TRAINING}{SOURCE}", "ok"),
+    "cut short.ipynb": (notebook(SOURCE)[:200], "crashed"),
+    "dies.py": (SOURCE.replace("visit(self)", "__import__('os').abort()"), "crashed"),
+    "no tanh.py": (NO_TANH, "incomplete"),
+    "imports ours.py": ("from autograd_mini import Value", "incomplete"),
+    "extends ours.py": ("import autograd_mini as ag\nclass Value(ag.Value): pass", "incomplete"),
+    "imports a neighbour.py": ("from good import Value", "incomplete"),
+    "good.py": (f"\ufeff{SOURCE}".replace("\n", "\r\n"), "ok"),
+    "a/hw/engine.py": (with_sibling("from hw.order import sweep")[0], "ok"),
+    "a/hw/order.py": (with_sibling("")[1], "ok"),
+    "a/train.py": (f"from hw.engine import Value\n{TRAINING}", "ok"),
+    "a/.ipynb_checkpoints/engine.py": (OVERWRITING, "ok"),
+    "b c/engine.py": (with_sibling("from .order import sweep")[0], "ok"),
+    "b c/order.py": (with_sibling("")[1], "ok"),
+    "two/new.py": (SOURCE, "inconclusive"),
+    "two/old.py": (OVERWRITING, "inconclusive"),
+    "nothing/essay.txt": ("", "incomplete"),
+}  # fmt: skip
+
+
+def test_a_class_is_marked_as_it_was_handed_in(grade):
+    strays = dict.fromkeys(["notes.txt", ".DS_Store", "__MACOSX/._good.py"], ("", None))
+    for name, (text, _) in (CLASS | strays).items():
+        (path := Path("class", name)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode())
+    before = set(Path("class").rglob("*"))
+    status, out = grade(
+        "", "class", "--require", "pow,tanh", "--csv", "marks.csv", "--pages", "pages"
+    )
+    with open("marks.csv", encoding="utf-8-sig", newline="") as file:
+        header, *rows = csv.reader(file)
+    expected = {
+        name.split("/")[0].replace("=", "'="): verdict for name, (_, verdict) in CLASS.items()
+    }
+    assert {name: verdict for name, verdict, *_ in rows} == expected
+    assert header[:2] == out.split()[:2] == ["submission", "verdict"]
+    assert status == 1
+    assert "no code: notes.txt\n" in out
+    assert len(list(Path("pages").iterdir())) == len(rows)
+    assert "your first wrong gradient" in Path("pages/=x.html").read_text("utf-8")
+    assert set(Path("class").rglob("*")) == before
+
+
+def test_several_paths_pass_only_together_and_a_hang_costs_one_row(grade):
+    Path("hangs.py").write_text(SOURCE.replace("visit(self)", "while True: pass"))
+    status, out = grade(SOURCE, "hangs.py", "--timeout", "8", "engine.py", "--json")
+    verdicts = [(row["submission"], row["verdict"]) for row in json.loads(out)]
+    assert (status, verdicts) == (1, [("hangs.py", "hung"), ("engine.py", "ok")])
+    assert grade(SOURCE, "engine.py", "engine.py:Value")[0] == 0
+
+
+@pytest.mark.parametrize("words", [["--require", "tahn"], ["--csv", "absent/marks.csv"]])
+def test_a_slip_in_the_options_is_found_before_any_grading(grade, words):
+    assert grade("open('ran', 'w')", "engine.py", *words)[0] == 2
+    assert not Path("ran").exists()

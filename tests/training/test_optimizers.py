@@ -230,7 +230,7 @@ def test_a_compiled_step_s_result_says_why_it_has_no_backward():
         result = step()
         assert result == result.data == 9
         assert isinstance(result, float)
-        with pytest.raises(TypeError, match="inside it or outside, not both"):
+        with pytest.raises(AttributeError, match="inside it or outside, not both"):
             result.backward()
     assert step.stats.native == 1
     halve = ag.compile(lambda x: x / 2)

@@ -7,7 +7,7 @@ where the mistake is.
 import itertools
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hypothesis import strategies as st
@@ -15,9 +15,19 @@ from hypothesis import strategies as st
 from autograd_mini.check import strategies
 from autograd_mini.check.engines import graphs, mistakes
 from autograd_mini.check.engines.forms import samples, take_inventory
+from autograd_mini.check.engines.networks import EXAMINERS
 from autograd_mini.check.engines.programs import Form, Mismatch, Program, is_close, number_in
 from autograd_mini.check.engines.remarks import remarks
 from autograd_mini.check.engines.report import Check, EngineReport, Failure
+from autograd_mini.check.engines.requirements import (
+    NODE,
+    ORDER,
+    REUSE,
+    STAGES,
+    VALUES,
+    Require,
+    Requirements,
+)
 from autograd_mini.check.engines.running import Finding, Runner
 from autograd_mini.engine import Value
 
@@ -26,40 +36,98 @@ _NUMBERS = strategies.numbers(-9, 9).map(lambda x: round(x, 3) + 0.0)
 _REPEATS = 8  # An order that is taken from a set changes from run to run.
 
 
-def check_engine(cls: Callable[[float], Any]) -> EngineReport:
-    """Examine a class in micrograd's style: made from a number, with .data, .grad, backward()."""
+def check_engine(cls: Callable[[float], Any], require: Require = ()) -> EngineReport:
+    """Examine a class in micrograd's style: made from a number, with .data, .grad and backward().
+
+    Args:
+        require: The operations that it must have besides + and *, such as ["pow", "tanh"]. Or a
+            stage of the course at which to stop: "node", "values", "chain rule", "reuse" or
+            "order". Or {"neuron": function} or {"xor": function}, to examine that function too.
+    """
     if not callable(cls):
         raise TypeError(f"check_engine takes the class itself, not a {type(cls).__name__}")
-    return Exam(Runner(cls)).hold()
+    return Exam(Runner(cls), Requirements.of(require)).hold()
 
 
 @dataclass
 class Exam:
     runner: Runner
+    required: Requirements
     report: EngineReport = field(default_factory=EngineReport)
     _calls: dict[Form, set[str]] = field(default_factory=dict)
     _sound: list[Form] = field(default_factory=list)
     _faulty: list[Form] = field(default_factory=list)
+    _miscounting: set[str] = field(default_factory=set)
+    """The methods that give no value, or a wrong one."""
+    _can_sweep: bool = True
 
     def hold(self) -> EngineReport:
-        report, runner, name = self.report, self.runner, self.runner.name
-        if self._makes_nodes():
-            inventory = take_inventory(runner.engine, runner.announce_program)
-            report.skipped = list(map(str, inventory.missing))
-            self._calls = inventory.present
-            self._check_forms()
+        report, runner, stage = self.report, self.runner, self.required.stage
+        if self._makes_nodes() and stage > NODE:
+            self._take_inventory()
+            self._check_values()
+            if stage > VALUES and self._can_sweep:
+                self._check_forms()
             report.checks[:0] = map(self._row, dict.fromkeys(form.op for form in self._calls))
-        if report.failures:
-            ops = ", ".join(dict.fromkeys(f.op for f in report.failures if f.op))
-            report.verdict = "wrong"
-            report.summary = f"{name} has a fault in {ops}" if ops else f"{name} has a fault"
-        elif not self._joins:
-            report.summary = f"{name} has no operation on two nodes, such as a + b"
-        else:
-            report.verdict, report.summary = "ok", f"{name} gives the right values and gradients"
+        if not (report.failures or report.missing):
+            self._check_networks()
+        report.verdict = "incomplete" if report.missing else "wrong" if report.failures else "ok"
+        report.summary = self._summary()
+        if report and stage == ORDER and self._joins and not self.required.networks:
             for remark in remarks(runner.engine, self._joins[-1], self._sound, runner.announce):
                 report.remarks.append(remark)  # One by one, as the next may never come.
         return report
+
+    def _summary(self) -> str:
+        report, name = self.report, self.runner.name
+        faults = dict.fromkeys(failure.op or "the engine itself" for failure in report.failures)
+        parts = [f"lacks {', '.join(report.missing)}"] * bool(report.missing)
+        parts += [f"has a fault in {', '.join(faults)}"] * bool(faults)
+        if parts:
+            return f"{name} {', and '.join(parts)}"
+        if self.required.stage < ORDER or self.required.networks:
+            return (
+                f"the stage {[STAGES[self.required.stage], *self.required.networks][-1]!r} is done"
+            )
+        return f"{name} gives the right values and gradients"
+
+    def _lacks(self, name: str) -> None:
+        self.report.missing += [name] * (name not in self.report.missing)
+
+    def _take_inventory(self) -> None:
+        inventory = take_inventory(self.runner.engine, self.runner.announce_program)
+        is_whole, ops = self.required.stage == ORDER, self.required.ops
+        self._calls = {f: x for f, x in inventory.present.items() if is_whole or f.op in ops}
+        self.report.skipped = list(map(str, inventory.missing)) if is_whole else []
+        for op in dict.fromkeys([*ops, *inventory.unfinished * is_whole]):
+            # + and * must take two nodes, or there is no graph to examine.
+            kinds = [form.kinds for form in self._calls if form.op == op]
+            is_there = (Value, Value) in kinds if op in ("add", "mul") else bool(kinds)
+            if op in inventory.unfinished or not is_there:
+                self._lacks(op)
+
+    def _check_values(self) -> None:
+        """They need no sweep, so a wrong sweep cannot hide a wrong value."""
+        for form in sorted(self._calls, key=lambda form: len(self._calls[form])):
+            if self._calls[form] & self._miscounting:
+                self._miscounting.add(form.method)
+            elif found := self._alone(form, is_forward=True):
+                self._miscounting.add(form.method)
+                self._blame(form, *found)
+            elif self.required.stage == VALUES:
+                self._sound.append(form)
+
+    def _check_networks(self) -> None:
+        for name, function in self.required.networks.items():
+            try:
+                failure = EXAMINERS[name](self.runner.engine, function)
+            except NotImplementedError:
+                self._lacks(name)
+                continue
+            except Exception as error:
+                failure = Failure(name, mistakes.of_crash(Mismatch("crash", got=error)))
+            self.report.checks.append(Check(name, "wrong" if failure else "ok", ""))
+            self.report.failures += [failure] if failure else []
 
     @property
     def _joins(self) -> list[Form]:
@@ -68,59 +136,66 @@ class Exam:
         return sorted(joins, key=lambda form: {"mul": 0, "add": 2}.get(form.op, 1))
 
     def _makes_nodes(self) -> bool:
+        """Whether values can be examined. It also notes whether gradients can."""
         line = f"a = {self.runner.name}(2.0)"
         self.runner.announce(line)
         try:
             a = self.runner.engine(2.0)
-            lacking = [name for name in ("data", "grad", "backward") if not hasattr(a, name)]
-            if lacking:
-                failure = Failure(None, f"a node has no .{lacking[0]}", f"{line}\na.{lacking[0]}")
-            elif not is_close(a.data, 2):
-                failure = _failure(
-                    None,
-                    "a node does not hold its number",
-                    [line, ""],
-                    Mismatch("value", "a.data", 2, a.data),
-                )
-            elif not is_close(a.grad or 0, 0):
-                failure = _failure(
-                    None, mistakes.NO_START, [line, ""], Mismatch("slope", "a.grad", 0, a.grad)
-                )
-            else:
-                return True
+            if lacking := [f".{name}" for name in ("data", "grad") if not hasattr(a, name)]:
+                self.report.missing += lacking
+                return False
+            if not is_close(a.data, 2):
+                mistake, mismatch = mistakes.NO_NUMBER, Mismatch("value", "a.data", 2, a.data)
+                self.report.failures.append(_failure(None, mistake, [line, ""], mismatch))
+                return False
+            if not is_close(a.grad or 0, 0):
+                mismatch, self._can_sweep = Mismatch("slope", "a.grad", 0, a.grad), False
+                self.report.failures.append(_failure(None, mistakes.NO_START, [line, ""], mismatch))
+        except NotImplementedError:
+            self._lacks("__init__")
+            return False
         except (Exception, SystemExit) as error:
-            failure = Failure(None, mistakes.of_crash(Mismatch("crash", got=error)), line)
-        self.report.failures.append(failure)
-        return False
+            crash = mistakes.of_crash(Mismatch("crash", got=error))
+            self.report.failures.append(Failure(None, crash, line))
+            return False
+        if self.required.stage > VALUES and not hasattr(a, "backward"):
+            self._can_sweep = False
+            self._lacks("backward()")
+        return True
 
     def _check_forms(self) -> None:
         """First those that stand alone, then the sweep, then those that are built on others."""
+        is_whole = self.required.stage == ORDER
         for depth in sorted({len(called) for called in self._calls.values()}):
             had_joins = bool(self._joins)
             if not self._check_operations(depth):
                 return
-            if self._joins and not had_joins and not self._check_shapes():
+            if is_whole and self._joins and not had_joins and not self._check_shapes():
                 return
-        if self._joins and not self.report.failures:
+        if is_whole and self._joins:
             self._stage(self._sound, self._at_drawn_numbers)
-        if self._joins and not self.report.failures:
+        if is_whole and self._joins and not self.report.failures:
             self._check_expressions()
 
     def _row(self, op: str) -> Check:
         forms = [form for form in self._calls if form.op == op]
+        if op in self.report.missing:
+            return Check(op, "missing", "")
         if faulty := [form for form in forms if form in self._faulty]:
             return Check(op, "wrong", ", ".join(map(str, faulty)))
         if set(forms) <= set(self._sound):
             return Check(op, "ok", ", ".join(map(str, forms)))
-        return Check(op, "not checked", "it relies on something that is wrong")
+        return Check(op, "not checked", "it relies on something that is wrong or missing")
 
     def _check_operations(self, depth: int) -> bool:
         """The forms that call this many methods. False if a fault is the sweep's."""
-        broken = {form.method for form in self._faulty}
+        broken = {form.method for form in self._faulty} | self._miscounting
         forms = [
-            f for f, called in self._calls.items() if len(called) == depth and not called & broken
+            form
+            for form, called in self._calls.items()
+            if len(called) == depth and broken.isdisjoint([form.method, *called])
         ]
-        is_first = not (self._sound or self._faulty)
+        is_first = not self._sound and self._miscounting.issuperset(f.method for f in self._faulty)
         self._sound += forms
         return (
             self._stage(forms, self._alone, self._sweep_mistake if is_first else None)
@@ -128,7 +203,7 @@ class Exam:
                 forms, self._above_others, (lambda _: mistakes.ORDER) if is_first else None
             )
             and self._stage(forms, self._below_another)
-            and self._stage(forms, self._used_twice)
+            and (self.required.stage < REUSE or self._stage(forms, self._used_twice))
         )
 
     def _stage(
@@ -153,16 +228,22 @@ class Exam:
             self._sound = []
             return False
         for form, (finding, mistake) in found.items():
-            if all(other.op != form.op for other in self._faulty):
-                self._fail(form.op, finding, mistake)
-            self._faulty.append(form)
+            self._blame(form, finding, mistake)
             self._sound.remove(form)
         return True
 
-    def _alone(self, form: Form) -> tuple[Finding, str] | None:
+    def _blame(self, form: Form, finding: Finding, mistake: str) -> None:
+        """Each method is named once, even if it has a second name, as in `__radd__ = __add__`."""
+        kind = type(self.runner.engine(1.0))
+        if getattr(kind, form.method) not in [getattr(kind, x.method) for x in self._faulty]:
+            self._fail(form.op, finding, mistake)
+        self._faulty.append(form)
+
+    def _alone(self, form: Form, *, is_forward: bool = False) -> tuple[Finding, str] | None:
         """Its value and slopes, at plain numbers."""
         plain = (form.of(*xs) for xs in itertools.product(_PLAIN, repeat=len(form.kinds)))
-        return self._explained(self.runner.first(map(Program, [*samples(form), *plain])))
+        programs = (Program(step, is_forward=is_forward) for step in (*samples(form), *plain))
+        return self._explained(self.runner.first(programs))
 
     def _at_drawn_numbers(self, form: Form) -> tuple[Finding, str] | None:
         drawn = st.tuples(*[_NUMBERS] * len(form.kinds)).map(lambda xs: Program(form.of(*xs)))
@@ -247,6 +328,9 @@ class Exam:
 
     def _fail(self, op: str | None, finding: Finding, mistake: str) -> None:
         mismatch = finding.mismatch
+        if isinstance(mismatch.got, NotImplementedError):
+            self._lacks(f"the gradient of {op}" if op else "backward()")
+            return
         if mismatch.kind == "crash":
             mistake = mistakes.of_crash(mismatch)
         if (
@@ -257,9 +341,10 @@ class Exam:
         if finding.varies:
             mistake += " (the result changes from run to run, as the order of a set does)"
         if op or all(failure.mistake != mistake for failure in self.report.failures):
-            self.report.failures.append(
-                _failure(op, mistake, finding.program.lines(self.runner.name), mismatch)
-            )
+            lines = finding.program.lines(self.runner.name)
+            lines[-1] *= not finding.program.is_forward
+            failure = _failure(op, mistake, lines, mismatch)
+            self.report.failures.append(replace(failure, nodes=self.runner.observed(finding)))
 
     def _confuses_equals(self) -> bool:
         a, b = self.runner.engine(1.0), self.runner.engine(1.0)
@@ -269,7 +354,7 @@ class Exam:
 def _failure(op: str | None, mistake: str, lines: list[str], mismatch: Mismatch) -> Failure:
     *forward, backward = lines
     if mismatch.kind == "crash":
-        return Failure(op, mistake, "\n".join(lines), None, type(mismatch.got).__name__)
+        return Failure(op, mistake, "\n".join(lines).rstrip(), None, type(mismatch.got).__name__)
     number = number_in(mismatch.got)
     got = f"{number:.8g}" if not math.isnan(number) else f"{mismatch.got!s:.60}"
     last = f"print({mismatch.quantity})  # expected {mismatch.expected:.8g}, got {got}"

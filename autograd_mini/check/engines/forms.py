@@ -12,10 +12,11 @@ from autograd_mini.check.strategies import OP_NAMES
 from autograd_mini.engine import Value
 from autograd_mini.engine.op import OPS
 
-_OPERATORS = {"add": "+", "mul": "*", "pow": "**", "sub": "-", "div": "/"}
-_OTHER_NAMES = {"ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan", "ReLU": "relu"}
+OPERATORS = {"add": "+", "mul": "*", "pow": "**", "sub": "-", "div": "/"}
+OTHER_NAMES = {"ln": "log", "arcsin": "asin", "arccos": "acos", "arctan": "atan", "ReLU": "relu"}
 _CONVENTIONS = ("gelu", "step")  # Right engines differ on what these names mean.
 _USUAL = ("exp", "log", "sqrt", "sin", "cos", "tanh", "sigmoid", "relu")
+_USUAL_KINDS = [(Value,), (Value, Value), (int, Value)]
 # How an engine says that it does not take an operand.
 _REFUSALS = (TypeError, AttributeError, AssertionError, ValueError, NotImplementedError)
 # Numbers with no coincidence among their sums, products and powers. Every op takes one row.
@@ -27,12 +28,14 @@ class Inventory:
     present: dict[Form, set[str]]
     """Each form, with the other methods that it calls."""
     missing: list[Form]
+    unfinished: list[str]
+    """The operations that only raise NotImplementedError."""
 
 
 def take_inventory(
     engine: Callable[[float], Any], announce: Callable[[Program], None]
 ) -> Inventory:
-    kind, forms = type(engine(1.0)), list(_forms())
+    kind, forms = type(engine(1.0)), list(all_forms())
     methods = {form.method for form in forms}
     trials = {}
     for form in forms:
@@ -41,12 +44,18 @@ def take_inventory(
             announce(program := Program(samples(form)[0]))
             trials[form] = _try(program, engine)
     working = {form.method for form, (error, _) in trials.items() if error is None}
-    present = {
-        form: called & methods - {form.method}
-        for form, (error, called) in trials.items()
-        # A method that takes no operand at all is broken, not missing.
-        if not isinstance(error, _REFUSALS if form.method in working else NotImplementedError)
-    }
+    present, unfinished = {}, []
+    for form, (error, called) in trials.items():
+        if form.method in working:
+            is_present = not isinstance(error, _REFUSALS)
+        else:
+            # A method that takes no operand at all is broken, not missing. It may still be right
+            # to refuse an unusual one, such as a node for an exponent.
+            is_usual = form.kinds in ([(Value, int)] if form.method == "__pow__" else _USUAL_KINDS)
+            is_present = is_usual and not isinstance(error, NotImplementedError)
+            unfinished += [form.op] * (is_usual and not is_present)
+        if is_present:
+            present[form] = called & methods - {form.method}
     known = {form.op for form in present if len(form.kinds) == 1}
     return Inventory(
         present,
@@ -57,6 +66,7 @@ def take_inventory(
             and form.op not in known
             and form.method in (*_USUAL, *(name for name in methods if name.startswith("__")))
         ],
+        list(dict.fromkeys(unfinished)),
     )
 
 
@@ -67,8 +77,8 @@ def samples(form: Form) -> list[Node]:
     return [step for step in steps if Program(step).is_fair]
 
 
-def _forms() -> Iterator[Form]:
-    for op, symbol in _OPERATORS.items():
+def all_forms() -> Iterator[Form]:
+    for op, symbol in OPERATORS.items():
         name, template = op.replace("div", "truediv"), f"{{}} {symbol} {{}}"
         yield from (
             Form(op, f"__{name}__", template, (Value, kind)) for kind in (Value, int, float)
@@ -77,7 +87,7 @@ def _forms() -> Iterator[Form]:
     yield Form("neg", "__neg__", "-{}", (Value,))
     yield Form("abs", "__abs__", "abs({})", (Value,))
     unary = {name: name for name in OP_NAMES if len(OPS[name].domain or ()) == 1}
-    for method, op in (unary | _OTHER_NAMES).items():
+    for method, op in (unary | OTHER_NAMES).items():
         if op not in _CONVENTIONS:
             yield Form(op, method, f"{{}}.{method}()", (Value,))
 
@@ -95,7 +105,7 @@ def _try(program: Program, engine: Callable[[float], Any]) -> tuple[BaseExceptio
     sys.setprofile(note)
     try:
         exec("\n".join(program.lines("Value")[:2]), scope)
-        if hasattr(scope["y"].data, "backward") and type(scope["y"].data) is type(scope["y"]):
+        if hasattr(scope["y"].data, "grad") and type(scope["y"].data) is type(scope["y"]):
             raise TypeError("it took a node for a number")
     except (Exception, SystemExit) as error:
         return error, called

@@ -13,6 +13,7 @@ Run = Callable[[Program], Mismatch | None]
 Guess = Callable[[Op, list[float], float, int], float]
 
 NO_SEED = "backward() does not start by setting the result's own grad to 1"
+NO_NUMBER = "a node does not hold its number"
 NO_START = "a new node's grad does not start at 0"
 NO_FLOW = (
     "no gradient arrives: backward() must call each node's _backward, and each operation must "
@@ -91,7 +92,8 @@ def of_operation(step: Node, mismatch: Mismatch, run: Run) -> str:
         return f"{form.method} changes its operand; it must make a new node"
     if mismatch.kind == "crash":
         return of_crash(mismatch)
-    others = [(other, run(Program(other))) for other in samples(form)]
+    is_value = mismatch.kind == "value"
+    others = [(other, run(Program(other, is_forward=is_value))) for other in samples(form)]
     is_local = not any(found for _, found in others)
     position = step.operands.index(mismatch.leaf) if mismatch.leaf else 0
     cases = [
@@ -119,7 +121,9 @@ def of_operation(step: Node, mismatch: Mismatch, run: Run) -> str:
 
 
 def of_crash(mismatch: Mismatch) -> str:
-    return f"it crashes with {described(mismatch.got)}"
+    is_bare = isinstance(mismatch.got, TypeError) and "not iterable" in str(mismatch.got)
+    advice = "; a tuple of one child needs a comma: (self,), not (self)" * is_bare
+    return f"it crashes with {described(mismatch.got)}{advice}"
 
 
 def described(error: BaseException) -> str:

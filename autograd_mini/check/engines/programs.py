@@ -5,10 +5,11 @@ import math
 import reprlib
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from types import CodeType
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from autograd_mini.check.subject import Subject
 from autograd_mini.engine import Value, coercion
@@ -68,11 +69,25 @@ class Mismatch:
     leaf: Node | None = None
 
 
+class Observed(NamedTuple):
+    """A node of a program, in a form that JSON can hold."""
+
+    name: str
+    op: str | None
+    operands: list[Any]
+    """Numbers, and each earlier node's position in a list. A leaf has its own number."""
+    data: str | None
+    grad: str | None
+    """The engine's numbers, as text since they may be NaN; None where it gave none."""
+
+
 @dataclass(frozen=True)
 class Program:
     root: Node
     rehearsed: bool = False
     """Whether the same leaves serve an earlier graph first, as in a training loop."""
+    is_forward: bool = False
+    """Whether only its value is examined, so that it needs no sweep."""
     _uses: Counter[Node] = field(default_factory=Counter, init=False, compare=False)
 
     @cached_property
@@ -142,16 +157,54 @@ class Program:
         *forward, backward = self.lines("Value")
         try:
             exec(_compiled("\n".join(forward)), scope)
-            if mismatch := self._compare_values(scope):
+            if (mismatch := self._compare_values(scope)) or self.is_forward:
                 return mismatch
             exec(_compiled(backward), scope)
             return self._compare_slopes(scope)
         except (Exception, SystemExit) as error:
             return Mismatch("crash", got=error)
 
+    def observed(self, engine: Callable[[float], Any]) -> list[Observed]:
+        """Each node, with the engine's numbers for it, as far as the engine gets."""
+        held: dict[Node, Any] = {}
+
+        def forward() -> None:
+            for node in self.nodes:
+                if node.form:
+                    operands = [held[x] if isinstance(x, Node) else x for x in node.operands]
+                    source = node.form.template.format("x[0]", "x[-1]")
+                    held[node] = eval(source, {"x": operands})
+
+        is_swept = False
+        with suppress(Exception, SystemExit):
+            held.update({leaf: engine(leaf.number) for leaf in self.leaves})
+            if self.rehearsed:
+                forward()
+                held[self.root].backward()
+                for leaf in self.leaves:
+                    held[leaf].grad = 0.0
+            forward()
+            if not self.is_forward:
+                held[self.root].backward()
+                is_swept = True
+        inner = (f"h{i}" for i in itertools.count(1))
+        shared = {node: next(inner) for node in self.nodes if node.form and self._uses[node] > 1}
+        names = shared | self.leaves | {self.root: "y"}
+        places = {node: i for i, node in enumerate(self.nodes)}
+        return [
+            Observed(
+                names.get(node) or next(inner),
+                node.form.op if node.form else None,
+                [[places[x]] if isinstance(x, Node) else x for x in node.operands] or [node.number],
+                _text_of(getattr(held.get(node), "data", None)),
+                _text_of(getattr(held.get(node), "grad", None)) if is_swept else None,
+            )
+            for node in self.nodes
+        ]
+
     def _compare_values(self, scope: dict[str, Any]) -> Mismatch | None:
         expected = self.reference[self.root].data
-        if not hasattr(scope["y"], "backward"):
+        if not hasattr(scope["y"], "grad"):
             return Mismatch("type", "y", expected, reprlib.repr(scope["y"]))
         for leaf, name in self.leaves.items():
             if not is_close(got := scope[name].data, leaf.number):
@@ -180,6 +233,10 @@ def number_in(x: Any) -> float:
         x = x.data
     number = coercion.real(x.item() if getattr(x, "ndim", None) == 0 else x)
     return math.nan if number is None else number
+
+
+def _text_of(number: Any) -> str | None:
+    return None if number is None else repr(number_in(number))
 
 
 def is_close(got: Any, expected: float, scale: float = 0.0) -> bool:

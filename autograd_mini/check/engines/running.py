@@ -8,7 +8,7 @@ from hypothesis import Phase, Verbosity, find, settings
 from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample
 
-from autograd_mini.check.engines.programs import Mismatch, Program
+from autograd_mini.check.engines.programs import Mismatch, Observed, Program, is_close
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,17 @@ class Runner:
             return finding(find(programs, lambda p: finding(p) is not None, settings=options))
         except NoSuchExample:
             return None
+
+    def observed(self, finding: Finding) -> list[Observed]:
+        """The numbers of a run that goes wrong. If the order comes from a set, some runs do not."""
+        program, kept = finding.program, []
+        for _ in range(30 if finding.mismatch.leaf and finding.mismatch.kind == "slope" else 1):
+            found = dict(zip(program.nodes, program.observed(self.engine), strict=True))
+            grads = [(found[leaf].grad, slope) for leaf, slope in program.slopes.items()]
+            if not all(is_close(float(grad or 0), slope) for grad, slope in grads):
+                break
+            kept.append(self.engine(0.0))  # So that the next run's nodes have other addresses.
+        return list(found.values())
 
     def announce_program(self, program: Program) -> None:
         self.announce("\n".join(program.lines(self.name)))

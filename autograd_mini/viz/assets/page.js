@@ -2,6 +2,7 @@
 const drawings = [stage.querySelector("svg"), ...[...document.querySelectorAll("template")].map((each) => each.content.firstElementChild)];
 const player = new Player(show, 1100);
 const OVERVIEW = 0.45; // The least scale at which a lit path can be made out.
+const PANELS = ["legend", "report"];
 let scene = null;
 let chosen = null; // { card, cell }
 
@@ -69,7 +70,7 @@ function trace(uses) {
 function choose(choice) {
   chosen = choice;
   byId("contributions").hidden = !choice;
-  if (choice) byId("legend").hidden = true;
+  if (choice) showPanel(null);
   for (const each of scene.svg.querySelectorAll(".chosen")) each.classList.remove("chosen");
   trace(choice && usesAbove(scene.cards, choice.card));
   if (!choice) return;
@@ -126,9 +127,9 @@ function cardAt(target) {
   return card < 0 ? null : { card, cell: target.dataset.cell && Number(target.dataset.cell) };
 }
 
-function showLegend(isShown) {
-  if (isShown) choose(null);
-  byId("legend").hidden = !isShown;
+function showPanel(name) {
+  if (name) choose(null);
+  for (const each of PANELS) byId(each).hidden = each !== name;
 }
 
 stage.addEventListener("click", (event) => {
@@ -140,13 +141,21 @@ stage.addEventListener("click", (event) => {
 stage.addEventListener("keydown", (event) => event.key === "Enter" && choose(cardAt(event.target)));
 stage.addEventListener("focusin", ({ target }) => target.matches(".node:focus-visible") && frame([scene.cards[cardAt(target).card]]));
 byId("close").addEventListener("click", () => choose(null));
-byId("close-legend").addEventListener("click", () => showLegend(false));
-byId("show-legend").addEventListener("click", () => showLegend(byId("legend").hidden));
+for (const name of PANELS) {
+  byId(`close-${name}`).addEventListener("click", () => showPanel(null));
+  byId(`show-${name}`).addEventListener("click", () => showPanel(byId(name).hidden ? name : null));
+}
 addEventListener("keydown", (event) => {
   if (event.key !== "Escape") return;
-  if (chosen || !byId("legend").hidden) (choose(null), showLegend(false));
+  if (chosen || PANELS.some((name) => !byId(name).hidden)) (choose(null), showPanel(null));
   else if (scene.parent !== null) open(scene.parent);
 });
 
 open(0);
+if (data.report) {
+  byId("report").querySelector("pre").textContent = data.report;
+  byId("show-report").hidden = false;
+  showPanel("report");
+  player.jump(player.last);
+}
 new ResizeObserver(() => frame(framed)).observe(byId("view"));

@@ -17,9 +17,9 @@ class Spent(float):
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(
-            f"a plain number has no {name!r}. This compiled function has called backward() itself, so "
-            "it returns no Value, and the gradients are in .grad already. Call backward() inside it "
-            "or outside, not both"
+            f"a plain number has no {name!r}. This compiled function has called backward() "
+            "itself, so it returns no Value, and the gradients are in .grad already. Call "
+            "backward() inside it or outside, not both"
         )
 
     def __reduce__(self) -> tuple[type, tuple[float]]:

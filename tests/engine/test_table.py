@@ -49,7 +49,7 @@ def floats_in(low, high):
 
 def bits_for(op):
     """Enough for differences at any float. mpmath's Γ is slow, but has no flat tail to resolve."""
-    return 1300 if op.name in ("lgamma", "digamma", "betaln") else 3500
+    return 1300 if op.name in ("lgamma", "digamma") else 3500
 
 
 def exact_results(f, point):

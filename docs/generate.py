@@ -90,6 +90,8 @@ def photograph_pages(browser):
     page.locator('[aria-label="w2"] [data-cell="93"]').last.dispatch_event("click")
     page.screenshot(path="weight.png")
 
+    visit("mistake.html", 1280, 640).screenshot(path="mistake.png")
+
     page, shots = visit("learning.html", 800, 560), []
     last = int(page.get_attribute("#slider", "max"))
     for position in np.linspace(0, last, 45).round():
@@ -106,7 +108,7 @@ def draw_pictures():
 
     w, x = ag.Value(0.5, "w"), ag.Value(2, "x")
     viz.draw((ag.sigmoid(w * x - 0.7) - 1) ** 2, "example.png")
-    for page in "tutorial.md", "pictures.md":
+    for page in "training.md", "build-your-own.md", "tutorial.md", "pictures.md":
         run_examples(page)
     for demo in "descent", "generalisation":
         runpy.run_path(str(DOCS.parent / "demos" / f"{demo}.py"))

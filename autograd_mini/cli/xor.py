@@ -61,7 +61,7 @@ def run(options: argparse.Namespace) -> int:
         f"E = Σ(t − y)², rate {lr:g}, seed {seed}"
     )
     _report(model, 0)
-    first_error, film = _first_error(model), ag.viz.Film(model, XS, TARGETS)
+    first_error, film = _first_error(model), ag.viz.Film(model, XS, TARGETS, loss="sse")
     reports = {min(_MIDWAY, iterations), iterations}
     for stop in sorted(reports | _stops_for_film(iterations, hidden)):
         try:

@@ -93,7 +93,7 @@ class Embedding(Module):
         ]
 
     def __call__(self, tokens: Any) -> list[Value]:
-        return [weight for token in _row(tokens) for weight in self._vector(token)]
+        return [table.identity(weight) for token in _row(tokens) for weight in self._vector(token)]
 
     def _vector(self, token: Any) -> Any:
         if not (structure.is_number(token) and (token >= 0) & (token < len(self.weight))):

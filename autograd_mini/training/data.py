@@ -141,6 +141,14 @@ def as_given(row: Iterable[Any]) -> list[Any]:
     return [Whole(x) if type(x) is np.float64 and x.is_integer() else x for x in row]
 
 
+def shaped(numbers: Iterable[Any], shape: tuple[int, ...]) -> list[Any]:
+    """A row as a model gets it, from its numbers in order."""
+    row = as_given(numbers)
+    for length in reversed(shape[1:]):
+        row = [row[i : i + length] for i in range(0, len(row), length)]
+    return row
+
+
 def as_lists(row: Any) -> list[Any]:
     return as_given(row) if row.ndim == 1 else [*map(as_lists, row)]
 

@@ -99,6 +99,7 @@ def fit(
     with modes.training(objective.sensitive), progress_bar(epochs, progress) as show:
         runner = runner_for(job, epochs, compile)
         history = History(compiled=type(runner) is not EagerRunner)
+        history.loss_name = loss if isinstance(loss, str) else None
         try:
             while history.stopped is None and history.epochs < epochs:
                 most = 1 if callbacks or held_out or not history.loss else epochs - history.epochs
@@ -124,7 +125,7 @@ def fit(
             ):
                 _say_if_no_gradient_flows(job)
         except DivergenceError as error:
-            history.stopped = None
+            history.stopped, history.has_diverged = None, True
             error.history = history
             raise
         finally:

@@ -15,6 +15,9 @@ class History:
     best_epoch: int | None = None
     """With `patience`, the epoch whose weights were kept, counted from 1."""
     compiled: bool = False
+    has_diverged: bool = False
+    loss_name: str | None = None
+    """The name of the loss that `fit` was given; None for a function of the user's."""
 
     @property
     def epochs(self) -> int:

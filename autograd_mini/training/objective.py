@@ -19,7 +19,6 @@ from autograd_mini.nn.network import layers_of
 from autograd_mini.training.data import (
     Dataset,
     Table,
-    as_given,
     as_lists,
     as_rows,
     as_table,
@@ -27,6 +26,7 @@ from autograd_mini.training.data import (
     column_names,
     in_order,
     require_paired,
+    shaped,
 )
 
 _EDGES_PER_GRAPH = 400_000  # A node takes about as much memory as 8 edges.
@@ -76,11 +76,8 @@ def row_loss(
     there are dropouts, the number of its row."""
     numbers, size = list(numbers), math.prod(shape)
     position = numbers.pop() if dropouts else None
-    row, targets = as_given(numbers[:size]), numbers[size:]
-    for length in reversed(shape[1:]):
-        row = [row[i : i + length] for i in range(0, len(row), length)]
     with keeping_graph(), _at_row(dropouts, position):
-        return kind.of_row(outputs_of(model, row), targets)
+        return kind.of_row(outputs_of(model, shaped(numbers[:size], shape)), numbers[size:])
 
 
 def tables_of(objective: Objective, data: Dataset) -> list[Table]:

@@ -6,10 +6,9 @@ from collections.abc import Hashable
 
 from autograd_mini.engine import Value, graph
 from autograd_mini.engine.groups import Group
-from autograd_mini.nn import MLP, Layer, Neuron
-from autograd_mini.nn.activations import NAMED
+from autograd_mini.nn import Neuron
+from autograd_mini.viz.anatomy import NETWORKS, Unit, health, units_in
 from autograd_mini.viz.diagram import Call, Card
-from autograd_mini.viz.health import health
 
 MAX_DEPTH = 8  # Groups that are nested more deeply, as by recursion, count as the last of these.
 
@@ -35,7 +34,6 @@ def mark(cards: list[Card]) -> None:
     for card in cards if groups.held else ():
         if card.node in groups.held:
             card.kind, card.is_data, card.pool = "parameter", False, None
-    _judge(neurons)
     _number_steps(cards)
 
 
@@ -53,7 +51,7 @@ class _Groups:
         for group in reversed(unknown):
             outer, module = self.known[group.parent], group.module
             # The library's own modules are shown as their layers and neurons.
-            if type(module) in (MLP, Layer, Neuron) or len(outer) == MAX_DEPTH:
+            if type(module) in NETWORKS or len(outer) == MAX_DEPTH:
                 self.known[group] = outer
                 continue
             if module is not None and id(module) not in self.modules:
@@ -73,44 +71,17 @@ def _site(z: Card) -> Group | None:
 
 
 def _neurons(cards: list[Card]) -> dict[Call, list[Card]]:
-    """Each weighted sum, with what follows from it alone on the way to another."""
-    sums = {card for card in cards if card.is_weighted_sum}
-    feeds_neuron = set(sums)
-    for card in reversed(cards) if sums else ():
-        if card in feeds_neuron:
-            feeds_neuron.update(arrow.source for arrow in card.arrows)
-    owner: dict[Card, Call] = {}
-    neurons: defaultdict[Call, list[Card]] = defaultdict(list)
-    for card in cards if sums else ():
-        if card in sums:
-            owner[card] = Call("neuron", card.operands[-1])
-        elif card.op and card.arrows and not card.op.has_arrays:
-            first, *others = {owner.get(arrow.source) for arrow in card.arrows}
-            if first is None or others:
-                continue
-            z = neurons[first][0]
-            is_activation = card.op.name in NAMED and card.arrows[0].source is z
-            if is_activation or (card in feeds_neuron and card.calls == z.calls):
-                owner[card] = first
-        if card in owner:
-            neurons[owner[card]].append(card)
-    return neurons
-
-
-def _judge(neurons: dict[Call, list[Card]]) -> None:
-    slopes: defaultdict[Hashable, list[float]] = defaultdict(list)
-    for neuron, (z, *others) in neurons.items():
-        by_z = {z: 1.0}
-        for card in others:
-            by_z[card] = sum(by_z[a.source] * (a.slope or 0.0) for a in card.arrows if a.taken)
-        slopes[neuron.kind].append(by_z[others[-1] if others else z])
-    verdicts: dict[Hashable, str] = {}
-    for neuron, (*_, output) in neurons.items():
-        if neuron.kind not in verdicts:
-            verdicts[neuron.kind] = health(
-                slopes[neuron.kind], output.op.name if output.op else None
-            )
-        neuron.health = verdicts[neuron.kind]
+    """A neuron is known by its bias, and its health is judged over all its runs."""
+    card_of = {card.node: card for card in cards if card.node is not None}
+    runs: defaultdict[Value, list[Unit]] = defaultdict(list)
+    for unit in (units := units_in(list(card_of))):
+        runs[unit.members[0].inputs[-1]].append(unit)
+    verdicts = {b: health([x.slope() for x in own], own[0].activation) for b, own in runs.items()}
+    return {
+        Call("neuron", bias, health=verdicts[bias]): [card_of[x] for x in unit.members]
+        for unit in units
+        for bias in unit.members[0].inputs[-1:]
+    }
 
 
 def _number_steps(cards: list[Card]) -> None:

@@ -80,7 +80,11 @@ def of_repeats(members: Sequence[Card], rows: Rows) -> tuple[str, str]:
         name = members[-1].name
         return name, f"{name}\n{len(members):,} additions, in {counted(sums, 'sum')}"
     is_one_a_row = _count_rows(members, rows) == len(members)
-    more = f"× {len(members):,} rows" if is_one_a_row else f"and {len(members) - 1:,} more like it"
+    more = (
+        f"in each of {len(members):,} rows"
+        if is_one_a_row
+        else f"and {len(members) - 1:,} more like it"
+    )
     return members[0].name, f"{members[0].title()}\n{more}"
 
 

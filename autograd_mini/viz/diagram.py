@@ -101,6 +101,8 @@ class Card:
     """Of a leaf: equal for those that come in together, such as a row's inputs."""
     is_data: bool = False
     """Whether it is a leaf that training leaves alone."""
+    is_share: bool = False
+    """Whether its gradients are only what an opened part gives it."""
     part: Hashable = None
     """If it is folded from calls, their kind."""
     members: tuple[Card, ...] = ()
@@ -161,8 +163,8 @@ class Card:
         """Its formula with the numbers that it was given."""
         if self.op is None or self.node is None or self.op.has_arrays:
             return self.value_text()
-        numbers = [formulas.number(x, self.operand_digits) for x in graph.recorded(self.node)[:-1]]
-        return formulas.written(self.op, numbers).text
+        seen = graph.recorded(self.node)[:-1]
+        return formulas.worked(self.op, seen, self.operand_digits).text
 
     def slope_formulas(self) -> list[Formula | None]:
         """For each arrow, its local derivative in the user's names."""
@@ -215,6 +217,8 @@ class Diagram:
     """The row whose arithmetic is written out."""
     is_part: bool = False
     """Whether this is the inside of a folded card."""
+    row: str = ""
+    """Such as "row 1 of 100", if that is all that it shows."""
 
     @property
     def size(self) -> tuple[int, int]:

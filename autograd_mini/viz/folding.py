@@ -32,7 +32,10 @@ def folded(full: Diagram, level: str, comfortable: int) -> Diagram:
             structure = []  # A batch reads best as one worked row.
         levels = ["ops", *structure, "rows", "runs"]
     for cards, arrows, tried in (
-        (comfortable, 2 * comfortable, levels),
+        (comfortable, 2 * comfortable, levels[:-1] or levels),
+        # Runs of steps say little about a part that the reader has opened to see how it works.
+        (3 * comfortable, 6 * comfortable, ["rows"] * (full.is_part and level == "auto")),
+        (comfortable, 2 * comfortable, levels[1:][-1:]),
         (MAX_CARDS, MAX_ARROWS, levels[-1:]),
     ):
         for diagram in (d for each in tried for d in _candidates(full, each, cards)):

@@ -97,6 +97,18 @@ def written(op: Op, operands: Sequence[Formula]) -> Formula:
     )
 
 
+def worked(op: Op, numbers: Sequence[float], count: int) -> Formula:
+    """With numbers. A long sum shows its largest terms, and then what the others add up to."""
+    texts, n = [number(x, count) for x in numbers], len(numbers) // 2 * (op is table.dot)
+    if op not in (table.dot, table.total) or len(numbers) - n <= _MOST_TERMS:
+        return written(op, texts)
+    terms = [(numbers[i] * numbers[n + i], written(table.mul, texts[i::n][:2])) for i in range(n)]
+    terms += zip(numbers[2 * n :], texts[2 * n :], strict=True)
+    terms.sort(key=lambda term: -abs(term[0]) if term[0] == term[0] else -inf)
+    rest = f"({len(terms) - 2:,} smaller terms: {digits(sum(x for x, _ in terms[2:]), count)})"
+    return _series([terms[0][1], terms[1][1], Formula(rest)])
+
+
 def slopes(
     op: Op, seen: Sequence[Value | float], operands: Sequence[Formula], result: Formula
 ) -> list[Formula]:

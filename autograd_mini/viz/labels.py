@@ -35,7 +35,9 @@ def of_card(card: Card, is_live: bool) -> str:
         )
     spare = is_live * _NUMBER_WIDTH * (1 + many)
     numbers = card.value_text(), "none" if card.is_plain_array else summary(card.gradients)
-    for word, number, colour in zip(("value", "grad"), numbers, colours, strict=True):
+    for word, number, colour in zip(
+        ("value", "share" if card.is_share else "grad"), numbers, colours, strict=True
+    ):
         title = f"{'right ' * bool(card.claims)}{word}{'s' * many} "
         rows.append(
             f'<TD ALIGN="RIGHT">{font(title, SLATE, 10)}</TD>'
@@ -102,7 +104,7 @@ def explanations(diagram: Diagram) -> list[str]:
         "A range, such as 1 to 5, goes from the smallest of a card's numbers to the largest.": any(
             len(card.values) > 1 for card in cards
         ),
-        "In a heat map, the stronger the colour, the larger the number; black is not finite.": maps,
+        "In a heat map, the stronger the colour, the larger the number; red is not finite.": maps,
         "A line of a layer's map is one neuron: its weights, and last its bias.": any(
             card.members[0].cell and card.members[0].cell[0].neurons
             for card in cards
@@ -114,6 +116,7 @@ def explanations(diagram: Diagram) -> list[str]:
         "Positions in an array count from 0, as in NumPy.": any(card.grid for card in cards),
         "A dead neuron has slope 0 in every row here.": "dead" in healths,
         "A saturated neuron has almost no slope in nine rows of ten.": "saturated" in healths,
+        "A share is what this part alone gives a gradient.": any(card.is_share for card in cards),
         "Rows are counted from 1.": diagram.rows,
     }
     return [sentence for sentence, is_needed in needed.items() if is_needed]

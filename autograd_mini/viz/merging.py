@@ -73,6 +73,7 @@ def _card_for(
         remarks=captions.remarks(held, results, rows),
         calls=_around(held, fold),
         is_data=all(card.is_data for card in held),
+        is_share=first.is_share,
         part=fold.kind,
         members=tuple(held),
         results=tuple(results),

@@ -1,13 +1,17 @@
 """`network`: a model as a textbook draws it."""
 
+from dataclasses import dataclass
 from itertools import product
+from math import isfinite
 
 from autograd_mini import files
-from autograd_mini.nn import Module, Neuron, activations
+from autograd_mini.engine import Value
+from autograd_mini.engine.plain import plain
+from autograd_mini.nn import Dropout, Embedding, LayerNorm, Module, Sequential, activations
 from autograd_mini.nn.network import layers_of
 from autograd_mini.viz import palette, rendering
 from autograd_mini.viz.markup import FONT, SIGNS, line, table, text
-from autograd_mini.viz.palette import FILLS, INK, SLATE
+from autograd_mini.viz.palette import FILLS, INK, RED, SLATE
 from autograd_mini.viz.rendering import Picture
 
 _MOST_SHOWN = 16
@@ -18,33 +22,62 @@ _CIRCLE = {"shape": "circle", "fixedsize": "true", "width": "0.55", "color": SLA
 
 def network(model: Module, path: files.AnyPath | None = None) -> Picture:
     """A graphviz.Digraph of the neurons and their weights, written to `path` if one is given."""
-    layers = layers_of(model)
-    if not layers:
-        raise TypeError(
-            "network draws an MLP, a Layer or a Neuron; for anything else, use viz.draw(model(x))"
-        )
-    sketch = _Sketch(layers)
-    inputs = [f"x{i + 1}" for i in range(len(layers[0][0].w))]
-    before = sketch.column(0, f"{len(inputs)} input{'s' * (len(inputs) > 1)}", inputs)
-    for number, neurons in enumerate(layers, 1):
-        heading = f"{len(neurons)} × {activations.name_of(neurons[0].activation)}"
-        heights = sketch.column(number, heading, [_short(neuron.b.data) for neuron in neurons])
-        sketch.weights(number, neurons, before, heights)
+    columns = _columns(model, [])
+    sketch = _Sketch(columns)
+    before: dict[int, float] = {}
+    for number, column in enumerate(columns):
+        heights = sketch.column(number, column.heading, column.labels)
+        sketch.weights(number, column.weights, before, heights)
         before = heights
     if path is not None:
         rendering.write(sketch.picture, path)
     return sketch.picture
 
 
+@dataclass
+class _Column:
+    heading: str
+    labels: list[str]
+    weights: list[dict[int, float]]
+    """For each neuron, its weights by the positions of their inputs."""
+
+
+def _columns(model: Module, found: list[_Column]) -> list[_Column]:
+    def add(heading: str, biases: list[Value], weights: list[dict[int, Value]]) -> None:
+        inputs = 1 + max(weights[-1])
+        if not found or not found[-1].labels:
+            first = found.pop().heading if found else f"{inputs} input{'s' * (inputs > 1)}"
+            found.append(_Column(first, [f"x{i + 1}" for i in range(inputs)], []))
+        found.append(_Column(heading, [_short(b.data) for b in biases], plain(weights)))
+
+    if type(model) is Sequential:
+        for module in model:
+            _columns(module, found)
+    elif type(model) is LayerNorm:
+        add("LayerNorm", model.bias, [{i: w} for i, w in enumerate(model.weight)])
+    elif type(model) in (Dropout, Embedding):
+        found += [] if found else [_Column("inputs", [], [])]
+        found[-1].heading += f"\nthen {model!r}"
+    elif layers := layers_of(model):
+        for neurons in layers:
+            heading = f"{len(neurons)} × {activations.name_of(neurons[0].activation)}"
+            add(heading, [n.b for n in neurons], [dict(enumerate(n.w)) for n in neurons])
+    else:
+        raise TypeError("network draws the library's modules; for your own, use viz.draw(model(x))")
+    return found
+
+
 class _Sketch:
     """Everything has its place, so Graphviz only draws."""
 
-    def __init__(self, layers: list[list[Neuron]]) -> None:
-        self.tallest = min(_MOST_SHOWN, max(len(layers[0][0].w), *map(len, layers)))
+    def __init__(self, columns: list[_Column]) -> None:
+        self.tallest = min(_MOST_SHOWN, max(len(column.labels) for column in columns))
         self.row_inches, self.thickest = (0.95, 4.0) if self.tallest <= 8 else (0.62, 1.8)
-        self.largest = max(abs(w.data) for neurons in layers for n in neurons for w in n.w) or 1.0
+        sizes = [abs(w) for column in columns for own in column.weights for w in own.values()]
+        self.largest = max(filter(isfinite, sizes), default=0.0) or 1.0
         weights = line(f"The thickest weight is ±{_short(self.largest)};", *SIGNS)
-        rows = " ", weights, "Each neuron shows its bias."
+        rows = [" ", weights, "Each neuron shows its bias."]
+        rows += ["A dashed red weight is not finite."] * (not all(map(isfinite, sizes)))
         legend = f"<{table([f'<TD>{row}</TD>' for row in rows])}>"
         self.picture = Picture()
         self.picture.attr(layout="neato", outputorder="edgesfirst", pad="0.2", bgcolor="white")
@@ -72,17 +105,24 @@ class _Sketch:
         return heights
 
     def weights(
-        self, number: int, neurons: list[Neuron], before: dict[int, float], after: dict[int, float]
+        self,
+        number: int,
+        weights: list[dict[int, float]],
+        before: dict[int, float],
+        after: dict[int, float],
     ) -> None:
         # Numbers go near the end with more neurons, where the lines lie furthest apart.
         along = 0.72 if len(after) >= len(before) else 0.25
-        for j, i in product(after, before):
-            w = neurons[j].w[i].data
+        for j, i in (
+            pair for pair in product(after, before) if weights and pair[1] in weights[pair[0]]
+        ):
+            w = weights[j][i]
             size = min(1.0, abs(w) / self.largest)
             self.picture.edge(
                 f"n{number - 1}_{i}",
                 f"n{number}_{j}",
-                color=f"{palette.of_sign(w)}{round(90 + 165 * size):02x}",
+                color=f"{palette.of_sign(w)}{round(90 + 165 * size):02x}" if isfinite(w) else RED,
+                style="solid" if isfinite(w) else "dashed",
                 penwidth=f"{0.4 + self.thickest * size:.2f}",
             )
             if len(after) * len(before) <= _MOST_LABELLED:

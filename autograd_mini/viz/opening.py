@@ -33,9 +33,9 @@ def inside(diagram: Diagram, folded: Card) -> Diagram:
                 source.reached |= is_live((card, arrow))
             copy.arrows.append(replace(arrow, source=source))
     cards = [*read.values(), *own.values(), *_rest(diagram, folded, own)]
-    row = f"Row {diagram.worked_row} alone. " if is_one_row else ""
-    note = f"{row}An input's or a weight's gradient here is only what this part gives it."
-    return Diagram(cards, diagram.root_name, (note,), is_part=True)
+    row = f"row {diagram.worked_row} of {max(diagram.rows.values())}" if is_one_row else diagram.row
+    note = f"{row.capitalize()} alone. " * bool(row) + "A share is what this part gives a gradient."
+    return Diagram(cards, diagram.root_name, (note,), is_part=True, row=row)
 
 
 def _as_leaf(card: Card, holder: Card) -> Card:
@@ -51,6 +51,7 @@ def _as_leaf(card: Card, holder: Card) -> Card:
         cell=card.cell,
         pool=card.pool if isinstance(card.pool, Card) else holder,
         is_data=card.is_data,
+        is_share=True,
     )
 
 

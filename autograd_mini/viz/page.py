@@ -64,6 +64,7 @@ def of_diagram(full: Diagram, level: str, lr: float | None = None, report: str =
     if whole is not full:
         clickable = [leaf for s in scenes for c in s.diagram.cards for leaf in _leaves(c) if leaf]
         singles = [card.results[0] for card in whole.cards if len(card.results) == 1]
+        singles += [c for s in scenes for c in map(_single, s.diagram.cards) if c and c.is_share]
         trail = Trail(full, whole.rows, clickable + singles)
     data = {
         "root": name(full.root_name).within(ATOM),
@@ -84,6 +85,10 @@ def of_diagram(full: Diagram, level: str, lr: float | None = None, report: str =
 def _leaves(card: Card) -> list[Card | None]:
     cells = heat.heat_map(card)
     return cells.leaves if cells else []
+
+
+def _single(card: Card) -> Card | None:
+    return (card.results or (card,))[0] if len(card.values) == 1 else None
 
 
 def _scene(scene: Scene, trail: Trail | None, lr: float | None) -> dict[str, object]:
@@ -111,11 +116,7 @@ def _scene(scene: Scene, trail: Trail | None, lr: float | None) -> dict[str, obj
         return data
 
     def card_data(card: Card) -> dict[str, object]:
-        single = (
-            card.results[0]
-            if len(card.results) == len(card.values) == 1 and not diagram.is_part
-            else None
-        )
+        single = _single(card) if card.is_share or not diagram.is_part else None
         return {
             "name": card.name,
             "value": card.value_text(),
@@ -131,6 +132,7 @@ def _scene(scene: Scene, trail: Trail | None, lr: float | None) -> dict[str, obj
             ],
             "isFolded": card.kind == "group" and len(card.members) > 1,
             "isData": card.is_plain_array,
+            "isShare": card.is_share,
             "isTrained": card.is_leaf and not card.is_data,
             "opens": scene.opens.get(card),
             "node": in_trail.get(single.node) if single and single.node is not None else None,
@@ -156,6 +158,7 @@ def _scene(scene: Scene, trail: Trail | None, lr: float | None) -> dict[str, obj
     return {
         "title": scene.title,
         "parent": scene.parent,
+        "row": diagram.row,
         "notes": diagram.notes,
         "explanations": labels.explanations(diagram),
         "cards": list(map(card_data, diagram.cards)),

@@ -1,10 +1,10 @@
 """The page's scenes: the whole graph, and the insides of as many folded cards as fit."""
 
 import heapq
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import count
 
+from autograd_mini.engine import table
 from autograd_mini.viz.diagram import Card, Diagram
 from autograd_mini.viz.folding import folded
 from autograd_mini.viz.opening import inside
@@ -23,18 +23,24 @@ class Scene:
 
 
 def scenes_of(whole: Diagram) -> list[Scene]:
-    """The program's parts come first, all the way down; then their repeats, and other cards."""
+    """The program's parts come first, all the way down; then their repeats, and other cards.
+
+    Of a part's runs, the middle one counts as the part, since the first is often a trivial one.
+    Mere sums and products come last.
+    """
     scenes = [Scene(whole, "The whole graph")]
     waiting: list[tuple[int, int, int, int, Card]] = []
     order = count()
 
     def offer(number: int, repeats: int, depth: int) -> None:
-        seen: set[Hashable] = set()
-        for card in scenes[number].diagram.cards:
-            if card.kind == "group" and len(card.members) > 1:
-                delay = (card.part in seen) + (card.part is None)
-                heapq.heappush(waiting, (repeats + delay, depth, next(order), number, card))
-                seen.add(card.part)
+        cards = [
+            c for c in scenes[number].diagram.cards if c.kind == "group" and len(c.members) > 1
+        ]
+        for card in cards:
+            runs = [other for other in cards if other.part == card.part]
+            delay = (card.part is None or card is not runs[len(runs) // 2]) + (repeats > 0)
+            delay += card.part is None and all(x.op in (table.add, table.mul) for x in card.members)
+            heapq.heappush(waiting, (repeats + delay, depth, next(order), number, card))
 
     offer(0, 0, 0)
     cards = members = 0

@@ -42,7 +42,7 @@ class Trail:
         nodes = [
             [
                 card.name,
-                document.number(card.gradients[0]),
+                document.number(card.gradients[0], 10),
                 places.setdefault(self._place(card), len(places)),
                 self.counts.get(card, 0),
                 self.blocked[card],
@@ -63,7 +63,8 @@ class Trail:
 
 def _slope(arrow: Arrow) -> object:
     """A node of arrays has none, so its share stands there, in a list."""
-    return [document.number(arrow.share[0])] if arrow.share else document.number(arrow.slope or 0.0)
+    number = document.number(arrow.share[0] if arrow.share else arrow.slope or 0.0, 10)
+    return [number] if arrow.share else number
 
 
 def _largest(uses: list[Edge], most: int) -> list[Edge]:

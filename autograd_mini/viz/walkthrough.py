@@ -225,14 +225,14 @@ class _Backward:
         source, amount = edges[0][1].source, sum(map(carried, edges))
         if edges[0][0].kind == "rest":
             return self._product(*edges[0])
-        shown = edges if len(edges) <= 3 else [edges[0], edges[-1]]
+        shown = edges if len(edges) <= 3 else sorted(edges, key=lambda e: -size(carried(e)))[:2]
         terms = [self._term(edge, self._digits(source)) for edge in shown]
-        between = " + " if len(edges) <= 3 else " + … + "
-        symbols, numbers = (between.join(texts) for texts in zip(*terms, strict=True))
-        numbers = numbers.replace("+ −", "− ")
-        count = f" ({len(edges):,} terms)" * (len(edges) > 3)
-        target = self.diagram.derivative(source)
-        return f"{target} += {symbols}{count} = {numbers} = {self._makes(source, amount)}"
+        if others := len(edges) - len(shown):
+            rest = digits(amount - sum(map(carried, shown)), self._digits(source))
+            terms.append((f"{others:,} smaller terms", rest))
+        symbols, numbers = (" + ".join(texts) for texts in zip(*terms, strict=True))
+        numbers, target = numbers.replace("+ −", "− "), self.diagram.derivative(source)
+        return f"{target} += {symbols} = {numbers} = {self._makes(source, amount)}"
 
     def _through_arrays(self, edges: list[Edge]) -> str:
         """The edge that carries most stands for the others."""

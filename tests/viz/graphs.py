@@ -1,7 +1,9 @@
 """Graphs and models that several tests draw."""
 
+import json
 import math
 import random
+import re
 from xml.etree import ElementTree
 
 import autograd_mini as ag
@@ -26,6 +28,10 @@ def shown(picture):
         texts = [(text.text or "").strip() for text in group.iterfind("{*}text")]
         found.get(group.get("class").split()[0], []).append([text for text in texts if text])
     return found["node"], found["edge"]
+
+
+def contents(page):
+    return json.loads(re.search(r'type="application/json">(.*?)</script>', page.html)[1])
 
 
 def number(text):

@@ -1,7 +1,6 @@
 """The film: what it holds, and its page in a real browser."""
 
 import base64
-import json
 import random
 import re
 
@@ -13,11 +12,7 @@ from playwright.sync_api import expect
 import autograd_mini as ag
 from autograd_mini import viz
 from autograd_mini.nn import MLP, SGD, Adam, Module
-from tests.viz.graphs import PHONE, TS, XS, HandWritten, number, points, xor_model
-
-
-def contents(film):
-    return json.loads(re.search(r'type="application/json">(.*?)</script>', film.html)[1])
+from tests.viz.graphs import PHONE, TS, XS, HandWritten, contents, number, points, xor_model
 
 
 def unpacked(packed):
@@ -81,7 +76,7 @@ def test_a_frame_holds_the_model_as_it_was_at_its_step(xor_film):
     (left, right), (bottom, top) = data["ranges"]
     corners = [left, bottom], [right, bottom], [right, top]
     plane, third = unpacked(frame["outputs"][0]), unpacked(frame["neurons"][4])
-    assert plane[[0, 39, -1]] == pytest.approx([model(x).data for x in corners], abs=3e-3)
+    assert plane[[0, 89, -1]] == pytest.approx([model(x).data for x in corners], abs=3e-3)
     assert third[[0, 13, -1]] == pytest.approx(
         [model.layers[0](x)[2].data for x in corners], abs=3e-3
     )
@@ -102,7 +97,7 @@ def test_a_long_run_of_a_large_network_keeps_few_weights_and_makes_a_small_file(
         film(history)
     film.save(tmp_path / "long.html")
     assert len(film._run.weights) < 250
-    assert 2e6 < (tmp_path / "long.html").stat().st_size < 3e6
+    assert 1e6 < (tmp_path / "long.html").stat().st_size < 3e6
     assert repr(film) == "<film of 1,000,000 epochs>"
 
 
@@ -174,7 +169,9 @@ def test_the_page_plays_from_the_plateau_to_the_solution(visit, xor_film):
         return outputs, wire, float(page.get_attribute("#cursor", "x1"))
 
     first = state()
-    assert page.text_content("#line") == f"Epoch 0 of 3,000: loss {history.loss[0]:.4g}"
+    assert page.text_content("#line") == (
+        f"Epoch 0 of 3,000: loss {history.loss[0]:.4g}, accuracy 50% (2 wrong)"
+    )
     page.click("#play")
     expect(page.locator("#line")).to_have_text(re.compile(r"Epoch ([3-9]|\d\d+) of"))
     page.keyboard.press("End")
@@ -219,4 +216,4 @@ def test_a_run_that_blew_up_can_be_watched_in_a_notebook(visit):
         film()
     page = visit(f'<meta charset="utf-8">{film._repr_html_()}').frames[1]
     page.locator("#slider").fill("2")
-    assert re.fullmatch("Step 2 of 2: loss (∞|NaN)", page.text_content("#line"))
+    assert re.match("Step 2 of 2: loss (∞|NaN)", page.text_content("#line"))

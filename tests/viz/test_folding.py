@@ -149,7 +149,7 @@ def test_a_long_chain_folds_into_runs_whose_slopes_multiply_out():
 def test_repeated_rows_fold_without_a_network():
     a, b = Value(1, "a"), Value(2, "b")
     cards, _ = shown(viz.draw(ag.sum([(a * t + b - 1) ** 2 for t in range(300)])))
-    assert [card[1] for card in cards].count("× 300 rows") == 4
+    assert [card[1] for card in cards].count("in each of 300 rows") == 4
 
 
 def test_the_elements_of_a_vector_are_not_called_rows():

@@ -3,14 +3,28 @@
 import math
 import re
 
+import numpy as np
 import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+from playwright.sync_api import expect
 
 import autograd_mini as ag
 from autograd_mini import Value, viz
 from autograd_mini.engine.graph import topological_order
 from autograd_mini.nn import MLP
-from autograd_mini.viz import trail
-from tests.viz.graphs import PHONE, attention, batch_loss, number, points, xor_model
+from autograd_mini.viz import scenes, trail
+from autograd_mini.viz.recording import record
+from tests.viz.graphs import (
+    PHONE,
+    attention,
+    batch_loss,
+    contents,
+    number,
+    points,
+    recurrence,
+    xor_model,
+)
 from tests.viz.labels import LABELS
 
 
@@ -159,6 +173,8 @@ def test_any_weight_of_a_batch_can_be_asked_for_its_gradient(visit, monkeypatch,
     }
     largest = sorted(parts, key=lambda row: -abs(parts[row]))[: 12 if most_edges > 400 else 2]
     assert listed == pytest.approx({row: parts[row] for row in largest}, rel=1e-3)
+    assert page.locator("#cut").count() == (most_edges == 400)
+    assert page.locator("#paths button, #uses button").count() == 0  # It has no steps of its own.
     assert ("72 paths" in page.text_content("#why")) == (most_edges > 400)
     page.select_option("#picker", label="b1[2]")
     assert "b1[2]" in page.text_content("h2")
@@ -245,3 +261,131 @@ def test_the_controls_come_first_for_the_keyboard_and_there_is_a_legend(visit):
     assert page.evaluate("document.activeElement.id") == "next"
     page.click("#show-legend")
     assert "how fast a2[1] changes" in page.inner_text("#legend")
+
+
+SHOWN = """() => data.scenes.flatMap((_, number) => {
+  enter(number);
+  player.jump(player.last);
+  return scene.cards.flatMap((card, i) => (card.map ? [undefined, 0] : [undefined]).map((cell) => {
+    choose({ card: i, cell });
+    const links = [...document.querySelectorAll("#paths .route")].slice(-1).map((route) => {
+      if (!route.matches("button")) return null;
+      route.click();
+      const line = byId("line").textContent;
+      player.jump(player.last);
+      return [route.textContent, line];
+    });
+    const texts = (selector) => [...document.querySelectorAll(selector)].map((x) => x.textContent);
+    return {
+      name: card.name, isPart: number > 0, heading: texts("#why h2")[0], share: texts("#share")[0],
+      words: [...card.element.querySelectorAll("text")].map((x) => x.textContent.trim()),
+      gradient: card.element.dataset.gradient, isSingle: card.gradient !== null,
+      products: texts("#paths b"), total: texts("#paths + p")[0], links: links.filter(Boolean),
+    };
+  }));
+})"""
+
+
+@settings(max_examples=3, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+@given(
+    st.sampled_from(["tanh", "relu"]),
+    st.lists(st.integers(2, 3), min_size=1, max_size=2),
+    st.integers(6, 12),
+)
+def test_every_gradient_in_every_opened_card_is_backward_s_or_says_what_it_covers(
+    visit, activation, hidden, rows
+):
+    root = batch_loss(MLP(2, [*hidden, 1], activation, seed=0), rows)
+    found, names = visit(viz.explain(root, level="rows").html).evaluate(SHOWN), record(root).cards
+    root.backward()
+    truth = {c.name: c.node.grad for c in names if not c.is_data}
+    assert any(each["isPart"] and each["share"] for each in found)
+    for each in found:
+        claim = re.fullmatch("The gradient of (.*) comes to (.*)", each["heading"])
+        if claim and claim[1] in truth:
+            assert number(claim[2]) == pytest.approx(truth[claim[1]], rel=1e-3, abs=1e-12)
+        if each["isSingle"] and "grad" in each["words"] and each["name"] in truth:
+            assert float(each["gradient"]) == pytest.approx(truth[each["name"]], abs=1e-12)
+        is_a_weight_s = each["share"] and each["name"].startswith("w")
+        assert not is_a_weight_s or re.search(rf"row \d+ of {rows}", each["share"])
+        for route, line in each["links"]:
+            assert f"/∂{route.split(' → ')[-1]} " in line
+        if each["products"] and "The other" not in each["total"]:
+            total = number(each["total"].rpartition(" = ")[2])
+            assert sum(map(number, each["products"])) == pytest.approx(total, rel=5e-3, abs=1e-12)
+
+
+def test_paths_that_cancel_add_up_as_printed(visit):
+    x = Value(100.3, "x")
+    page = visit(viz.explain((x + 0.01) ** 2 - x**2).html)
+    card(page, "x").click()
+    assert page.locator("#paths b").all_text_contents() == ["200.62", "−200.6"]
+
+
+@pytest.mark.parametrize("screen", [PHONE, {}], ids=["phone", "desk"])
+def test_a_large_page_starts_legibly_and_opens_by_double_click_and_closes_by_back(visit, screen):
+    page = visit(viz.explain(attention(5)[0], level="groups").html, **screen)
+    assert page.evaluate("12 * document.querySelector('#stage > svg').getScreenCTM().a") > 7.4
+    assert page.locator(".badge").count() == page.evaluate(
+        "scene.cards.filter(x => x.opens).length"
+    )
+    opening = page.locator(".node:has(.badge)").first
+    box, stage = opening.bounding_box(), page.locator("#stage").bounding_box()
+    # To where the panel will lie.
+    x, y = stage["width"] - 60, stage["y"] + stage["height"] - 40
+    page.evaluate(f"camera.pan({x - box['x'] - 20}, {y - box['y'] - 20})")
+    page.mouse.dblclick(x, y)
+    assert page.inner_text("#path")
+    page.go_back()
+    expect(page.locator("#path")).to_have_text("")
+
+
+def test_a_typical_repeat_opens_before_the_first(monkeypatch):
+    monkeypatch.setattr(scenes, "_MOST_CARDS", 1)
+    titles = [
+        scene["title"] for scene in contents(viz.explain(recurrence(9), level="groups"))["scenes"]
+    ]
+    assert titles == ["The whole graph", "step 5"]
+
+
+def test_space_plays_after_a_click_and_an_update_is_marked_as_new(visit):
+    page = visit(viz.explain(square(), lr=0.1).html)
+    page.click("#next")
+    page.keyboard.press(" ")
+    assert page.text_content("#play") == "Pause"
+    page.keyboard.press("End")
+    assert "2.4 (new)" in card(page, "x").text_content()
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_a_nan_cell_differs_from_0_and_can_be_read(visit, scheme):
+    array = np.stack([Value(0.0), Value(math.nan)])
+    page = visit(viz.explain(np.sum(array * 2)).html, color_scheme=scheme)
+    zero, nan = page.locator(".cells").first.locator(".cell").all()
+    red, green, _ = colour(nan)
+    assert (zero.evaluate("x => x.style.fillOpacity"), red > green + 60) == ("0", True)
+    assert abs(sum(colour(page.locator(".cells text").nth(1))) - sum(colour(nan))) > 350
+
+
+def test_a_long_worked_sum_shows_its_largest_terms():
+    total = ag.dot([Value(w) for w in (5, 1, 2, 3, 4, 7, 8)], [0, 0, 1, 10, 1, 0, 0])
+    assert "= 3·10 + 4·1 + (5 smaller terms: 2) = 36" in viz.steps(total)
+
+
+def test_a_click_on_a_large_heat_map_finds_its_weight(visit):
+    model = MLP(19, [20, 1], "tanh", seed=0)
+    root = ag.sum([model([t / 9] * 19) for t in range(9)])
+    page = visit(viz.explain(root).html)
+    image = card(page, "w1").locator("image").first
+    box = image.bounding_box()
+    where = {
+        "clientX": box["x"] + box["width"] * 6.5 / 20,
+        "clientY": box["y"] + box["height"] * 2.5 / 20,
+    }
+    image.dispatch_event("click", where)
+    root.backward()
+    name, total = re.match(r"The gradient of (.*) comes to (.*)", page.text_content("h2")).groups()
+    assert (name, number(total)) == (
+        "w1[3,7]",
+        pytest.approx(model.layers[0].neurons[2].w[6].grad, rel=1e-3),
+    )

@@ -61,7 +61,8 @@ _NAMES = {
     "autograd_mini.training.objective": "loss outputs_of row_loss",
     "autograd_mini.training.stepping": "_backward _total",
     "autograd_mini.training.predicting": "predict _outputs",
-    "autograd_mini.viz.film.probes": "Probes",
+    "autograd_mini.viz.film.wiring": "_neurons _outputs",
+    "autograd_mini.viz.film.scores": "_of_row",
 }
 # What the two lists would let through by mistake, wherever it is defined.
 _EXCEPTIONS = """

@@ -31,6 +31,14 @@ const camera = {
     this.aim(...this.fitting());
   },
 
+  centre(element, scale) {
+    const [box, frame] = [element.getBoundingClientRect(), stage.getBoundingClientRect()];
+    this.pan(frame.x + frame.width / 2 - box.x - box.width / 2, frame.y + frame.height / 2 - box.y - box.height / 2);
+    const [width, height] = this.svg.dataset.size.split(" ").map(Number);
+    const within = (at, size, room) => (size < room ? size / 2 : Math.max(room / 2, Math.min(size - room / 2, at)));
+    this.aim(within(this.x, width, frame.width / scale), within(this.y, height, frame.height / scale), scale);
+  },
+
   pan(right, down) {
     this.aim(this.x - right / this.scale, this.y - down / this.scale, this.scale);
   },

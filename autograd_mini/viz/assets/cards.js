@@ -1,5 +1,6 @@
 // Writes the engine's numbers into the cards that Graphviz laid out.
 const WIDE_CELL = 30; // Points; one as wide as this has room for its number.
+const MOST_BOXES = 280; // A larger heat map is one image, since a browser is slow on thousands of boxes.
 
 function prepare(scene, svg) {
   scene.svg = svg;
@@ -15,11 +16,20 @@ function prepare(scene, svg) {
     if (card.map) [card.valueCells, card.gradientCells] = [...card.element.querySelectorAll('[fill="#010203"]')].map((room) => cellsIn(room, card));
     card.uses = [];
   });
+  for (const card of scene.cards.filter((each) => each.opens)) card.element.append(badge(card.element.querySelector(".face")));
+  const firstSteps = new Map(scene.steps.flatMap((each, i) => (each.phase === "Backward pass" ? [[each.arrows[0], i + 1]] : [])).reverse());
   scene.cards.forEach((card, user) => card.arrows.forEach(([source, slope, isLive], j) => {
     const arrow = `arrow-${user}-${j}`;
-    const step = 1 + scene.steps.findIndex((each) => each.phase === "Backward pass" && each.arrows[0] === arrow);
+    const step = firstSteps.get(arrow);
     if (isLive) scene.cards[source].uses.push({ user, slope: slope === null ? null : Number(slope), arrow, step });
   }));
+}
+
+function badge(outline) {
+  const numbers = (outline.getAttribute("d") ?? outline.getAttribute("points")).match(/-?[\d.]+/g).map(Number);
+  const [right, top] = [Math.max(...numbers.filter((_, i) => i % 2 === 0)), Math.min(...numbers.filter((_, i) => i % 2))];
+  return shape("g", { class: "badge", transform: `translate(${right - 18} ${top - 2})` },
+    shape("rect", { x: -20, y: -8, width: 40, height: 14, rx: 7 }), shape("text", { y: 2.5 }, "opens"));
 }
 
 function cellsIn(room, card) {
@@ -29,10 +39,15 @@ function cellsIn(room, card) {
   const { width: across, names } = card.map;
   const [width, height] = [(Math.max(...xs) - left) / across, (Math.max(...ys) - top) / (names.length / across)];
   const group = card.element.appendChild(shape("g", { class: "cells" }));
+  if (names.length > MOST_BOXES) {
+    const size = { x: left, y: top, width: width * across, height: (height * names.length) / across };
+    const image = group.appendChild(shape("image", { ...size, preserveAspectRatio: "none" }));
+    return { image, across, names };
+  }
   return names.map((name, i) => {
     if (name === null) return null;
     const [x, y] = [left + (i % across) * width, top + Math.floor(i / across) * height];
-    const box = shape("rect", { class: "cell", x, y, width, height, "data-cell": i }, shape("title", {}, name));
+    const box = shape("rect", { class: "cell", x, y, width, height, "data-cell": i });
     const text = width >= WIDE_CELL ? shape("text", { x: x + width / 2, y: y + height / 2 + 3 }) : null;
     group.append(box, text ?? "");
     return { box, text };
@@ -43,13 +58,35 @@ function paint(cells, numbers) {
   if (cells.painted === numbers) return;
   cells.painted = numbers;
   const peak = Math.max(0, ...(numbers ?? []).map((x) => Math.abs(x)).filter(Number.isFinite)) || 1;
+  if (cells.image) return paintImage(cells, numbers, peak);
   cells.forEach((cell, i) => {
     if (!cell) return;
     const x = Number(numbers?.[i] ?? 0);
-    cell.box.style.fill = !Number.isFinite(x) ? "#000" : x > 0 ? "var(--blue)" : "var(--amber)";
+    cell.box.style.fill = !Number.isFinite(x) ? "var(--red)" : x > 0 ? "var(--blue)" : "var(--amber)";
     cell.box.style.fillOpacity = Number.isFinite(x) ? Math.sqrt(Math.abs(x) / peak) * (cell.text ? 0.5 : 1) : 1;
+    if (cell.text) cell.text.style.fill = Number.isFinite(x) ? "" : "var(--paper)";
     if (cell.text) cell.text.textContent = numbers ? digits(x, 2) : "";
   });
+}
+
+function paintImage({ image, across, names }, numbers, peak) {
+  const canvas = html("canvas", { width: across, height: names.length / across });
+  const [pen, style] = [canvas.getContext("2d"), getComputedStyle(document.body)];
+  const [red, blue, amber] = ["--red", "--blue", "--amber"].map((name) => style.getPropertyValue(name));
+  (numbers ?? []).map(Number).forEach((x, i) => {
+    pen.fillStyle = !Number.isFinite(x) ? red : x > 0 ? blue : amber;
+    pen.globalAlpha = Number.isFinite(x) ? Math.sqrt(Math.abs(x) / peak) : 1;
+    pen.fillRect(i % across, Math.floor(i / across), 1, 1);
+  });
+  image.setAttribute("href", canvas.toDataURL());
+}
+
+// The cell of a heat map that an event is at, if any.
+function cellAt(card, { target, clientX, clientY }) {
+  if (!target.matches("image")) return target.dataset.cell && Number(target.dataset.cell);
+  const [box, { width, names }] = [target.getBoundingClientRect(), card.map];
+  const cell = Math.floor(((clientY - box.top) / box.height) * (names.length / width)) * width + Math.floor(((clientX - box.left) / box.width) * width);
+  return names[cell] ? cell : undefined;
 }
 
 // The scene as it stands after `count` steps.
@@ -63,7 +100,7 @@ function showCards(scene, count) {
   scene.cards.forEach((card, i) => {
     const { text = card.isData ? "none" : "…", exact = "", cells = null } = gradients.get(i) ?? {};
     const sign = /^(0|…|none)$| to |NaN/.test(text) ? "unsigned" : text[0] === "−" ? "negative" : "positive";
-    card.valueText.textContent = updates.get(i)?.text ?? (computed.has(i) ? card.value : "…");
+    card.valueText.textContent = updates.has(i) ? `${updates.get(i).text} (new)` : computed.has(i) ? card.value : "…";
     card.gradientText.textContent = text;
     card.gradientText.setAttribute("class", `gradient ${sign}`);
     card.element.dataset.gradient = exact;

@@ -1,11 +1,23 @@
 // Drawing numbers that the engine worked out on a grid: as colours, as curves, and their axes.
 const rgb = (hex) => [1, 3, 5].map((i) => parseInt(hex.slice(i, i + 2), 16));
 const [ORANGE, BLUE] = data.colours.map(rgb);
+const finite = (numbers) => numbers.map(Number).filter(Number.isFinite);
+const extent = (numbers) => [numbers.reduce((a, b) => Math.min(a, b), Infinity), numbers.reduce((a, b) => Math.max(a, b), -Infinity)];
+const LEFT = 50, BELOW = 32;
+const NOT_FINITE = [200, 60, 50];
 const INK = [31, 35, 40];
 const tinted = (colour, strength) => colour.map((part) => 255 + (part - 255) * strength);
-const signed = (share) => (Number.isNaN(share) ? [128, 128, 128] : tinted(share > 0 ? BLUE : ORANGE, Math.min(1, Math.abs(share))));
+const signed = (share) => (Number.isNaN(share) ? NOT_FINITE : tinted(share > 0 ? BLUE : ORANGE, Math.min(1, Math.abs(share))));
 const css = (colour) => `rgb(${colour.map(Math.round).join()})`;
 const classColour = (label) => data.colours[label % data.colours.length];
+
+function panel(id) {
+  const svg = byId(id).querySelector("svg");
+  const { width, height } = svg.getBoundingClientRect();
+  return { svg, width, height, caption: byId(id).querySelector("p") };
+}
+
+const swatch = (colour, text) => html("span", { class: "swatch" }, html("i", { style: `background: ${colour}` }), text);
 
 function unpack([low, high, text]) {
   return Float64Array.from(atob(text), (byte) => (byte === "\xff" ? NaN : low + (high - low) * (byte.charCodeAt(0) / 254)));

@@ -38,8 +38,10 @@ class Player {
     byId("next").addEventListener("click", keys.ArrowRight);
     byId("play").addEventListener("click", keys[" "]);
     byId("slider").addEventListener("input", (event) => this.jump(Number(event.target.value)));
+    // After a click with the mouse, the space bar should play, and not press that button again.
+    addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
     addEventListener("keydown", (event) => {
-      const isTaken = event.target.matches("select") || (event.key === " " && event.target.matches("button, summary"));
+      const isTaken = event.target.matches("select") || (event.key === " " && event.target.matches("button, summary, [type=checkbox]"));
       if (!(event.key in keys) || isTaken || event.altKey || event.metaKey) return;
       event.preventDefault();
       keys[event.key]();

@@ -17,7 +17,12 @@ const trail = data.trail?.nodes.map(([name, gradient, place, count, blocked, ...
 
 const bracketed = (name) => (/[-+−*/·<>=≤≥≠ ]/.test(name) ? `(${name})` : name);
 const derivative = (name) => `∂${data.root}/∂${bracketed(name)}`;
-const factor = (x) => (x < 0 ? `(${digits(x)})` : digits(x));
+const factor = (x, count) => (x < 0 ? `(${digits(x, count)})` : digits(x, count));
+// Where parts cancel, they need more digits to add up as they are printed.
+function digitsNeeded(parts, whole, most) {
+  const lost = Math.floor(Math.log10(parts.reduce((sum, x) => sum + Math.abs(x), 0) / Math.abs(whole)));
+  return lost > 0 && Number.isFinite(lost) ? Math.min(most, 4 + lost) : 4;
+}
 const size = (x) => (Number.isNaN(x) ? Infinity : Math.abs(x));
 
 // Every use on the way from a node up to the result.
@@ -55,14 +60,17 @@ function button(attributes, action, ...children) {
 }
 
 // `jump(use, path)` goes to the step of a use; `path` is given if the whole line was clicked.
+// The nodes inside folded cards have no steps of their own, so for them there is no `jump`.
 function pathList(graph, start, jump) {
   const paths = pathsTo(graph, start);
   if (!paths) return [];
+  const count = digitsNeeded(paths.best.map((path) => path.product), graph[start].gradient, jump ? 16 : 9);
+  const link = (name, use, uses, text) => (jump && use.step ? button({ class: name }, () => jump(use, uses), text) : html("span", { class: name }, text));
   const items = paths.best.map(({ product, uses }) => {
     const names = [...uses.map((use) => graph[use.user].name), graph[start].name];
-    const factors = uses.flatMap((use) => [" × ", button({ class: "factor" }, () => jump(use, uses), factor(use.slope))]);
-    const route = button({ class: "route" }, () => jump(uses.at(-1), uses), names.join(" → "));
-    return html("li", {}, route, html("div", {}, ...factors.slice(1), " = ", html("b", {}, digits(product))));
+    const factors = uses.flatMap((use) => [" × ", link("factor", use, uses, factor(use.slope, count))]);
+    const route = link("route", uses.at(-1), uses, names.join(" → "));
+    return html("li", {}, route, html("div", {}, ...factors.slice(1), " = ", html("b", {}, digits(product, count))));
   });
   const left = paths.count - items.length;
   const rest = graph[start].gradient - paths.best.reduce((sum, path) => sum + path.product, 0);
@@ -70,12 +78,12 @@ function pathList(graph, start, jump) {
   return [
     html("h3", {}, `${counted(paths.count, "path")}: multiply the slopes along ${paths.count > 1 ? "each, then add" : "it"}`),
     html("ol", { id: "paths" }, ...items),
-    html("p", {}, left > 0 ? `The other ${counted(left, "path")}: ${digits(rest)}. ${total}` : total),
+    html("p", {}, left > 0 ? `The other ${counted(left, "path")}: ${digits(rest, count)}. ${total}` : total),
   ];
 }
 
 // A single node's contributions, such as one from each row, as bars and as arithmetic.
-function useList(node, jump) {
+function useList(node) {
   const parts = node.uses.map((use) => ({ use, user: trail[use.user], amount: use.share ?? trail[use.user].gradient * use.slope }));
   const peak = Math.max(0, ...parts.map((part) => Math.abs(part.amount)).filter(Number.isFinite)) || 1;
   const shown = parts.slice(0, MOST_USES);
@@ -83,15 +91,16 @@ function useList(node, jump) {
     const height = Number.isFinite(amount) ? Math.abs(amount) / peak : 1;
     return shape("rect", { x, width: 0.8, y: amount > 0 ? -height : 0, height, fill: amount > 0 ? "var(--blue)" : "var(--amber)" });
   });
+  const count = digitsNeeded(parts.map((part) => part.amount), node.gradient, 9);
   let sum = 0;
   const items = shown.map(({ use, user, amount }, i) => {
-    const makes = (sum += amount, i ? `, which makes ${digits(sum)}` : "");
-    const how = use.slope === null ? `Through ${user.name}:` : `${derivative(user.name)} × slope = ${digits(user.gradient)} × ${factor(use.slope)} =`;
-    const line = `${how} ${digits(amount)}${makes}`;
-    return html("li", {}, button({}, () => jump(use), user.place ? `${user.place}: ${line}` : line));
+    const makes = (sum += amount, i ? `, which makes ${digits(sum, count)}` : "");
+    const how = use.slope === null ? `Through ${user.name}:` : `${derivative(user.name)} × slope = ${digits(user.gradient, count)} × ${factor(use.slope, count)} =`;
+    const line = `${how} ${digits(amount, count)}${makes}`;
+    return html("li", {}, user.place ? `${user.place}: ${line}` : line);
   });
   const left = node.count - shown.length;
-  const others = left ? `The other ${counted(left, "use")}: ${digits(node.gradient - sum)}.` : "";
+  const others = left ? `The other ${counted(left, "use")}: ${digits(node.gradient - sum, count)}.` : "";
   const blocked = `No gradient comes from ${node.blocked.toLocaleString("en")} of them: a ReLU on the way is off, or a branch was not taken.`;
   const list = [html("summary", {}, "Each contribution"), html("ol", { id: "uses" }, ...items), html("p", {}, others)];
   return [

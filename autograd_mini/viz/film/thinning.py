@@ -18,20 +18,26 @@ def is_kept(step: int, latest: int, detail: int) -> bool:
     return step % spacing(step, detail + 1) == 0 or step % spacing(latest, detail + 3) == 0
 
 
-def chosen(steps: Sequence[int], losses: Sequence[float], count: int) -> list[int]:
+def chosen(steps: Sequence[int], losses: Any, count: int) -> list[int]:
     """The positions of at most `count` steps, with the first and the last.
 
     They are evenly spread along a measure that adds up time, its logarithm and the loss's change.
+    Once the loss is not finite and stays so, there is no more to see.
     """
-    times = np.array(steps, dtype=float)
+    end = max(np.flatnonzero(np.isfinite(losses)).tolist(), default=0) + 2
+    times, losses = np.array(steps[:end], np.float64), np.array(losses[:end])
     measure = np.zeros(len(times))
-    for weight, series in (0.4, times), (0.6, np.log1p(times)), (1.0, np.arcsinh(losses)):
+    for weight, series in (
+        (0.4, times),
+        (0.6, np.log1p(times)),
+        (1.0, np.arcsinh(np.arcsinh(losses))),
+    ):
         moves = np.nan_to_num(abs(np.diff(series, prepend=series[0])), posinf=0.0)
         measure += weight * np.cumsum(moves) / (moves.sum() or 1.0)
     if len(times) <= count:
-        return list(range(len(times)))
-    marks = np.linspace(0, measure[-1], count)[1:-1]
-    return sorted({0, len(times) - 1, *np.searchsorted(measure, marks).tolist()})
+        return sorted({*range(len(times)), len(steps) - 1})
+    marks = np.linspace(0, measure[-1], count - 1)[1:-1]
+    return sorted({0, len(times) - 1, len(steps) - 1, *np.searchsorted(measure, marks).tolist()})
 
 
 def outline(losses: Any, buckets: int) -> list[int]:

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from autograd_mini.arrays.scalars import without_arrays
 from autograd_mini.engine import Value, graph
-from autograd_mini.nn import Module
+from autograd_mini.nn import Module, modes
 from autograd_mini.training.data import Dataset, as_lists
 from autograd_mini.training.objective import Objective, objective_for, outputs_of
-from autograd_mini.viz.anatomy import reads, units_behind
-from autograd_mini.viz.health import health
+from autograd_mini.viz.anatomy import health, reads, units_in
 from autograd_mini.viz.plots.figures import axes, colour_of, legend, tagged
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def plot_gradients(
     """
     objective, data = objective_for(model, xs, ys, loss)
     rows = np.sort(np.random.default_rng(0).permutation(len(data))[:MAX_ROWS])
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), modes.evaluating(objective.sensitive):
         gradients, layers = _measure(objective, data, rows)
     ax = axes(ax)
     run = len(tagged(ax, "gradients"))
@@ -103,13 +103,13 @@ def _measure(
         adjoint = graph.adjoints(objective.loss.of_row(outputs, [*data.ys[row]]))
         for parameter in gradients.keys() & adjoint.keys():
             gradients[parameter] += adjoint[parameter] / objective.divisor(len(rows))
-        units = units_behind(outputs)
+        units = units_in(graph.topological_order(scalars := without_arrays(outputs)), scalars)
         positions: defaultdict[int, int] = defaultdict(int)
-        stops = {unit.output for unit in units} if not unplaced.isdisjoint(adjoint) else None
+        stops = {unit.members[-1] for unit in units} if not unplaced.isdisjoint(adjoint) else None
         for unit in units:
             layer = layers[unit.layer]
             positions[unit.layer] += 1
-            layer.slopes[positions[unit.layer], unit.activation].append(unit.slope)
+            layer.slopes[positions[unit.layer], unit.activation].append(unit.slope())
             if stops:
                 own = [leaf for leaf in reads(unit, stops) if leaf in unplaced]
                 layer.parameters += own

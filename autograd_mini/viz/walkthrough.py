@@ -304,7 +304,7 @@ class _Backward:
             else:
                 part = [edge for some in by_row.values() for edge in some]
                 amount = self._makes(single.source, sum(map(carried, own(part)), 0.0))
-                line = f"The other {len(by_row):,} rows add up: {target} += {amount}"
+                line = f"The other {len(by_row):,} rows that reach it add up: {target} += {amount}"
                 by_row.clear()
             yield self._step(line, arrow, part, ends=not by_row)
 

@@ -89,7 +89,7 @@ def test_one_row_is_worked_through_and_then_the_rows_add_up():
         "Row 1",
         "The rows add up. Row 2",
         "The rows add up. Row 3",
-        "The other 17 rows add up",
+        "The other 17 rows that reach it add up",
     ]
     [(neuron, position)] = {line[1:3] for line in lines}
     weight = model.layers[0].neurons[int(neuron) - 1].w[int(position) - 1]

@@ -1,6 +1,8 @@
 """The optimisers. Each update rule is plain arithmetic, so it runs on floats and compiles too."""
 
 from collections.abc import Iterable, Sequence
+from inspect import CO_VARARGS
+from types import FunctionType
 from typing import Any
 
 from autograd_mini.engine import Value, state, table, tracing
@@ -34,7 +36,8 @@ class _Setting:
     def __get__(self, optimizer: Any, owner: type | None = None) -> Any:
         if optimizer is None:
             return self
-        held = getattr(optimizer, self.field)
+        if (held := vars(optimizer).get(self.field)) is None:
+            raise AttributeError(_unprepared(optimizer))
         if self.count:
             return tuple(x.data for x in held)
         number = held.data
@@ -50,6 +53,10 @@ class _Setting:
         held = vars(optimizer).setdefault(self.field, leaves if self.count else leaves[0])
         for value, number in zip(held if self.count else [held], numbers, strict=True):
             value.data = number
+
+
+def _unprepared(optimizer: object) -> str:
+    return f"{type(optimizer).__name__}.__init__ must call super().__init__(parameters, lr)"
 
 
 class Optimizer:
@@ -90,6 +97,23 @@ class Optimizer:
     def memory(self, lists: Iterable[Iterable[float]]) -> None:
         self._memory = list(map(Memory.of, lists))
 
+    def _checked_settings(self) -> Sequence[float]:
+        """`settings()`, or an error that names a subclass's slip."""
+        name = type(self).__name__
+        if "_memory" not in vars(self):
+            raise TypeError(_unprepared(self))
+        if not isinstance(settings := self.settings(), tuple | list):
+            raise TypeError(f"{name}.settings must return a tuple, as in `return (self.lr,)`")
+        update = self.update
+        if isinstance(update, FunctionType) and not update.__code__.co_flags & CO_VARARGS:
+            most = update.__code__.co_argcount - 3
+            if not most - len(update.__defaults__ or ()) <= len(self._memory) <= most:
+                raise TypeError(
+                    f"{name}.update takes {most} remembered number(s), so its __init__ must call "
+                    f"super().__init__(parameters, lr, remembers={most})"
+                )
+        return settings
+
     def settings(self) -> tuple[float, ...]:
         """The hyperparameters, checked each time, since a schedule may change them."""
         return (_learning_rate(self.lr),)
@@ -110,7 +134,8 @@ class Optimizer:
 
     def step(self) -> None:
         """Update every parameter, or none if one would not be finite."""
-        rates = self.rates(self._steps.data + 1.0, *self.settings())
+        settings = self._checked_settings()
+        rates = self.rates(self._steps.data + 1.0, *settings)
         failed = state.update(self.update, rates, self.parameters, self._memory, self._steps)
         if failed is not None:
             raise DivergenceError(

@@ -14,7 +14,7 @@ from autograd_mini.engine.state import assign
 from autograd_mini.nn import activations, holdings
 from autograd_mini.nn.columns import as_names
 from autograd_mini.nn.layers import Dropout, Embedding, LayerNorm, Sequential
-from autograd_mini.nn.module import Module
+from autograd_mini.nn.module import Module, modules_in
 from autograd_mini.nn.network import MLP, Layer, Neuron, is_regular, layers_of
 
 FORMAT = "autograd-mini"
@@ -214,7 +214,9 @@ def _built(fields: dict[str, Any]) -> Module:
     if kind in _NETWORKS:
         return _network(kind, fields["layers"])
     if kind == "Sequential":
-        return Sequential(*map(_built, fields["modules"]))
+        chain = Sequential(*map(_built, fields["modules"]))
+        modes = {x.training for x in modules_in(chain) if isinstance(x, Dropout)}
+        return chain.eval() if modes == {False} else chain
     if kind == "Dropout":
         dropout = Dropout(fields["rate"], seed=0).train(fields["training"])
         dropout.seed, dropout.clock.data = int(fields["seed"]), fields["clock"]

@@ -251,7 +251,7 @@ def _checked_optimizer(
             "make it from this model's parameters()"
         )
     if isinstance(optimizer, Optimizer):
-        optimizer.settings()
+        optimizer._checked_settings()
     return optimizer, held
 
 

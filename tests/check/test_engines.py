@@ -292,3 +292,30 @@ def test_assert_grad_points_a_student_to_check_engine():
     ):
         with pytest.raises(TypeError, match=r"check_engine\(Value\)"):
             check.assert_grad(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("right", "mistaken", "words"),
+    [
+        ("product.push = push", "self.push = push", "in mul, the push"),
+        ("self.grad = factor.data", "self.grad = self.data", "mul: "),
+        ("factor.data * product.grad", "factor.data", "mul: a missing chain factor"),
+        ("                visit(child)", "                pass", "go on to each node's children"),
+    ],
+)
+def test_a_slip_in_the_chain_rule_stage_is_not_laid_on_a_right_add(right, mistaken, words):
+    source = "\n".join(BLOCKS[:3]).replace(right, mistaken)
+    with contextlib.redirect_stdout(io.StringIO()):
+        exec(source, scope := {})
+    (failure,) = check.check_engine(scope["Value"], require="chain rule").failures
+    assert words in str(failure)
+
+
+def test_an_engines_own_plus_equals_is_examined():
+    class Accumulating(engine()):
+        def __iadd__(self, term):
+            self.data += term.data
+            return self
+
+    (failure,) = check.check_engine(Accumulating).failures
+    assert (failure.op, failure.expected) == ("__iadd__", 6)

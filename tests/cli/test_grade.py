@@ -146,6 +146,15 @@ CLASS = {
     "a/.ipynb_checkpoints/engine.py": (OVERWRITING, "ok"),
     "b c/engine.py": (with_sibling("from .order import sweep")[0], "ok"),
     "b c/order.py": (with_sibling("")[1], "ok"),
+    "decorated.ipynb": (
+        notebook(NO_TANH, "def method(f):\n    setattr(Value, f.__name__, f)",
+                 "@method\ndef tanh(x):\n    return x.squash()"), "ok"),
+    "compares.ipynb": (
+        notebook(SOURCE, "from autograd_mini import Value", "from autograd_mini import *"), "ok"),
+    "split/engine.py": (NO_TANH, "ok"),
+    "split/ops.py": ("from engine import Value\nValue.tanh = Value.squash", "ok"),
+    "package/hw/engine.py": (NO_TANH, "ok"),
+    "package/hw/__init__.py": ("from .engine import Value\nValue.tanh = Value.squash", "ok"),
     "two/new.py": (SOURCE, "inconclusive"),
     "two/old.py": (OVERWRITING, "inconclusive"),
     "nothing/essay.txt": ("", "incomplete"),
@@ -187,3 +196,11 @@ def test_several_paths_pass_only_together_and_a_hang_costs_one_row(grade):
 def test_a_slip_in_the_options_is_found_before_any_grading(grade, words):
     assert grade("open('ran', 'w')", "engine.py", *words)[0] == 2
     assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize(("stage", "status"), [("values", 0), ("chain rule", 0), ("reuse", 1)])
+def test_a_stage_is_marked_while_the_later_ones_are_blank(grade, stage, status):
+    starter = nbformat.read(ROOT / "demos/build_your_own.ipynb", 4)
+    blanks = [x.source for x in starter.cells if x.source.startswith("class Value")]
+    Path("work.ipynb").write_text(notebook(*BLOCKS[:3], *blanks[3:]), "utf-8")
+    assert grade("", "work.ipynb", "--require", stage)[0] == status

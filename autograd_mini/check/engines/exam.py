@@ -16,7 +16,7 @@ from autograd_mini.check import strategies
 from autograd_mini.check.engines import graphs, mistakes
 from autograd_mini.check.engines.forms import samples, take_inventory
 from autograd_mini.check.engines.networks import EXAMINERS
-from autograd_mini.check.engines.programs import Form, Mismatch, Program, is_close, number_in
+from autograd_mini.check.engines.programs import Form, Mismatch, Node, Program, is_close, number_in
 from autograd_mini.check.engines.remarks import remarks
 from autograd_mini.check.engines.report import Check, EngineReport, Failure
 from autograd_mini.check.engines.requirements import (
@@ -176,6 +176,7 @@ class Exam:
             self._stage(self._sound, self._at_drawn_numbers)
         if is_whole and self._joins and not self.report.failures:
             self._check_expressions()
+            self._check_assignments()
 
     def _row(self, op: str) -> Check:
         forms = [form for form in self._calls if form.op == op]
@@ -197,10 +198,11 @@ class Exam:
         ]
         is_first = not self._sound and self._miscounting.issuperset(f.method for f in self._faulty)
         self._sound += forms
+        stops_short = mistakes.ORDER if self.required.stage == ORDER else mistakes.NO_DESCENT
         return (
             self._stage(forms, self._alone, self._sweep_mistake if is_first else None)
             and self._stage(
-                forms, self._above_others, (lambda _: mistakes.ORDER) if is_first else None
+                forms, self._above_others, (lambda _: stops_short) if is_first else None
             )
             and self._stage(forms, self._below_another)
             and (self.required.stage < REUSE or self._stage(forms, self._used_twice))
@@ -266,8 +268,11 @@ class Exam:
 
     def _below_another(self, form: Form) -> tuple[Finding, str] | None:
         """Whether it passes on a gradient other than 1."""
+        leaf = Node(number=2.0)
+        # Below an add, the step is used twice. An add that cannot do that shows nothing about it.
+        outers = [x for x in self._joins[:1] if not self.runner.first([graphs.below(leaf, x)])]
         finding = self.runner.first(
-            graphs.below(step, outer) for outer in self._joins[:1] for step in samples(form)
+            graphs.below(step, outer) for outer in outers for step in samples(form)
         )
         if finding is None:
             return None
@@ -326,6 +331,26 @@ class Exam:
         else:
             self._fail(None, finding, mistakes.UNKNOWN)
 
+    def _check_assignments(self) -> None:
+        """`+=` and its like make a new node, unless the engine has methods of its own for them."""
+        for method, sign, slope in (
+            ("__iadd__", "+", 6),
+            ("__isub__", "-", -6),
+            ("__imul__", "*", 12),
+        ):
+            if not hasattr(self.runner.engine(1.0), method):
+                continue
+            lines = ["a, y = Value(3.0), Value(2.0)", f"y {sign}= a * a", "y.backward()"]
+            self.runner.announce("\n".join(lines))
+            scope: dict[str, Any] = {"Value": self.runner.engine}
+            try:
+                exec("\n".join(lines), scope)
+            except Exception:  # It may take only numbers, to update a weight.
+                continue
+            if not is_close(got := scope["a"].grad, slope):
+                mismatch = Mismatch("slope", "a.grad", slope, got)
+                self.report.failures.append(_failure(method, mistakes.IN_PLACE, lines, mismatch))
+
     def _fail(self, op: str | None, finding: Finding, mistake: str) -> None:
         mismatch = finding.mismatch
         if isinstance(mismatch.got, NotImplementedError):
@@ -338,6 +363,8 @@ class Exam:
             and self._confuses_equals()
         ):
             op, mistake = None, mistakes.EQUALITY
+        if mismatch.kind == "slope" and (ops := self._rewiring_operands()):
+            op, mistake = None, mistakes.ON_OPERAND.format(", ".join(ops))
         if finding.varies:
             mistake += " (the result changes from run to run, as the order of a set does)"
         if op or all(failure.mistake != mistake for failure in self.report.failures):
@@ -345,6 +372,24 @@ class Exam:
             lines[-1] *= not finding.program.is_forward
             failure = _failure(op, mistake, lines, mismatch)
             self.report.failures.append(replace(failure, nodes=self.runner.observed(finding)))
+
+    def _rewiring_operands(self) -> list[str]:
+        """The operations that replace a function which their first operand holds."""
+        found = []
+        for form in self._calls:
+            if (
+                form.kinds[0] is Value
+                and not self._calls[form]
+                and form.method not in self._miscounting
+            ):
+                a, *others = (
+                    self.runner.engine(x.number) if isinstance(x, Node) else x
+                    for x in samples(form)[0].operands
+                )
+                before = {key: x for key, x in getattr(a, "__dict__", {}).items() if callable(x)}
+                getattr(a, form.method)(*others)
+                found += [form.op for key, x in before.items() if vars(a).get(key) is not x]
+        return list(dict.fromkeys(found))
 
     def _confuses_equals(self) -> bool:
         a, b = self.runner.engine(1.0), self.runner.engine(1.0)

@@ -16,9 +16,12 @@ NO_SEED = "backward() does not start by setting the result's own grad to 1"
 NO_NUMBER = "a node does not hold its number"
 NO_START = "a new node's grad does not start at 0"
 NO_FLOW = (
-    "no gradient arrives: backward() must call each node's _backward, and each operation must "
-    "set out._backward"
+    "no gradient arrives: each operation must give its result a push (or _backward), and "
+    "backward() must call each node's"
 )
+NO_DESCENT = "the gradient stops after one step: backward() must go on to each node's children"
+ON_OPERAND = "in {}, the push (or _backward) is stored on an operand; it belongs to the result"
+IN_PLACE = "it changes the node in place, so the graph loses a step; leave this method out"
 ORDER = (
     "the order of the sweep: a node may pass its gradient on only after everything that uses it "
     "has, so sort the nodes topologically and go through them in reverse"
@@ -33,7 +36,7 @@ EQUALITY = (
 )
 OVERWRITE = "`=` where `+=` belongs: a node that is used twice must add up both gradients"
 MERGED = "the same node on both sides counts once: a set or dict of children merges the two"
-UNLINKED = "an operand is missing from the result's children (_prev), so the sweep stops there"
+UNLINKED = "an operand is missing from the result's children, so the sweep stops there"
 NO_CHAIN = "a missing chain factor: multiply the local derivative by out.grad"
 BAD_CHAIN = "the chain factor is misapplied: the local derivative is multiplied by out.grad, once"
 STALE = "backward() remembers something from the last call, such as its visited nodes"
@@ -54,8 +57,8 @@ _VALUES: dict[str, Guess] = {
     "the value is cut to a whole number": lambda op, xs, out, i: math.floor(out),
 }
 _SLOPES: dict[str, Guess] = {
-    "no gradient reaches this operand: set out._backward, and in it add to each operand's grad, "
-    "using out.grad": lambda op, xs, out, i: 0.0,
+    "no gradient reaches this operand: give the result a push (or _backward), and in it add to "
+    "each operand's grad": lambda op, xs, out, i: 0.0,
     "the derivative's sign is flipped": lambda op, xs, out, i: -_slopes(op, xs, out)[i],
     "the two operands' derivatives are swapped": (
         lambda op, xs, out, i: _slopes(op, xs, out)[::-1][i]
@@ -112,7 +115,9 @@ def of_operation(step: Node, mismatch: Mismatch, run: Run) -> str:
     what = "value" if mismatch.kind == "value" else "derivative"
     ratios = [got / expected for _, expected, got in cases if expected]
     if len(ratios) > 1 and all(is_close(ratio, ratios[0]) for ratio in ratios):
-        return f"the {what} is off by a constant factor, {ratios[0]:.6g}"
+        is_doubled = not is_value and len(step.children) == 2 and is_close(ratios[0], 2)
+        advice = "; does backward() list a node once for each of its children?" * is_doubled
+        return f"the {what} is off by a constant factor, {ratios[0]:.6g}{advice}"
     if wrong := [xs[position] for xs, expected, got in cases if not is_close(got, expected)]:
         right = [xs[position] for xs, expected, got in cases if is_close(got, expected)]
         if right and max(wrong) < 0 < max(right):
@@ -123,6 +128,8 @@ def of_operation(step: Node, mismatch: Mismatch, run: Run) -> str:
 def of_crash(mismatch: Mismatch) -> str:
     is_bare = isinstance(mismatch.got, TypeError) and "not iterable" in str(mismatch.got)
     advice = "; a tuple of one child needs a comma: (self,), not (self)" * is_bare
+    if isinstance(mismatch.got, TypeError) and "unhashable" in str(mismatch.got):
+        advice = "; a class with __eq__ cannot go in a set: remove it, or use @dataclass(eq=False)"
     return f"it crashes with {described(mismatch.got)}{advice}"
 
 

@@ -18,6 +18,7 @@ class Requirements:
     ops: tuple[str, ...]
     stage: int
     networks: Mapping[str, Callable[..., Any]]
+    names_a_stage: bool = False
 
     @classmethod
     def of(cls, require: Require) -> "Requirements":
@@ -38,4 +39,5 @@ class Requirements:
         stage = max((STAGES.index(word) for word in words if word in STAGES), default=ORDER)
         asked = [spellings[word] for word in words if word in spellings]
         stage = max(stage, VALUES) if asked else stage
-        return cls(tuple(dict.fromkeys(["add", "mul", *asked])) * (stage > NODE), stage, {})
+        required = tuple(dict.fromkeys(["add", "mul", *asked])) * (stage > NODE)
+        return cls(required, stage, {}, any(word in STAGES for word in words))

@@ -4,6 +4,7 @@ holds the `task`, and in which it keeps a `journal`."""
 import __future__
 
 import ast
+import importlib
 import json
 import os
 import sys
@@ -18,7 +19,7 @@ from autograd_mini.check.engines.mistakes import described
 from autograd_mini.check.engines.report import EngineReport
 from autograd_mini.check.engines.requirements import Requirements
 from autograd_mini.check.engines.running import Runner
-from autograd_mini.check.grading.sources import Cell, Source
+from autograd_mini.check.grading.sources import Cell, Source, adds_to
 from autograd_mini.check.grading.submissions import NotGradableError, mentions_an_engine
 
 MAX_MEMORY = 4 * 2**30
@@ -40,7 +41,15 @@ def _examine(task: dict[str, Any], journal: TextIO) -> EngineReport:
     source = Source([Cell(*cell) for cell in task["cells"]], task["is_notebook"])
     skipped = _run(source, module, asked, announce)
     engine = _chosen(module, path.name, root, asked)
-    Exam(Runner(engine, announce), Requirements.of(task["require"]), report).hold()
+    if root.is_dir():
+        _import_additions(module, path, engine.__name__, announce)
+    required = Requirements.of(task["require"])
+    Exam(Runner(engine, announce), required, report).hold()
+    # In the starter notebook, each stage extends the last, and the later ones are still blank.
+    for earlier in engine.__mro__[1:] if required.names_a_stage else ():
+        if report.verdict == "incomplete" and _is_own(earlier, root):
+            vars(module)[engine.__name__] = earlier  # Its methods make nodes by this name.
+            report = Exam(Runner(earlier, announce), required).hold() or report
     report.remarks += skipped
     return report
 
@@ -63,6 +72,21 @@ def _module_for(path: Path, root: Path) -> ModuleType:
     return module
 
 
+def _import_additions(
+    module: ModuleType, path: Path, engine: str, announce: Callable[[str], None]
+) -> None:
+    """The files beside the engine's that give it methods. They must find this very class."""
+    for name in path.stem, f"{path.parent.name}.{path.stem}":
+        sys.modules.setdefault(name, module)
+    for sibling in sorted(path.parent.glob("*.py")):
+        if sibling != path and not sibling.stem.startswith("test") and adds_to(sibling, engine):
+            announce(f"{sibling.name}, at its top level")
+            try:
+                importlib.import_module(f"{module.__package__}.{sibling.stem}")
+            except BaseException as error:
+                raise _crash(sibling.name, error) from None
+
+
 def _run(
     source: Source, module: ModuleType, asked: str, announce: Callable[[str], None]
 ) -> list[str]:
@@ -74,6 +98,7 @@ def _run(
         for y in engines[-1:]
         if y.node in ast.walk(x.node)
     ]
+    defined: set[str] = set()
     last = max(holders, default=-1)
     for before, cell, fault in source.broken:
         if not source.is_notebook or (before > last and mentions_an_engine(cell.text, asked)):
@@ -83,7 +108,11 @@ def _run(
         try:
             code = compile(ast.Module([statement.node], []), statement.place, "exec", flags)
             flags = code.co_flags & __future__.annotations.compiler_flag
+            own = {name: vars(module)[name] for name in defined if name in vars(module)}
             exec(code, vars(module))
+            if isinstance(statement.node, ast.ImportFrom):  # As of our Value, to compare with it.
+                vars(module).update(own)
+            defined.update(*[x.changes for x in engines if x.node in ast.walk(statement.node)])
         except BaseException as error:
             if not source.is_notebook or statement is source.statements[last]:
                 raise _crash(statement.place, error) from None

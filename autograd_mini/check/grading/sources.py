@@ -103,6 +103,16 @@ class Source:
         return [x for i, x in enumerate(self.statements) if i in kept or _is_general(x)]
 
 
+def adds_to(path: Path, engine: str) -> bool:
+    """Whether a file gives methods to an engine that another file defines."""
+    try:
+        source = read(path)
+    except (SyntaxError, UnicodeError, OSError):
+        return False
+    writes = (_target(x) for statement in source.statements for x in ast.walk(statement.node))
+    return not source.engines(engine) and engine in map(_root, writes)
+
+
 def read(path: Path) -> Source:
     if path.suffix.lower() == ".ipynb":
         texts = _code_cells(path)
@@ -232,7 +242,7 @@ def _patches(
     match statement.node:
         case ast.FunctionDef(decorator_list=[_, *_]) as function:
             parts = [*function.decorator_list, function.args]
-            return any(_root(x) in classes for part in parts for x in ast.walk(part))
+            return any(_root(x) in classes | patchers for part in parts for x in ast.walk(part))
         case ast.Expr(ast.Call(ast.Name(name), arguments)):
             return name in patchers or (
                 name in writers and any(_root(x) in classes for x in arguments)

@@ -2,8 +2,9 @@
 names."""
 
 from autograd_mini.arrays import linalg, products, shapes, spectra  # noqa: F401 (for their rules)
+from autograd_mini.arrays.advice import advise
 from autograd_mini.arrays.askers import note_asked_by_pandas
-from autograd_mini.arrays.bare import advise, compare_with_floats, condition
+from autograd_mini.arrays.bare import compare_with_floats, condition
 from autograd_mini.arrays.custom import array_primitive
 from autograd_mini.arrays.dispatch import call_function
 from autograd_mini.arrays.flows import shape_of

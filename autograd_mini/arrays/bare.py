@@ -7,8 +7,6 @@ value.
 """
 
 import operator
-import re
-import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -17,10 +15,8 @@ import numpy as np
 from autograd_mini.arrays.operands import numbers_of
 from autograd_mini.engine import calls, structure, tracing
 from autograd_mini.engine.border import NO_BARE_ARRAYS
-from autograd_mini.engine.calls import ConversionError, RefusedError
+from autograd_mini.engine.calls import RefusedError
 from autograd_mini.engine.fields import ARGUMENT, NUMPY
-
-_LIBRARIES = ("numpy", "pandas", "scipy")
 
 
 def compare_with_floats(call: calls.Call, result: Any, on_floats: Callable[[], Any]) -> None:
@@ -99,38 +95,3 @@ for _name in "bool", "int", "float", "index", "repr", "hash", "eq", "ne", "lt", 
 for _name in "add", "sub", "mul", "truediv", "pow", "and", "or", "xor":
     setattr(_Either, f"__{_name}__", _as_a_bool(_name))
     setattr(_Either, f"__r{_name}__", _as_a_bool(_name, swap=True))
-
-
-def advise(error: Exception, call: calls.Call) -> None:
-    """An error about types from inside a library, which was given Values, becomes our refusal."""
-    if isinstance(error, ValueError) and "read-only" in str(error) and call.has_bare_arrays:
-        raise RefusedError(
-            "np.asarray of an array of Values is read-only, since a write to it would not reach "
-            "the array; leave np.asarray out, or copy with np.array"
-        ) from error
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    packages = [str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames]
-    users = [i for i, name in enumerate(packages) if name not in (*_LIBRARIES, "autograd_mini")]
-    start = users[-1] + 1 if users else 0
-    library = next((i for i in range(start, len(frames)) if packages[i] in _LIBRARIES), None)
-    # NumPy wraps the refusal of an element in an error of its own.
-    cause = error.__cause__ if isinstance(error.__cause__, ConversionError) else error
-    is_theirs = packages[-1] != "autograd_mini" and isinstance(error, _ABOUT_TYPES)
-    if library is not None and (is_theirs or isinstance(cause, ConversionError)):
-        name = f"{packages[library]}'s {frames[library].f_code.co_qualname}"
-        raise RefusedError(
-            f"{name} cannot be differentiated here: {str(cause).partition(':')[0]}. If it was "
-            f"given a list or a bare array of Values, {NO_BARE_ARRAYS}. Otherwise use the "
-            "functions that docs/numpy.md lists, or give it a rule with ag.array_primitive"
-        ) from error
-    if cause is not error:
-        raise cause from None
-    if is_theirs and (
-        hasattr(error, "ufunc") or re.search("ufunc|unorderable|logical_", str(error))
-    ):
-        raise RefusedError(
-            f"{error}. If NumPy was given a list or a bare array of Values, {NO_BARE_ARRAYS}"
-        ) from error
-
-
-_ABOUT_TYPES = (TypeError, AttributeError, NotImplementedError)

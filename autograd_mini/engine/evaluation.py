@@ -31,9 +31,12 @@ def is_nested() -> bool:
 
 
 @contextmanager
-def keeping_graph() -> Iterator[None]:
-    """What runs in here will be differentiated, so no call may turn a Value into a float."""
-    token = _inside.set(True)
+def keeping_graph(is_kept: bool = True) -> Iterator[None]:
+    """What runs in here will be differentiated, so no call may turn a Value into a float.
+
+    With False, it will not be, so compiled functions run natively even inside a transformation.
+    """
+    token = _inside.set(is_kept)
     try:
         yield
     finally:

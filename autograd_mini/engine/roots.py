@@ -50,7 +50,7 @@ def root(g: Callable[[Any], Any], lo: Any, hi: Any) -> Any:
     miss, span = minimum(abs(at_a), abs(at_b)), maximum(abs(at_lo), abs(at_hi))
     if miss > 1e-8 * pick(span < inf, span, 1.0):
         _refuse_jump(height, x, abs(at_a - at_b), lo, hi)
-    return _with_derivatives(g, x)
+    return with_derivatives(g, x)
 
 
 def _plain(x: Any, demand: str) -> Any:
@@ -120,7 +120,7 @@ _correction = _Correction(
 )
 
 
-def _with_derivatives(g: Callable[[Any], Any], x: Any) -> Any:
+def with_derivatives(g: Callable[[Any], Any], x: Any) -> Any:
     """The first step gives x the slope −(∂g/∂θ) / (∂g/∂x), and each further one another order."""
     residual = g(x)
     if not isinstance(residual, Value):

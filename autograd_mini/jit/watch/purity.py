@@ -30,6 +30,7 @@ _MODULES = """
     scipy.stats._continuous_distns scipy.stats._discrete_distns scipy.stats._distn_infrastructure
     scipy.stats._multivariate
     autograd_mini.arrays autograd_mini.engine autograd_mini.jit autograd_mini.nn
+    autograd_mini.scipy
 """
 # Of these modules, only what is named. A class brings its methods. `print`, `warn` and the loggers
 # are here because a recording notices when they are used (see record/trials.py).

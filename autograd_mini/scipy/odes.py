@@ -1,0 +1,214 @@
+"""`solve_ivp`. The derivatives of a solution obey equations too, which SciPy solves beside it."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.integrate
+import scipy.sparse
+
+from autograd_mini.arrays.flows import Array
+from autograd_mini.arrays.operands import as_floats
+from autograd_mini.engine import Value
+from autograd_mini.engine.calls import RefusedError
+from autograd_mini.engine.evaluation import evaluate, keeping_graph
+from autograd_mini.engine.structure import holds_value, values_in
+from autograd_mini.jit.compiled import Compiled
+from autograd_mini.scipy.parameters import (
+    MoreParametersError,
+    Parameters,
+    Slots,
+    order_needed,
+    plain,
+    spoilt,
+    stay_in_python,
+    with_derivatives,
+    with_slopes,
+)
+
+MAX_EQUATIONS = 1_000_000
+MAX_DENSE = 5_000  # LSODA holds the square of this many numbers.
+_MAX_ORDER_BY_TIME = 4  # That of the Runge-Kutta step in `_moved`.
+_FEW = 100  # Up to this many equations, a dense Jacobian is the quicker.
+_ABOUT_THE_JACOBIAN = ("jac", "jac_sparsity", "lband", "uband")
+Field = Callable[[Any, Array, Array], Array]  # (t, the state, the parameters) -> the rates
+
+
+def solve_ivp(
+    fun: Callable[..., Any], t_span: Any, y0: Any, method: Any = "RK45", t_eval: Any = None,
+    dense_output: bool = False, events: Any = None, vectorized: bool = False, args: Any = None,
+    **options: Any,
+) -> Any:  # fmt: skip
+    """SciPy's `solve_ivp`. Its `y` has derivatives by y0, args, the times, and what fun closes
+    over.
+
+    They are held to `rtol` and `atol`, and are NaN if the solver fails. Events and dense output are
+    refused where a derivative is needed.
+    """
+    stay_in_python("solve_ivp")
+    if args is not None and not np.iterable(args):
+        raise TypeError(f"args must be a tuple; write args=({args!r},)")
+    arguments = () if args is None else tuple(args)
+    parameters, span = Parameters((y0, arguments)), plain(list(t_span))
+    if callable(jac := options.get("jac")):
+        options["jac"] = lambda *given: plain(jac(*given))
+    start, numbers = parameters.template
+    solution = scipy.integrate.solve_ivp(
+        partial(parameters.plain_call, fun), span, start, method, plain(t_eval),
+        dense_output, events, vectorized, None if args is None else numbers, **options,
+    )  # fmt: skip
+    if not (parameters or holds_value([t_span, t_eval])):
+        return solution
+    inputs = [parameters.vector() if parameters else [], list(t_span), t_eval]
+    if dense_output or events is not None:
+        raise RefusedError(
+            "solve_ivp has no derivatives with dense_output or events; list the times in t_eval, "
+            "or find an event's time with optimize.brentq over the end of t_span",
+            values_in(inputs),
+        )
+    if not len(solution.t):
+        raise RuntimeError(f"solve_ivp reached none of the times: {solution.message}")
+    if not solution.success:
+        every = np.concatenate([np.ravel(as_floats(x)) for x in inputs if x is not None])
+        solution.y = spoilt("solve_ivp", solution.y, every)
+        return solution
+    if holds_value([t_span, t_eval]) and order_needed(inputs) > _MAX_ORDER_BY_TIME:
+        raise ValueError(f"solve_ivp has at most {_MAX_ORDER_BY_TIME} derivatives by its times")
+
+    rates = partial(_rates, fun, vectorized)
+    moved = partial(_moved, lambda t, y: rates(t, y, arguments))
+    first, last = t_span
+    if isinstance(first, Value):  # The same solution, from a start at a time that is fixed.
+        known = parameters.closed_over
+        parameters = Parameters((moved(first, as_floats(y0), span[0] - first), arguments))
+        parameters.closed_over = known
+    if parameters:
+        solver = _Sensitivities(fun, vectorized, parameters, method, options)
+        solution.y = solver.attached(span, solution)
+    times = list(solution.t) if t_eval is None else list(t_eval)
+    if t_eval is None:
+        times[0], times[-1] = first, last
+    if holds_value(times):
+        columns = zip(solution.t, solution.y.T, times, strict=True)
+        states = [moved(t, y, to - t) if isinstance(to, Value) else y for t, y, to in columns]
+        solution.t, solution.y = as_floats(times), np.stack(states, 1)
+    return solution
+
+
+def _rates(fun: Callable[..., Any], vectorized: bool, t: Any, y: Array, args: Any) -> Array:
+    found = np.ravel(as_floats(fun(t, y[:, None] if vectorized else y, *args)))
+    return found if len(found) == len(y) else np.broadcast_to(found, y.shape)
+
+
+def _moved(rates: Callable[[Any, Array], Array], t: Any, y: Array, h: Value) -> Array:
+    """A step of length h, which is 0. It changes no number, but has y's derivatives by time."""
+    a = rates(t, y)
+    b = rates(t + h / 2, y + h / 2 * a)
+    c = rates(t + h / 2, y + h / 2 * b)
+    return y + h / 6 * (a + 2 * b + 2 * c + rates(t + h, y + h * c))
+
+
+def _extended(field: Field, t: Any, state: Array, theta: Array) -> Array:
+    """The rates of a state that is followed by its derivative by each parameter."""
+    rows = state.reshape(1 + len(theta), -1)
+    return with_slopes(lambda d: field(t, rows[0] + d @ rows[1:], theta + d), np.zeros(len(theta)))
+
+
+def _all_rates(
+    fun: Callable[..., Any], vectorized: bool, slots: Slots, order: int,
+    rebound: Callable[[Array, Array], Array] | None, t: Any, state: Array, theta: Array,
+    template: Any,
+) -> Array:  # fmt: skip
+    def field(t: Any, y: Array, theta: Array) -> Array:
+        found = _rates(fun, vectorized, t, y, slots.filled(template, theta)[1])
+        return rebound(found, theta) if rebound else found
+
+    extended: Field = field
+    for _ in range(order):
+        extended = partial(_extended, extended)
+    return extended(t, state, theta)
+
+
+def _by_state(fun: Callable[..., Any], vectorized: bool, t: Any, y: Array, args: Any) -> Array:
+    return evaluate(lambda y: _rates(fun, vectorized, t, y, args), (y,), {}, 0)[0].jacobian()
+
+
+class _Sensitivities:
+    def __init__(
+        self, fun: Callable[..., Any], vectorized: bool, parameters: Parameters, method: Any,
+        options: dict[str, Any],
+    ) -> None:  # fmt: skip
+        self.fun, self.vectorized, self.parameters = fun, vectorized, parameters
+        self.method, self.name = method, getattr(method, "__name__", method)
+        self.options = {key: x for key, x in options.items() if key not in _ABOUT_THE_JACOBIAN}
+
+    def attached(self, span: list[float], solution: Any) -> Array:
+        """The solution's states, with their derivatives."""
+        while True:
+            theta = self.parameters.vector()
+            order = order_needed(theta)
+            try:
+                found = self._solved(span, solution, plain(theta), order)
+            except MoreParametersError:
+                continue
+            if found.success:
+                return with_derivatives("solve_ivp", solution.y, theta, found.y, order)
+            message = f"solve_ivp could not find the derivatives, so they are NaN: {found.message}"
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            return spoilt("solve_ivp", solution.y, theta)
+
+    def _solved(self, span: list[float], solution: Any, theta: Array, order: int) -> Any:
+        parameters, size = self.parameters, len(solution.y)
+        copies, limit = (
+            (1 + len(theta)) ** order,
+            MAX_DENSE if self.name == "LSODA" else MAX_EQUATIONS,
+        )
+        if size * copies > limit:
+            raise ValueError(
+                f"the derivatives need {size * copies:,} equations, and {self.name} takes at most "
+                f"{limit:,}; use fewer parameters, method='BDF', or steps of your own in ag.scan"
+            )
+
+        def start(theta: Array) -> Array:
+            return as_floats(parameters.slots.filled(parameters.template, theta)[0])
+
+        first: Callable[[Array], Array] = start
+        # A large parameter has small derivatives, which the plain atol would not hold.
+        atol, scales = (
+            np.broadcast_to(self.options.get("atol", 1e-6), size),
+            np.maximum(1, abs(theta)),
+        )
+        for _ in range(order):
+            first, atol = partial(with_slopes, first), np.outer([1, *1 / scales], atol).ravel()
+        options = self.options | {"atol": atol}
+        if self.name in ("Radau", "BDF", "LSODA"):
+            options["jac"] = partial(self._jacobian, self._made(_by_state), size, copies)
+        rebound = parameters.rebound if parameters.closed_over else None
+        rates = self._made(_all_rates, parameters.slots, order, rebound)
+
+        def field(t: float, state: Array) -> Array:
+            return parameters.numbers_of(rates(float(t), state, theta, parameters.template))
+
+        with keeping_graph(False):
+            return scipy.integrate.solve_ivp(
+                field, span, first(theta), self.method, solution.t, **options
+            )
+
+    def _jacobian(
+        self, of: Callable[..., Array], size: int, copies: int, t: float, z: Array
+    ) -> Any:
+        """Each derivative decays as the state does. That is all that Newton's method needs."""
+        block = plain(of(float(t), z[:size], self.parameters.template[1]))
+        if self.name == "LSODA" or size * copies <= _FEW:
+            return np.kron(np.eye(copies), block)
+        return scipy.sparse.kron(scipy.sparse.eye(copies), block, "csc")
+
+    def _made(self, formula: Callable[..., Array], *settings: Any) -> Callable[..., Array]:
+        """Compiled if the user's function is. It is kept on that function, and freed with it."""
+        made = partial(formula, self.fun, self.vectorized, *settings)
+        if not isinstance(self.fun, Compiled) or self.parameters.closed_over:
+            return made
+        kept: dict[object, Compiled] = vars(self.fun).setdefault("_derived", {})
+        return kept.setdefault((formula, self.vectorized, settings), Compiled(made))

@@ -1,0 +1,169 @@
+"""The Values that a solver's function reads: those in its arguments, and those that it closes over.
+
+A solver works on plain numbers. It finds every derivative that can be asked for before it returns,
+since by the time of the backward pass a closure may hold other numbers.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd_mini.arrays.custom import array_primitive
+from autograd_mini.arrays.flows import Array
+from autograd_mini.arrays.operands import as_floats, as_values, held, node_of, numbers_of
+from autograd_mini.engine import Value, calls, graph, structure, tracing
+from autograd_mini.engine.evaluation import evaluate, keeping_graph
+from autograd_mini.engine.fields import ARGUMENT, next_serial
+from autograd_mini.engine.structure import Shape, holds_value
+from autograd_mini.jit.compiled import Compiled
+
+
+def stay_in_python(name: str) -> None:
+    if trace := tracing.current.get():
+        trace.abandon(f"SciPy's {name} calls a function from Python; compile that function instead")
+
+
+def is_plain(*operands: object) -> bool:
+    """Whether SciPy's own function can take them."""
+    return tracing.current.get() is None and not holds_value(operands)
+
+
+def plain(x: Any) -> Any:
+    return structure.mapped(numbers_of, x) if holds_value(x) else x
+
+
+def order_needed(inputs: object) -> int:
+    """Once for each transformation that they depend on, and once if backward() could reach them."""
+    values = structure.values_in(inputs)
+    leaves = graph.leaves(graph.topological_order(values))
+    has_others = any(not graph.flags(x) & ARGUMENT for x in leaves)
+    return max(1, len(calls.needing(values)) + has_others)
+
+
+class MoreParametersError(Exception):
+    """On a branch that it had not taken before, the function has read another Value."""
+
+
+class Slots(NamedTuple):
+    """Where the numbers of one vector of parameters go in a structure."""
+
+    shapes: tuple[tuple[int, Shape], ...]
+    """Of each leaf that varies: its position among the leaves, and its shape."""
+
+    def filled(self, template: Any, theta: Array) -> Any:
+        parts = dict(zip(dict(self.shapes), _cut(theta, dict(self.shapes).values()), strict=True))
+        positions = count()
+        return structure.mapped(lambda x: parts.get(next(positions), x), template)
+
+
+class Parameters:
+    def __init__(self, arguments: Any) -> None:
+        leaves: list[Any] = []
+        structure.mapped(leaves.append, arguments)
+        self.given: dict[int, Array] = {
+            i: x if isinstance(x, Value) else as_values(x)
+            for i, x in enumerate(leaves)
+            if any(map(graph.varies, structure.values_in(x)))
+        }
+        self.slots = Slots(tuple((i, np.shape(x)) for i, x in self.given.items()))
+        self.template = plain(arguments)
+        self.closed_over: dict[Value, None] = {}
+        self._since, self._has_called = next_serial(), False
+
+    def __bool__(self) -> bool:
+        return bool(self.given or self.closed_over)
+
+    def vector(self) -> Array:
+        parts = [*self.given.values(), *map(held, self.closed_over)]
+        return np.concatenate([np.ravel(as_floats(x)) for x in parts])
+
+    def plain_call(self, f: Callable[..., Any], *arguments: Any) -> Any:
+        """It notes what f closes over."""
+        with keeping_graph(not (self._has_called and isinstance(f, Compiled))):
+            result = f(*arguments)
+        self._has_called = True
+        if not (values := structure.values_in(result)):
+            return result
+        self.closed_over.update(dict.fromkeys(filter(self._is_outside, self._behind(values))))
+        return plain(result)
+
+    def rebound(self, result: Array, theta: Array) -> Array:
+        """A result of f, as if f had read the end of theta in place of what it closes over."""
+        if not self.closed_over or not holds_value(result):
+            return result
+        shapes = [np.shape(graph.number(x)) for x in self.closed_over]
+        parts = _cut(theta[len(theta) - sum(map(math.prod, shapes)) :], shapes)
+        new = dict(zip(self.closed_over, map(node_of, parts), strict=True))
+        for x in self._behind([root := node_of(result)]):
+            if graph.serial(x) > self._since and not new.keys().isdisjoint(x.inputs):
+                new[x] = graph.remade(x, [new.get(source, source) for source in x.inputs])
+        return held(new.get(root, root))
+
+    def numbers_of(self, result: Array) -> Array:
+        """Of a result that has been rebound."""
+        if type(result) is np.ndarray:
+            return result
+        known = len(self.closed_over)
+        numbers = self.plain_call(lambda: result)
+        if len(self.closed_over) > known:
+            raise MoreParametersError
+        return numbers
+
+    def _behind(self, values: Sequence[Value]) -> list[Value]:
+        return graph.topological_order(values, since=self._since)
+
+    def _is_outside(self, x: Value) -> bool:
+        return graph.serial(x) <= self._since and graph.varies(x)
+
+
+def _cut(theta: Array, shapes: Any) -> list[Array]:
+    parts, start = [], 0
+    for shape in shapes:
+        stop = start + math.prod(shape)
+        parts.append(theta[start:stop].reshape(shape) if shape else theta[start])
+        start = stop
+    return parts
+
+
+def with_slopes(f: Callable[[Array], Array], theta: Array) -> Array:
+    """The vector f(theta), followed by its derivative by each parameter in turn."""
+    run, _ = evaluate(f, (theta,), {}, 0)
+    return np.concatenate([run.value(), np.ravel(run.jacobian().T)])
+
+
+def with_derivatives(name: str, value: Array, theta: Array, jets: Array, order: int) -> Array:
+    """A node with this value. The rows of `jets` are as `with_slopes` gives, `order` times over."""
+    shape = (1 + len(theta),) * order + np.shape(value)
+    tensors = [value] + [
+        jets.reshape(shape)[(slice(1, None),) * k + (0,) * (order - k)] for k in range(1, order + 1)
+    ]
+
+    def derivative(k: int, theta: Array) -> Array:
+        if k > order:
+            raise TypeError(f"{name} was solved for {order} derivative(s); call it inside ag.grad")
+
+        def backward(upstream: Array, theta: Array, out: Array) -> tuple[Array]:
+            rows = derivative(k + 1, theta).reshape(len(theta), -1)
+            return (rows @ np.ravel(as_floats(upstream)),)
+
+        return array_primitive(name, lambda theta: tensors[k], backward)(theta)
+
+    return derivative(0, theta)
+
+
+def with_slopes_of(name: str, value: Any, model: Any) -> Any:
+    """The number `value`, with the derivatives of `model`."""
+    if not holds_value(model):
+        return value
+    return array_primitive(name, lambda x: value, lambda upstream, x, out: (upstream,))(model)
+
+
+def spoilt(name: str, value: Array, inputs: Array) -> Array:
+    """What a solver gave when it failed. Its derivatives by the inputs are NaN."""
+    node = array_primitive(
+        name, lambda x: value, lambda upstream, x, out: (np.sum(upstream * out) * np.nan * x,)
+    )
+    return node(inputs)

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BENCHMARKS ?= engine arrays vectorised training modules calls loops transformer estimators checker grading releases
+BENCHMARKS ?= engine arrays vectorised training modules calls loops transformer estimators checker grading releases odes
 
 .PHONY: xor test test-core lint bench docs
 

@@ -26,6 +26,7 @@ DEMO_OUTPUTS = {
     "kalman_filter": r"memory = 0\.(89|90).*drift  = 0\.(49|50).*noise  = (0\.99|1\.00)",
     # With no barrier, Black and Scholes give 9.413, 0.5987, 50.46 and 38.67.
     "barrier_option": r"0: price 9\.[34]\d, delta 0\.(59|60)\d, rho 50\.\d, vega 38\.\d",
+    "epidemic": r"infection rate = 0\.(5[89]|6[01])\d ± 0\.0[01].*recovery rate  = 0\.(19|20)",
     "descent": r"Wrote descent\.png",
     "generalisation": r"over 10 seeds\n" + r".*\d% ± \d" * 6,
     "implied_volatility": r"^strike.*\n +80 .* 0\.2[0-9]{3} ",

@@ -74,7 +74,7 @@ if TYPE_CHECKING:
     from autograd_mini.training.objective import loss
     from autograd_mini.training.predicting import predict
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "DivergenceError",
     "History",

@@ -31,6 +31,8 @@ class Row:
 
 @dataclass(frozen=True, repr=False)
 class Report:
+    """What `check_grad` found. Print it to read it; it is true only if the verdict is "ok"."""
+
     rows: tuple[Row, ...]
     op: str | None = None
     """For "wrong", the name of the operation at fault, if one is."""

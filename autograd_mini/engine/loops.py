@@ -15,7 +15,7 @@ Step = Callable[[Any, Any], tuple[Any, Any]]
 
 
 def map(f: Callable[..., Any], *xs: Any) -> Any:
-    """f of each row, stacked. With several arrays, f takes a row of each."""
+    """Call f on each row and stack the results. With several arrays, f takes a row of each."""
     if not xs:
         raise TypeError("map takes a function and its rows, as in ag.map(f, xs)")
     return _run(plain_map, f, xs, _count("map", xs))
@@ -39,7 +39,7 @@ def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], stat
 
 
 def take(table: Any, i: Any) -> Any:
-    """table[i], a number or a row. Compiled, one path serves every whole number i."""
+    """table[i], a number or a row. Unlike indexing, it compiles once for every i."""
     if (trace := tracing.current.get()) and isinstance(i, structure.RECORDED):
         return trace.take(table, i)
     return table[whole_index(i)]

@@ -21,7 +21,7 @@ _LEAST_ORDER = 3
 
 
 def root(g: Callable[[Any], Any], lo: Any, hi: Any) -> Any:
-    """The x between lo and hi at which g(x) = 0, to the last digit that g resolves.
+    """The x between lo and hi at which g(x) = 0, as exactly as the rounding in g allows.
 
     g must be continuous, and its signs at the two ends must differ. The result has derivatives of
     any order by whatever g closes over.

@@ -21,10 +21,10 @@ _journal = tracing.journal.get
 
 
 def compile(f: Callable[..., Any]) -> "Compiled":
-    """`f`, which runs as machine code once it has taken a path twice. The result is the same.
+    """Make `f` run as machine code, from the third call that takes the same branches.
 
-    A call that is not native is simply a call of `f`. It may be followed by a second run on
-    stand-ins, which records it. The recording is used only if it reproduces the real call.
+    The results are those of `f`. Any other call runs `f` in Python, and may run it once more to
+    record it. A recording is used only if it reproduces the real call.
     """
     if not callable(f):
         raise TypeError(f"compile takes a function, not a {type(f).__name__}")

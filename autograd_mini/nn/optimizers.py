@@ -183,7 +183,7 @@ class SGD(Optimizer):
 
 
 class Adam(Optimizer):
-    """Steps of about `lr`, from running means of the gradient and of its square."""
+    """Moves each weight by about `lr`, using running means of its gradient and of the square."""
 
     betas, eps = _Setting(2), _Setting()
 

@@ -28,8 +28,8 @@ _WAY_OUT = "keep its numbers with model.state_dict(), and restore them with load
 
 
 def save(model: Module, path: files.AnyPath) -> None:
-    """Write a model that is made of this library's modules. The old file stays whole until the new
-    one is."""
+    """Write a model that is made of this library's modules. If that fails, an older file at
+    the path is left as it was."""
     if isinstance(model, str | os.PathLike):
         raise TypeError("the model comes first: ag.save(model, path)")
     document = {

@@ -6,6 +6,8 @@ from typing import Literal
 
 @dataclass(repr=False)
 class History:
+    """What `fit` returns: the loss at each epoch, and how the run ended."""
+
     loss: list[float] = field(default_factory=list)
     """For each epoch, the loss over its rows, each measured before its batch's update."""
     validation_loss: list[float] = field(default_factory=list)

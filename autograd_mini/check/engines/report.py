@@ -47,6 +47,8 @@ class Check:
 
 @dataclass(repr=False)
 class EngineReport:
+    """What `check_engine` found. Print it to read it; it is true only if the verdict is "ok"."""
+
     verdict: Verdict = "incomplete"
     """Only the command gives "inconclusive", "crashed" and "hung"."""
     summary: str = ""

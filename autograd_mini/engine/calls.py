@@ -63,6 +63,13 @@ class ConversionError(RefusedError):
     """Some code has asked for a Value as a plain number."""
 
 
+def withdraw(refusal: RefusedError) -> None:
+    """We have caught it ourselves, and go another way."""
+    for call in list(_in_any_thread):
+        if call.refusal is refusal:
+            call.refusal = None
+
+
 def doubt(how: str, is_likely: int = True) -> None:
     """NumPy or pandas may be doing something with Values that we cannot see."""
     for call in _in_this_thread.get() or list(_in_any_thread):

@@ -24,7 +24,7 @@ _PARTS: dict[str | None, Callable[[Array], Array]] = {
 
 def expm(A: Any) -> Any:  # noqa: N803  SciPy's name.
     """The matrix exponential."""
-    return scipy.linalg.expm(A) if is_plain(A) else _expm(as_floats(A))
+    return scipy.linalg.expm(A) if is_plain(A) else _expm(np.atleast_2d(as_floats(A)))
 
 
 def _through_expm(upstream: Array, a: Array, out: Array) -> tuple[Array]:
@@ -93,6 +93,7 @@ def cho_solve(
     factor, lower = c_and_lower
     if is_plain(factor, b):
         return scipy.linalg.cho_solve(c_and_lower, b, overwrite_b, check_finite)
+    lower = bool(np.all(lower))  # For a stack of matrices, SciPy repeats it.
     halfway = solve_triangular(factor, b, int(not lower), lower)
     return solve_triangular(factor, halfway, int(lower), lower)
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import scipy.integrate
 import scipy.sparse
 
 from autograd_mini.arrays.flows import Array
-from autograd_mini.arrays.operands import as_floats
+from autograd_mini.arrays.operands import as_floats, as_values
 from autograd_mini.engine import Value
 from autograd_mini.engine.calls import RefusedError
 from autograd_mini.engine.evaluation import evaluate, keeping_graph
@@ -20,6 +21,7 @@ from autograd_mini.scipy.parameters import (
     MoreParametersError,
     Parameters,
     Slots,
+    inwards,
     order_needed,
     plain,
     spoilt,
@@ -51,9 +53,12 @@ def solve_ivp(
     if args is not None and not np.iterable(args):
         raise TypeError(f"args must be a tuple; write args=({args!r},)")
     arguments = () if args is None else tuple(args)
+    y0 = as_floats(y0) if hasattr(y0, "iloc") else y0
     parameters, span = Parameters((y0, arguments)), plain(list(t_span))
     if callable(jac := options.get("jac")):
         options["jac"] = lambda *given: plain(jac(*given))
+    elif jac is not None:
+        options["jac"] = plain(jac)
     start, numbers = parameters.template
     solution = scipy.integrate.solve_ivp(
         partial(parameters.plain_call, fun), span, start, method, plain(t_eval),
@@ -78,7 +83,7 @@ def solve_ivp(
         raise ValueError(f"solve_ivp has at most {_MAX_ORDER_BY_TIME} derivatives by its times")
 
     rates = partial(_rates, fun, vectorized)
-    moved = partial(_moved, lambda t, y: rates(t, y, arguments))
+    moved = partial(_moved, lambda t, y: rates(t, as_values(y), arguments), span)
     first, last = t_span
     if isinstance(first, Value):  # The same solution, from a start at a time that is fixed.
         known = parameters.closed_over
@@ -102,8 +107,11 @@ def _rates(fun: Callable[..., Any], vectorized: bool, t: Any, y: Array, args: An
     return found if len(found) == len(y) else np.broadcast_to(found, y.shape)
 
 
-def _moved(rates: Callable[[Any, Array], Array], t: Any, y: Array, h: Value) -> Array:
+def _moved(
+    rates: Callable[[Any, Array], Array], span: list[float], t: Any, y: Array, h: Value
+) -> Array:
     """A step of length h, which is 0. It changes no number, but has y's derivatives by time."""
+    t = t + inwards(plain(t), *span)
     a = rates(t, y)
     b = rates(t + h / 2, y + h / 2 * a)
     c = rates(t + h / 2, y + h / 2 * b)
@@ -191,16 +199,19 @@ class _Sensitivities:
         def field(t: float, state: Array) -> Array:
             return parameters.numbers_of(rates(float(t), state, theta, parameters.template))
 
+        state, times = first(theta), None if span[0] == span[1] else solution.t
         with keeping_graph(False):
-            return scipy.integrate.solve_ivp(
-                field, span, first(theta), self.method, solution.t, **options
-            )
+            if not np.isfinite(field(span[0], state)).all():
+                message = "the function has no finite slope at y0; start a little away from it"
+                return SimpleNamespace(success=False, message=message)
+            return scipy.integrate.solve_ivp(field, span, state, self.method, times, **options)
 
     def _jacobian(
         self, of: Callable[..., Array], size: int, copies: int, t: float, z: Array
     ) -> Any:
         """Each derivative decays as the state does. That is all that Newton's method needs."""
         block = plain(of(float(t), z[:size], self.parameters.template[1]))
+        block = np.where(np.isfinite(block), block, 0.0)
         if self.name == "LSODA" or size * copies <= _FEW:
             return np.kron(np.eye(copies), block)
         return scipy.sparse.kron(scipy.sparse.eye(copies), block, "csc")

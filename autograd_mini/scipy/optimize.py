@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.optimize
 
-from autograd_mini.arrays.operands import as_floats
+from autograd_mini.arrays.operands import as_floats, as_values
 from autograd_mini.engine import roots
 from autograd_mini.engine.calls import RefusedError
 from autograd_mini.engine.structure import values_in
@@ -39,7 +39,7 @@ def root(
     shape, x, theta = np.shape(found.x), np.ravel(found.x), parameters.vector()
 
     def residuals(x: Any) -> Any:
-        result = fun(x.reshape(shape), *args)
+        result = fun(as_values(x).reshape(shape), *args)
         return np.ravel(as_floats(result[0] if jac and not callable(jac) else result))
 
     if len(missed := plain(residuals(x))) != len(x):

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_mini.arrays.custom import array_primitive
+from autograd_mini.arrays.array import BareArray
+from autograd_mini.arrays.custom import ArrayPrimitive, Custom
 from autograd_mini.arrays.flows import Array
 from autograd_mini.arrays.operands import as_floats, as_values, held, node_of, numbers_of
+from autograd_mini.arrays.value_array import ValueArray
 from autograd_mini.engine import Value, calls, graph, structure, tracing
 from autograd_mini.engine.evaluation import evaluate, keeping_graph
 from autograd_mini.engine.fields import ARGUMENT, next_serial
@@ -43,6 +45,11 @@ def order_needed(inputs: object) -> int:
     return max(1, len(calls.needing(values)) + has_others)
 
 
+def inwards(x: float, a: float, b: float) -> float:
+    """The least step from an end into its interval. A function that jumps there is read inside."""
+    return math.nextafter(x, b) - x if x == a else math.nextafter(x, a) - x if x == b else 0.0
+
+
 class MoreParametersError(Exception):
     """On a branch that it had not taken before, the function has read another Value."""
 
@@ -66,12 +73,12 @@ class Parameters:
         self.given: dict[int, Array] = {
             i: x if isinstance(x, Value) else as_values(x)
             for i, x in enumerate(leaves)
-            if any(map(graph.varies, structure.values_in(x)))
+            if _is_numbers(x) and any(map(graph.varies, structure.values_in(x)))
         }
         self.slots = Slots(tuple((i, np.shape(x)) for i, x in self.given.items()))
-        self.template = plain(arguments)
+        self.template = structure.mapped(lambda x: plain(x) if _is_numbers(x) else x, arguments)
         self.closed_over: dict[Value, None] = {}
-        self._since, self._has_called = next_serial(), False
+        self._since, self._has_called, self._fills_an_array = next_serial(), False, False
 
     def __bool__(self) -> bool:
         return bool(self.given or self.closed_over)
@@ -82,8 +89,16 @@ class Parameters:
 
     def plain_call(self, f: Callable[..., Any], *arguments: Any) -> Any:
         """It notes what f closes over."""
-        with keeping_graph(not (self._has_called and isinstance(f, Compiled))):
-            result = f(*arguments)
+        try:
+            with keeping_graph(not (self._has_called and isinstance(f, Compiled))):
+                result = f(*map(self._state, arguments[:2]), *arguments[2:])
+        except (calls.ConversionError, ValueError) as error:
+            refusal = error.__cause__ or error  # NumPy wraps it.
+            if self._fills_an_array or not isinstance(refusal, calls.ConversionError):
+                raise
+            calls.withdraw(refusal)
+            self._fills_an_array = True
+            return self.plain_call(f, *arguments)
         self._has_called = True
         if not (values := structure.values_in(result)):
             return result
@@ -112,11 +127,24 @@ class Parameters:
             raise MoreParametersError
         return numbers
 
+    def _state(self, x: Any) -> Any:
+        """If f fills np.zeros_like(x) with what it closes over, x must be able to hold Values."""
+        return (
+            as_values(x)
+            if self._fills_an_array and type(x) is np.ndarray and x.dtype == float
+            else x
+        )
+
     def _behind(self, values: Sequence[Value]) -> list[Value]:
         return graph.topological_order(values, since=self._since)
 
     def _is_outside(self, x: Value) -> bool:
         return graph.serial(x) <= self._since and graph.varies(x)
+
+
+def _is_numbers(x: object) -> bool:
+    """Anything else, such as a pandas column, stays as it is, and counts as closed over."""
+    return isinstance(x, Value | ValueArray | BareArray) or type(x) is np.ndarray
 
 
 def _cut(theta: Array, shapes: Any) -> list[Array]:
@@ -134,6 +162,17 @@ def with_slopes(f: Callable[[Array], Array], theta: Array) -> Array:
     return np.concatenate([run.value(), np.ravel(run.jacobian().T)])
 
 
+class _Solved(Custom):
+    """It holds a solver's result, and cannot be run at other inputs, as the checker would like."""
+
+    is_users = False
+
+
+def _node(name: str, value: Array, backward: Callable[..., Any], x: Array) -> Array:
+    primitive = ArrayPrimitive(name, lambda x: value, backward)
+    return primitive.applied(_Solved(primitive), [x])
+
+
 def with_derivatives(name: str, value: Array, theta: Array, jets: Array, order: int) -> Array:
     """A node with this value. The rows of `jets` are as `with_slopes` gives, `order` times over."""
     shape = (1 + len(theta),) * order + np.shape(value)
@@ -149,7 +188,7 @@ def with_derivatives(name: str, value: Array, theta: Array, jets: Array, order: 
             rows = derivative(k + 1, theta).reshape(len(theta), -1)
             return (rows @ np.ravel(as_floats(upstream)),)
 
-        return array_primitive(name, lambda theta: tensors[k], backward)(theta)
+        return _node(name, tensors[k], backward, theta)
 
     return derivative(0, theta)
 
@@ -158,12 +197,11 @@ def with_slopes_of(name: str, value: Any, model: Any) -> Any:
     """The number `value`, with the derivatives of `model`."""
     if not holds_value(model):
         return value
-    return array_primitive(name, lambda x: value, lambda upstream, x, out: (upstream,))(model)
+    return _node(name, value, lambda upstream, x, out: (upstream,), model)
 
 
 def spoilt(name: str, value: Array, inputs: Array) -> Array:
     """What a solver gave when it failed. Its derivatives by the inputs are NaN."""
-    node = array_primitive(
-        name, lambda x: value, lambda upstream, x, out: (np.sum(upstream * out) * np.nan * x,)
+    return _node(
+        name, value, lambda upstream, x, out: (np.sum(upstream * out) * np.nan * x,), inputs
     )
-    return node(inputs)

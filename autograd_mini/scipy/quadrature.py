@@ -16,6 +16,7 @@ from autograd_mini.engine.structure import holds_value, values_in
 from autograd_mini.scipy.parameters import (
     MoreParametersError,
     Parameters,
+    inwards,
     order_needed,
     plain,
     spoilt,
@@ -59,7 +60,7 @@ def quad(
     if _failure(integral(height, args=parameters.template, full_output=1)):
         return spoilt("quad", value, inputs), *rest
     inside = _inside(func, parameters, integral, value) if parameters else 0.0
-    swept = partial(_swept, lambda x: func(x, *args), order_needed(inputs))
+    swept = partial(_swept, lambda x: func(x, *args), order_needed(inputs), plain([a, b]))
     return with_slopes_of("quad", value, inside + swept(b) - swept(a)), *rest
 
 
@@ -99,13 +100,13 @@ def _inside(
     return with_derivatives("quad", value, theta, jets, order)
 
 
-def _swept(height: Callable[[Any], Any], order: int, end: Any) -> Any:
+def _swept(height: Callable[[Any], Any], order: int, ends: list[float], end: Any) -> Any:
     """The integral from where an end stands to the end itself: 0, but with its derivatives."""
     if not isinstance(end, Value) or np.isinf(end.data):
         return 0.0
-    width = end - end.data
+    width, start = end - end.data, end.data + inwards(end.data, *ends)
     if order == 1:  # The function may have no slope at the end, as a circle has none.
-        return width * plain(height(end.data))
+        return width * plain(height(start))
     places, weights = np.polynomial.legendre.leggauss((order + 1) // 2)
     pairs = zip((places + 1) / 2, weights / 2, strict=True)
-    return width * sum(weight * height(end.data + place * width) for place, weight in pairs)
+    return width * sum(weight * height(start + place * width) for place, weight in pairs)

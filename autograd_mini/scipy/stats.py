@@ -11,6 +11,8 @@ from scipy.special import betaln, gammaln, log_ndtr, ndtr, xlog1py, xlogy
 
 from autograd_mini.arrays.flows import Array
 from autograd_mini.arrays.operands import as_floats, numbers_of
+from autograd_mini.engine.calls import RefusedError
+from autograd_mini.engine.structure import values_in
 from autograd_mini.scipy.linalg import cho_factor, solve_triangular
 from autograd_mini.scipy.parameters import is_plain
 
@@ -37,17 +39,26 @@ class Distribution:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name in self._methods:
-            return partial(self._evaluated, name)
-        return getattr(getattr(scipy.stats, self._name), name)
+        theirs = getattr(getattr(scipy.stats, self._name), name)
+        return partial(self._evaluated, name) if callable(theirs) else theirs
 
     def _evaluated(self, method: str, *given: Any, **named: Any) -> Any:
-        if is_plain(given, named):
+        if method not in self._methods:
+            self._refuse_values(method, (given, named))
+        if is_plain(given, named) or method not in self._methods:
             return getattr(getattr(scipy.stats, self._name), method)(*given, **named)
         arrays = {key: _floats(x) for key, x in named.items()}
         with np.errstate(all="ignore"):
             result = self._methods[method](*map(_floats, given), **arrays)
         return result if np.ndim(result) else as_floats(result)[()]
+
+    def _refuse_values(self, method: str, given: object) -> None:
+        if values := values_in(given):
+            raise RefusedError(
+                f"{self._name}.{method} has no derivatives, unlike {', '.join(self._methods)}; "
+                "write it with those or with scipy.special, or pass ag.plain numbers",
+                values,
+            )
 
 
 class Frozen:
@@ -59,6 +70,7 @@ class Frozen:
             raise AttributeError(name)
         if name in self._family._methods:
             return lambda x: self._family._evaluated(name, x, *self._given, **self._named)
+        self._family._refuse_values(name, (self._given, self._named))
         theirs = getattr(scipy.stats, self._family._name)
         return getattr(theirs(*self._given, **self._named), name)
 
@@ -69,12 +81,14 @@ def _floats(x: Any) -> Array:
 
 def _density(z: Array, scale: Array, log: Array, is_outside: Array, is_valid: Array) -> Array:
     """From the log density of z = (x − loc) / scale."""
-    log = np.where(is_outside | np.isinf(z), -np.inf, log - np.log(scale))
-    return log * _or_nan(is_valid & (scale > 0))
+    is_valid = is_valid & (scale > 0)
+    is_outside = (is_outside | np.isinf(z) | (log == -np.inf)) & is_valid
+    return np.where(is_outside, -np.inf, log - np.log(scale)) * _or_nan(is_valid)
 
 
 def _mass(k: Array, log: Array, most: Array, is_valid: Array) -> Array:
-    return _density(k, 1.0, log, (k < 0) | (k > most) | (np.floor(k) < k), is_valid)
+    is_outside = (k < 0) | (k > most) | (np.floor(k) < k) | np.isinf(k)
+    return np.where(is_outside & is_valid, -np.inf, log) * _or_nan(is_valid)
 
 
 def _or_nan(is_valid: Array) -> Array:

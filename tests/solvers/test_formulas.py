@@ -192,3 +192,15 @@ def test_an_error_in_scipys_own_function_names_it_and_ours(call, theirs, ours):
     way_out = f"autograd_mini.scipy.{ours}" if ours else "array_primitive"
     with pytest.raises(TypeError, match=rf"scipy's {theirs}\b.*{way_out}"):
         ag.grad(call)(np.array([1.0, 2.0]))
+
+
+def test_a_grid_may_start_at_the_edge_of_the_support():
+    gradient = ag.grad(lambda scale: stats.gamma.pdf([0, 1], 2, scale=scale).sum())(1.0)
+    assert gradient == pytest.approx(-1 / np.e)
+
+
+def test_a_method_with_no_rule_is_refused_by_name():
+    for call in lambda x: stats.norm.sf(x), lambda x: stats.norm(x).sf(1):
+        with pytest.raises(TypeError, match=r"norm\.sf has no derivatives"):
+            ag.grad(call)(1.0)
+    assert stats.norm.sf(0) == stats.norm(1).sf(1) == 0.5

@@ -2,6 +2,7 @@
 
 import mpmath as mp
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.integrate
 import scipy.optimize
@@ -141,7 +142,7 @@ def test_a_compiled_function_that_solves_is_right_and_says_why_it_is_in_python(n
 
 def test_an_end_at_which_the_function_is_steep():
     area = ag.grad(lambda r: quad(lambda x: np.sqrt(1 - x * x), 0, r)[0])
-    assert area(1.0) == 0
+    assert area(1.0) == pytest.approx(0, abs=2e-8)  # It is read one float inside the end.
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -159,3 +160,67 @@ def test_an_end_at_which_the_function_is_steep():
 )
 def test_a_solver_that_fails_gives_no_gradient(failing):
     assert np.isnan(ag.grad(failing)(1.0))
+
+
+def test_a_pandas_argument_keeps_its_labels_and_its_methods():
+    def f(k):
+        column = pd.Series([1.0, 3.0], ["a", "b"]) * k
+        return quad(lambda x, column: column.var() + column["b"], 0, 1, (column,))[0]
+
+    assert ag.value_and_grad(f)(1.0) == pytest.approx((5, 7))
+
+
+@pytest.mark.parametrize("is_before", [lambda t, p: t < p, lambda t, p: t <= p])
+def test_two_calls_that_meet_at_a_jump_include_it(is_before):
+    def f(p):
+        def rates(t, y):
+            return (1.0 if is_before(t, p[0]) else 0.0) - y
+
+        middle = solve_ivp(rates, (0, p[0]), [0.0], **TIGHT).y[:, -1]
+        return solve_ivp(rates, (p[0], 2), middle, **TIGHT).y[0, -1]
+
+    def area(p):
+        parts = (0, p[0]), (p[0], 2)
+        return sum(
+            quad(lambda x: abs(x - p[0]) + (1 if is_before(x, p[0]) else 0), *x)[0] for x in parts
+        )
+
+    assert_derivatives(f, lambda p: mp.exp(p - 2) - mp.exp(-2), [0.7], 1e-6)
+    assert_derivatives(area, lambda p: p + p**2 / 2 + (2 - p) ** 2 / 2, [0.7], 1e-7)
+
+
+def test_a_function_may_fill_zeros_like_its_state():
+    def f(p):
+        def rates(y, target=0):
+            filled = np.zeros_like(y)
+            filled[0] = target - p[0] * y[0]
+            return filled
+
+        last = solve_ivp(lambda t, y: rates(y), (0, 1), [1.0], **TIGHT).y[0, -1]
+        return last + root(rates, [1.0], (1,)).x[0]
+
+    assert_derivatives(f, lambda k: mp.exp(-k) + 1 / k, [0.7], 1e-6)
+
+
+def test_the_time_of_an_event_is_a_root():
+    def half_life(k):
+        return brentq(
+            lambda end: solve_ivp(decay, (0, end), [1.0], args=(k,), **TIGHT).y[0, -1] - 0.5, 0, 9
+        )
+
+    assert ag.value_and_grad(half_life)(2.0) == pytest.approx((0.5, -0.25))
+
+
+def test_an_infinite_slope_at_the_start_is_named():
+    def level(a):
+        return solve_ivp(lambda t, y: a - np.sqrt(y * y) ** 0.5, (0, 1), [0.0], "BDF").y[0, -1]
+
+    with pytest.warns(RuntimeWarning, match="no finite slope at y0"):
+        assert np.isnan(ag.grad(level)(1.0))
+
+
+def test_the_checker_does_not_blame_a_solver_for_its_tolerance():
+    report = ag.check.check_grad(
+        lambda k: solve_ivp(decay, (0, 1), [1.0], args=(k,), rtol=1e-8, atol=1e-10).y[0, -1], [0.7]
+    )
+    assert report.verdict in ("ok", "inconclusive")

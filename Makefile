@@ -9,11 +9,11 @@ xor: $(VENV)/installed
 	@$(BIN)/autograd-mini xor
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # What rests on details of the interpreter. For another one: make test-core PYTHON=… VENV=.venv-other
 test-core: $(VENV)/installed-test
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 tests/engine tests/arrays tests/jit
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist worksteal tests/engine tests/arrays tests/jit
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

@@ -221,6 +221,6 @@ def test_an_infinite_slope_at_the_start_is_named():
 
 def test_the_checker_does_not_blame_a_solver_for_its_tolerance():
     report = ag.check.check_grad(
-        lambda k: solve_ivp(decay, (0, 1), [1.0], args=(k,), rtol=1e-8, atol=1e-10).y[0, -1], [0.7]
+        lambda k: solve_ivp(decay, (0, 1), [1.0], args=(k,)).y[0, -1], [0.7]
     )
     assert report.verdict in ("ok", "inconclusive")

@@ -66,6 +66,13 @@ def _read_only(x: Any) -> Any:
     return x
 
 
+def cut(flat: Array, shapes: Sequence[Shape]) -> tuple[Array, ...]:
+    """The numbers and arrays of these shapes that lie end to end at the start of a vector."""
+    ends = list(accumulate(map(math.prod, shapes), initial=0))
+    spans = zip(ends, ends[1:], shapes, strict=False)
+    return tuple(flat[a:b].reshape(shape) if shape else flat[a] for a, b, shape in spans)
+
+
 class Custom(Primitive):
     """One call of an `ArrayPrimitive`. A tuple of results lies end to end in one array."""
 
@@ -93,11 +100,7 @@ class Custom(Primitive):
         return np.concatenate([np.ravel(part) for part in parts], dtype=float)
 
     def split(self, flat: Array) -> Any:
-        if self.shapes is None:
-            return flat
-        ends = list(accumulate(map(math.prod, self.shapes), initial=0))
-        spans = zip(ends, ends[1:], self.shapes, strict=False)
-        return tuple(flat[a:b].reshape(shape) if shape else flat[a] for a, b, shape in spans)
+        return flat if self.shapes is None else cut(flat, self.shapes)
 
     def formula(self) -> Any:
         return self.primitive

@@ -18,7 +18,7 @@ from autograd_mini.arrays.operands import (
     settled,
 )
 from autograd_mini.arrays.value_array import ValueArray
-from autograd_mini.engine import tracing
+from autograd_mini.engine import branches, tracing
 from autograd_mini.engine.border import MeetsNumPy
 from autograd_mini.engine.calls import RefusedError
 from autograd_mini.engine.structure import holds_value, mapped, values_in
@@ -51,10 +51,13 @@ def without_gradient(topic: str, names: str, module: str = "numpy") -> None:
 
 
 def _by_numpy(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    args, kwargs = mapped(numbers_of, (tuple(args), kwargs))
+    given = tuple(args), kwargs
+    args, kwargs = mapped(numbers_of, given)
     trace = tracing.current.get()
     found = trace.function(function, args, kwargs) if trace else None
-    return on_plain_numbers(function, args, kwargs) if found is None else found
+    if found is not None:
+        return found
+    return branches.decided(on_plain_numbers(function, args, kwargs), given)
 
 
 @cache

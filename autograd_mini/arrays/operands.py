@@ -11,7 +11,7 @@ from autograd_mini.arrays.array import BareArray
 from autograd_mini.arrays.flows import Array, Primitive, made, shape_of
 from autograd_mini.arrays.storage import constant
 from autograd_mini.arrays.value_array import NO_INDEX, ValueArray
-from autograd_mini.engine import Value, careful, graph, table, tracing
+from autograd_mini.engine import Value, branches, careful, graph, table, tracing
 from autograd_mini.engine.border import MeetsNumPy
 from autograd_mini.engine.calls import RefusedError
 from autograd_mini.engine.coercion import as_float, real
@@ -140,7 +140,7 @@ def _recorded(op: Primitive, nodes: list[Value], number: Any, *, is_value: bool)
         return held(
             made(op, nodes, number.astype(float, copy=False) if shape_of(number) else number)
         )
-    return number if trace is None else trace.held(made(op, nodes, number), dtype)
+    return trace.held(made(op, nodes, number), dtype) if trace else branches.decided(number, nodes)
 
 
 def _plain(x: Any, node: Value) -> Any:
@@ -157,7 +157,8 @@ def each(rule: Callable[..., Any], *operands: Any, compute: Any = None) -> Any:
     if not any(map(shape_of, xs)):
         since = next_serial()
         if rule in table.CONDITIONS:
-            return numpy_number(rule(*map(_single, map(numbers_of, xs))) != 0, since)
+            holds = rule(*map(_single, map(numbers_of, xs))) != 0
+            return numpy_number(branches.decided(holds, xs), since)
         return numpy_number(rule(*map(_single, xs)), since)
     if compute is None and rule not in table.CONDITIONS:  # For NumPy's bools, + would be `or`.
         first = rule is table.where

@@ -37,7 +37,7 @@ from autograd_mini.arrays.reductions import in_turn, running
 from autograd_mini.arrays.storage import constant
 from autograd_mini.arrays.value_array import ValueArray
 from autograd_mini.arrays.windows import positions_in
-from autograd_mini.engine import Value, careful, gamma, special, table, tracing
+from autograd_mini.engine import Value, branches, careful, gamma, special, table, tracing
 from autograd_mini.engine.backward import NO_INPUTS
 from autograd_mini.engine.border import MeetsNumPy
 from autograd_mini.engine.fields import NUMPY
@@ -277,7 +277,7 @@ def _result(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
         return TABLE[name].rule(*inputs)
     rule = TABLE[name].rule
     if ufunc.__name__ in _CONDITIONS and trace is None and any(map(is_ours, inputs)):
-        return ufunc(*map(numbers_of, inputs))
+        return branches.decided(ufunc(*map(numbers_of, inputs)), inputs)
     return each(rule, *inputs, compute=ufunc if isinstance(rule, Op) else None)
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from autograd_mini.engine import border, table, tracing
+from autograd_mini.engine import border, branches, table, tracing
 from autograd_mini.engine.fields import BARE, NUMPY, Fields
 from autograd_mini.engine.op import Op
 
-_trace = tracing.current.get
+_trace, _listener = tracing.current.get, branches.listener.get
 
 
 def _comparison(op: Op, *, swap: bool = False) -> Callable[[Any, object], Any]:
@@ -25,6 +25,8 @@ def _comparison(op: Op, *, swap: bool = False) -> Callable[[Any, object], Any]:
         if trace := _trace():
             return trace.compare(op, self, other)
         holds = bool(op.value(a, b))
+        if tell := _listener():
+            tell(holds, (self, other))
         return border.arrays().condition(holds, flags) if flags & (NUMPY | BARE) else holds
 
     return method
@@ -41,4 +43,4 @@ class Compared(Fields):
     def __bool__(self: Any) -> bool:
         if self._flags & BARE:
             border.note_truth(self)
-        return bool(self.data)
+        return branches.decided(bool(self.data), self)

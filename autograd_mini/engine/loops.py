@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 from typing import Any
 
-from autograd_mini.engine import border, structure, tracing
+from autograd_mini.engine import border, branches, structure, tracing
 from autograd_mini.engine.structure import Layout, split
 from autograd_mini.engine.value import Value
 
@@ -42,7 +42,7 @@ def take(table: Any, i: Any) -> Any:
     """table[i], a number or a row. Unlike indexing, it compiles once for every i."""
     if (trace := tracing.current.get()) and isinstance(i, structure.RECORDED):
         return trace.take(table, i)
-    return table[whole_index(i)]
+    return table[branches.decided(whole_index(i), i)]
 
 
 def whole_index(i: Any) -> int:

@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Sequence
 from typing import Any, SupportsFloat
 
-from autograd_mini.engine import careful, gamma, groups, pickling, table, tracing
+from autograd_mini.engine import branches, careful, gamma, groups, pickling, table, tracing
 from autograd_mini.engine.backward import NO_INPUTS, adjoints
 from autograd_mini.engine.border import LikeNumPyFloat
 from autograd_mini.engine.coercion import NeverAFloat, as_float, real
@@ -100,7 +100,9 @@ class Value(Compared, NeverAFloat, pickling.Pickled, LikeNumPyFloat):
         return self // other, self % other
 
     def __round__(self, digits: int | None = None) -> Value:
-        return record(table.rint, (self,)) if digits is None else lift(round(self.data, digits))
+        if digits is None:
+            return record(table.rint, (self,))
+        return lift(branches.decided(round(self.data, digits), self))
 
     @property
     def data(self) -> float:

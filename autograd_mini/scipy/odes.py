@@ -12,11 +12,13 @@ import scipy.sparse
 
 from autograd_mini.arrays.flows import Array
 from autograd_mini.arrays.operands import as_floats, as_values
+from autograd_mini.arrays.sweeps import new_argument
 from autograd_mini.engine import Value
-from autograd_mini.engine.calls import RefusedError
+from autograd_mini.engine.calls import RefusedError, expecting_refusals
 from autograd_mini.engine.evaluation import evaluate, keeping_graph
 from autograd_mini.engine.structure import holds_value, values_in
 from autograd_mini.jit.compiled import Compiled
+from autograd_mini.scipy.jumps import Lookout, choices_of
 from autograd_mini.scipy.parameters import (
     MoreParametersError,
     Parameters,
@@ -24,11 +26,9 @@ from autograd_mini.scipy.parameters import (
     inwards,
     order_needed,
     plain,
-    spoilt,
     stay_in_python,
-    with_derivatives,
-    with_slopes,
 )
+from autograd_mini.scipy.results import spoilt, with_derivatives, with_slopes
 
 MAX_EQUATIONS = 1_000_000
 MAX_DENSE = 5_000  # LSODA holds the square of this many numbers.
@@ -90,7 +90,7 @@ def solve_ivp(
         parameters = Parameters((moved(first, as_floats(y0), span[0] - first), arguments))
         parameters.closed_over = known
     if parameters:
-        solver = _Sensitivities(fun, vectorized, parameters, method, options)
+        solver = _Sensitivities(fun, vectorized, arguments, parameters, method, options)
         solution.y = solver.attached(span, solution)
     times = list(solution.t) if t_eval is None else list(t_eval)
     if t_eval is None:
@@ -143,12 +143,19 @@ def _by_state(fun: Callable[..., Any], vectorized: bool, t: Any, y: Array, args:
     return evaluate(lambda y: _rates(fun, vectorized, t, y, args), (y,), {}, 0)[0].jacobian()
 
 
+def _shown_to(lookout: Lookout, t: float, state: Array) -> float:
+    """An event that never happens. SciPy asks about it at each step that it accepts."""
+    lookout.visit(np.append(t, state))
+    return 1.0
+
+
 class _Sensitivities:
     def __init__(
-        self, fun: Callable[..., Any], vectorized: bool, parameters: Parameters, method: Any,
-        options: dict[str, Any],
+        self, fun: Callable[..., Any], vectorized: bool, arguments: tuple[Any, ...],
+        parameters: Parameters, method: Any, options: dict[str, Any],
     ) -> None:  # fmt: skip
         self.fun, self.vectorized, self.parameters = fun, vectorized, parameters
+        self.arguments = arguments
         self.method, self.name = method, getattr(method, "__name__", method)
         self.options = {key: x for key, x in options.items() if key not in _ABOUT_THE_JACOBIAN}
 
@@ -162,7 +169,7 @@ class _Sensitivities:
             except MoreParametersError:
                 continue
             if found.success:
-                return with_derivatives("solve_ivp", solution.y, theta, found.y, order)
+                return with_derivatives("solve_ivp", solution.y, theta, found.y, order, found.jump)
             message = f"solve_ivp could not find the derivatives, so they are NaN: {found.message}"
             warnings.warn(message, RuntimeWarning, stacklevel=3)
             return spoilt("solve_ivp", solution.y, theta)
@@ -204,7 +211,26 @@ class _Sensitivities:
             if not np.isfinite(field(span[0], state)).all():
                 message = "the function has no finite slope at y0; start a little away from it"
                 return SimpleNamespace(success=False, message=message)
-            return scipy.integrate.solve_ivp(field, span, state, self.method, times, **options)
+            lookout = Lookout(
+                lambda at: self._on_values(at[0].item(), at[1 : 1 + size]),
+                lambda at: field(at[0], at[1:]), len(theta), order, np.min(atol[:size]), (*span,),
+            )  # fmt: skip
+            if self._may_branch(span[0], state[:size], order):
+                options["events"] = partial(_shown_to, lookout)
+            found = scipy.integrate.solve_ivp(field, span, state, self.method, times, **options)
+        found.jump = lookout.jump
+        return found
+
+    def _on_values(self, t: float | Value, y: Array) -> Array:
+        return _rates(self.fun, self.vectorized, t, new_argument(y), self.arguments)
+
+    def _may_branch(self, t: float, y: Array, order: int) -> bool:
+        """A function that takes no branch here, even on the time, runs the same lines anywhere."""
+        try:
+            with expecting_refusals():
+                return bool(choices_of(lambda: self._on_values(Value(t), y), order))
+        except Exception:  # It needs its time to be a float.
+            return True
 
     def _jacobian(
         self, of: Callable[..., Array], size: int, copies: int, t: float, z: Array

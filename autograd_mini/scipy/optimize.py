@@ -12,7 +12,8 @@ from autograd_mini.engine import roots
 from autograd_mini.engine.calls import RefusedError
 from autograd_mini.engine.structure import values_in
 from autograd_mini.engine.transforms import jacobian
-from autograd_mini.scipy.parameters import Parameters, order_needed, plain, spoilt, stay_in_python
+from autograd_mini.scipy.parameters import Parameters, order_needed, plain, stay_in_python
+from autograd_mini.scipy.results import spoilt
 
 __all__ = ["brentq", "root"]
 

@@ -12,15 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd_mini.arrays.array import BareArray
-from autograd_mini.arrays.custom import ArrayPrimitive, Custom
+from autograd_mini.arrays.custom import cut
 from autograd_mini.arrays.flows import Array
 from autograd_mini.arrays.operands import as_floats, as_values, held, node_of, numbers_of
 from autograd_mini.arrays.value_array import ValueArray
 from autograd_mini.engine import Value, calls, graph, structure, tracing
-from autograd_mini.engine.evaluation import evaluate, keeping_graph
+from autograd_mini.engine.evaluation import keeping_graph
 from autograd_mini.engine.fields import ARGUMENT, next_serial
 from autograd_mini.engine.structure import Shape, holds_value
 from autograd_mini.jit.compiled import Compiled
+from autograd_mini.scipy.jumps import Decisions
 
 
 def stay_in_python(name: str) -> None:
@@ -34,6 +35,7 @@ def is_plain(*operands: object) -> bool:
 
 
 def plain(x: Any) -> Any:
+    """Unlike `ag.plain`, it gives NumPy's floats, which SciPy's functions expect."""
     return structure.mapped(numbers_of, x) if holds_value(x) else x
 
 
@@ -61,7 +63,9 @@ class Slots(NamedTuple):
     """Of each leaf that varies: its position among the leaves, and its shape."""
 
     def filled(self, template: Any, theta: Array) -> Any:
-        parts = dict(zip(dict(self.shapes), _cut(theta, dict(self.shapes).values()), strict=True))
+        parts = dict(
+            zip(dict(self.shapes), cut(theta, list(dict(self.shapes).values())), strict=True)
+        )
         positions = count()
         return structure.mapped(lambda x: parts.get(next(positions), x), template)
 
@@ -90,7 +94,8 @@ class Parameters:
     def plain_call(self, f: Callable[..., Any], *arguments: Any) -> Any:
         """It notes what f closes over."""
         try:
-            with keeping_graph(not (self._has_called and isinstance(f, Compiled))):
+            is_native = self._has_called and isinstance(f, Compiled)
+            with keeping_graph(not is_native), Decisions() as choices:
                 result = f(*map(self._state, arguments[:2]), *arguments[2:])
         except (calls.ConversionError, ValueError) as error:
             refusal = error.__cause__ or error  # NumPy wraps it.
@@ -100,17 +105,16 @@ class Parameters:
             self._fills_an_array = True
             return self.plain_call(f, *arguments)
         self._has_called = True
-        if not (values := structure.values_in(result)):
-            return result
-        self.closed_over.update(dict.fromkeys(filter(self._is_outside, self._behind(values))))
-        return plain(result)
+        for choice in choices:
+            self._note(choice.operands)
+        return plain(result) if self._note(structure.values_in(result)) else result
 
     def rebound(self, result: Array, theta: Array) -> Array:
         """A result of f, as if f had read the end of theta in place of what it closes over."""
         if not self.closed_over or not holds_value(result):
             return result
         shapes = [np.shape(graph.number(x)) for x in self.closed_over]
-        parts = _cut(theta[len(theta) - sum(map(math.prod, shapes)) :], shapes)
+        parts = cut(theta[len(theta) - sum(map(math.prod, shapes)) :], shapes)
         new = dict(zip(self.closed_over, map(node_of, parts), strict=True))
         for x in self._behind([root := node_of(result)]):
             if graph.serial(x) > self._since and not new.keys().isdisjoint(x.inputs):
@@ -122,10 +126,16 @@ class Parameters:
         if type(result) is np.ndarray:
             return result
         known = len(self.closed_over)
-        numbers = self.plain_call(lambda: result)
+        self._note(structure.values_in(result))
         if len(self.closed_over) > known:
             raise MoreParametersError
-        return numbers
+        return plain(result)
+
+    def _note(self, values: list[Value]) -> bool:
+        """Add what they were computed from to what f closes over. Returns whether there are any."""
+        if values:
+            self.closed_over |= dict.fromkeys(filter(self._is_outside, self._behind(values)))
+        return bool(values)
 
     def _state(self, x: Any) -> Any:
         """If f fills np.zeros_like(x) with what it closes over, x must be able to hold Values."""
@@ -145,63 +155,3 @@ class Parameters:
 def _is_numbers(x: object) -> bool:
     """Anything else, such as a pandas column, stays as it is, and counts as closed over."""
     return isinstance(x, Value | ValueArray | BareArray) or type(x) is np.ndarray
-
-
-def _cut(theta: Array, shapes: Any) -> list[Array]:
-    parts, start = [], 0
-    for shape in shapes:
-        stop = start + math.prod(shape)
-        parts.append(theta[start:stop].reshape(shape) if shape else theta[start])
-        start = stop
-    return parts
-
-
-def with_slopes(f: Callable[[Array], Array], theta: Array) -> Array:
-    """The vector f(theta), followed by its derivative by each parameter in turn."""
-    run, _ = evaluate(f, (theta,), {}, 0)
-    return np.concatenate([run.value(), np.ravel(run.jacobian().T)])
-
-
-class _Solved(Custom):
-    """It holds a solver's result, and cannot be run at other inputs, as the checker would like."""
-
-    is_users = False
-
-
-def _node(name: str, value: Array, backward: Callable[..., Any], x: Array) -> Array:
-    primitive = ArrayPrimitive(name, lambda x: value, backward)
-    return primitive.applied(_Solved(primitive), [x])
-
-
-def with_derivatives(name: str, value: Array, theta: Array, jets: Array, order: int) -> Array:
-    """A node with this value. The rows of `jets` are as `with_slopes` gives, `order` times over."""
-    shape = (1 + len(theta),) * order + np.shape(value)
-    tensors = [value] + [
-        jets.reshape(shape)[(slice(1, None),) * k + (0,) * (order - k)] for k in range(1, order + 1)
-    ]
-
-    def derivative(k: int, theta: Array) -> Array:
-        if k > order:
-            raise TypeError(f"{name} was solved for {order} derivative(s); call it inside ag.grad")
-
-        def backward(upstream: Array, theta: Array, out: Array) -> tuple[Array]:
-            rows = derivative(k + 1, theta).reshape(len(theta), -1)
-            return (rows @ np.ravel(as_floats(upstream)),)
-
-        return _node(name, tensors[k], backward, theta)
-
-    return derivative(0, theta)
-
-
-def with_slopes_of(name: str, value: Any, model: Any) -> Any:
-    """The number `value`, with the derivatives of `model`."""
-    if not holds_value(model):
-        return value
-    return _node(name, value, lambda upstream, x, out: (upstream,), model)
-
-
-def spoilt(name: str, value: Array, inputs: Array) -> Array:
-    """What a solver gave when it failed. Its derivatives by the inputs are NaN."""
-    return _node(
-        name, value, lambda upstream, x, out: (np.sum(upstream * out) * np.nan * x,), inputs
-    )

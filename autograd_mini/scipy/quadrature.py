@@ -13,18 +13,16 @@ from autograd_mini.arrays.operands import as_floats
 from autograd_mini.engine import Value
 from autograd_mini.engine.calls import RefusedError
 from autograd_mini.engine.structure import holds_value, values_in
+from autograd_mini.scipy.jumps import Lookout
 from autograd_mini.scipy.parameters import (
     MoreParametersError,
     Parameters,
     inwards,
     order_needed,
     plain,
-    spoilt,
     stay_in_python,
-    with_derivatives,
-    with_slopes,
-    with_slopes_of,
 )
+from autograd_mini.scipy.results import spoilt, with_derivatives, with_slopes, with_slopes_of
 
 
 def quad(
@@ -46,8 +44,18 @@ def quad(
         )
     options |= {"epsabs": epsabs, "epsrel": epsrel, "limit": limit}
     integral = partial(scipy.integrate.quad, a=plain(a), b=plain(b), **options)
-    height = partial(parameters.plain_call, func) if callable(func) else func
-    value, *rest = integral(height, args=parameters.template, full_output=full_output)
+    heights: dict[float, Any] = {}
+
+    def height(x: float) -> Any:
+        if x not in heights:
+            heights[x] = parameters.plain_call(func, x, *parameters.template)
+        return heights[x]
+
+    if callable(func):
+        solve = partial(integral, height)
+    else:  # A function in C.
+        solve = partial(integral, func, args=parameters.template)
+    value, *rest = solve(full_output=full_output)
     if not (parameters or holds_value([a, b])):
         return value, *rest
     inputs = np.concatenate([as_floats([a, b]), parameters.vector() if parameters else []])
@@ -57,9 +65,11 @@ def quad(
             "integrate real functions, with the weight multiplied in",
             values_in(inputs),
         )
-    if _failure(integral(height, args=parameters.template, full_output=1)):
+    if _failure(solve(full_output=1)):
         return spoilt("quad", value, inputs), *rest
-    inside = _inside(func, parameters, integral, value) if parameters else 0.0
+    inside = (
+        _inside(func, args, parameters, integral, value, sorted(heights)) if parameters else 0.0
+    )
     swept = partial(_swept, lambda x: func(x, *args), order_needed(inputs), plain([a, b]))
     return with_slopes_of("quad", value, inside + swept(b) - swept(a)), *rest
 
@@ -69,8 +79,9 @@ def _failure(full_output: tuple[Any, ...]) -> str | None:
 
 
 def _inside(
-    func: Callable[..., Any], parameters: Parameters, integral: Callable[..., Any], value: float
-) -> Array:
+    func: Callable[..., Any], args: tuple[Any, ...], parameters: Parameters,
+    integral: "partial[Any]", value: float, places: list[float],
+) -> Array:  # fmt: skip
     """Each derivative is an integral of its own, so that it is divided as finely as it needs."""
     theta = parameters.vector()
     order, numbers = order_needed(theta), plain(theta)
@@ -89,15 +100,21 @@ def _inside(
     try:
         found = [
             integral(lambda x, i=i: heights(x)[i], full_output=1)
-            for i in range((1 + len(theta)) ** order)
+            for i in range(1, (1 + len(theta)) ** order)
         ]
+        lookout = Lookout(
+            lambda at: func(at.item(), *args), lambda at: heights(at.item()),
+            len(theta), order, integral.keywords["epsabs"],
+        )  # fmt: skip
+        for x in places:
+            lookout.visit(np.array([x]))
     except MoreParametersError:
-        return _inside(func, parameters, integral, value)
+        return _inside(func, args, parameters, integral, value, places)
     for failure in {*map(_failure, found)} - {None}:
         message = f"quad could not find a derivative, so it is NaN: {failure}"
         warnings.warn(message, scipy.integrate.IntegrationWarning, stacklevel=3)
-    jets = np.array([np.nan if _failure(x) else x[0] for x in found])
-    return with_derivatives("quad", value, theta, jets, order)
+    jets = np.array([value, *(np.nan if _failure(x) else x[0] for x in found)])
+    return with_derivatives("quad", value, theta, jets, order, lookout.jump)
 
 
 def _swept(height: Callable[[Any], Any], order: int, ends: list[float], end: Any) -> Any:

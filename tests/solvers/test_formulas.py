@@ -8,6 +8,8 @@ import scipy.special
 import scipy.stats
 
 import autograd_mini as ag
+import autograd_mini.scipy
+from autograd_mini.arrays.advice import OURS
 from autograd_mini.scipy import linalg, special, stats
 from tests.solvers.oracle import assert_derivatives
 
@@ -204,3 +206,13 @@ def test_a_method_with_no_rule_is_refused_by_name():
         with pytest.raises(TypeError, match=r"norm\.sf has no derivatives"):
             ag.grad(call)(1.0)
     assert stats.norm.sf(0) == stats.norm(1).sf(1) == 0.5
+
+
+def test_the_advice_knows_each_of_our_functions():
+    names = set()
+    for home in autograd_mini.scipy.__all__:
+        module = getattr(autograd_mini.scipy, home)
+        for name in module.__all__:
+            methods = getattr(getattr(module, name), "_methods", None)
+            names |= {f"{home}.{name}.{m}" for m in methods} if methods else {f"{home}.{name}"}
+    assert set(OURS.values()) == names

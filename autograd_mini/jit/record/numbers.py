@@ -29,6 +29,7 @@ KINDS = frozenset(FLOATS + INTS + BOOLS)
 EXACT = 2**53  # A float holds every whole number below this.
 
 _DIVISIONS = frozenset({"div", "mod", "floordiv"})
+_REFLECTED = {np.add: "__radd__", np.subtract: "__rsub__", np.multiply: "__rmul__"}
 _FACTS = frozenset({"dtype", "ndim", "shape", "size", "imag"})
 
 
@@ -114,9 +115,12 @@ class Number(StandIn):
             self.node._flags |= BARE
         raise AttributeError("__array_struct__")
 
-    def __array_ufunc__(self, *args: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         self.recording.note_numpy()
-        return super().__array_ufunc__(*args, **kwargs)
+        is_operator = ufunc in _REFLECTED and method == "__call__" and not kwargs
+        if is_operator and type(inputs[0]) is np.float64:  # As in p[0] * x, where p is an array.
+            return getattr(self, _REFLECTED[ufunc])(inputs[0])
+        return super().__array_ufunc__(ufunc, method, *inputs, **kwargs)
 
     def settle(self) -> Any:
         self.recording.guard(self.node, is_exact=type(self.plain) in FLOATS)

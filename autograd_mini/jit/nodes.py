@@ -6,7 +6,7 @@ A *block* is the node of an array. On a tape, its numbers lie side by side in C 
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import count, takewhile
+from itertools import accumulate, count, takewhile
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -198,6 +198,12 @@ class Loop:
     @property
     def free_blocks(self) -> list[Value]:
         return list(takewhile(is_block, self.free))
+
+    @property
+    def runs_vary(self) -> tuple[bool, ...]:
+        """For each run of a row, whether the loop's code adds to its adjoints."""
+        starts = list(accumulate(self.widths, initial=1 + self.states))
+        return tuple(graph.varies(self.bound[i]) for i in starts[:-1])
 
     def order(self) -> list[Value]:
         """The nodes that a step makes, in order."""

@@ -12,7 +12,7 @@ from autograd_mini.arrays.flows import shape_of
 from autograd_mini.engine import Value, graph, tracing
 from autograd_mini.jit import nodes
 from autograd_mini.jit.checking import Recorded
-from autograd_mini.jit.fusion.fusing import WORTH_A_REFERENCE, Fusion
+from autograd_mini.jit.fusion.fusing import Fusion
 from autograd_mini.jit.outputs import Outputs
 from autograd_mini.jit.record.effects import BackwardPass
 from autograd_mini.jit.record.trials import Condition
@@ -21,7 +21,7 @@ from autograd_mini.jit.tape.assembly import assemble
 from autograd_mini.jit.tape.instructions import Product, Repeat
 from autograd_mini.jit.tape.listing import Listing
 from autograd_mini.jit.tape.nests import Tiled
-from autograd_mini.jit.tape.slots import Setting
+from autograd_mini.jit.tape.slots import Setting, read_by_maps_alone
 from autograd_mini.jit.tape.unrolling import MOST_UNROLLED, unrolled
 from autograd_mini.jit.traffic import Traffic, Writes
 from autograd_mini.jit.watch import Watch
@@ -43,7 +43,7 @@ class Path:
         guards = recording.assumed.guards.values()
         listing = _listing(recorded, [*plan.roots, *writes.nodes, *guards])
         fusion = _fusion(recorded, listing, writes)
-        tables = frozenset([] if plan.values else _read_by_maps_alone(listing))
+        tables = frozenset([] if plan.values else read_by_maps_alone(listing))
         assembled = assemble(listing, Setting(referenced=tables), fusion)
         self.tape, self._nodes, slots = assembled.tape, listing.nodes, assembled.slots_of
         self._traffic = traffic = Traffic(recorded, listing, writes, slots)
@@ -147,17 +147,6 @@ class Path:
         if is_scalar and len(self.tape.words) <= 3 * MOST_UNROLLED:
             self.tape = unrolled(self.tape)
             self._program = Program(self.tape, self._traffic.inward, self._traffic.outward)
-
-
-def _read_by_maps_alone(listing: Listing) -> list[int]:
-    """The large arguments that are nothing but the rows of maps, and have no gradient."""
-    reads = Counter[int]()
-    for row in listing.computed(nodes.LoopOp):
-        op = listing.op(row)
-        if isinstance(op, nodes.LoopOp) and not (op.loop.states or op.loop.is_while):
-            reads.update(op.parts(listing.operands(row))[2])
-    large = [x for x in reads if x < listing.given and listing.sizes[x] >= WORTH_A_REFERENCE]
-    return [x for x in large if not listing.varies[x] and listing.uses()[x] == reads[x]]
 
 
 def _fusion(recorded: Recorded, listing: Listing, writes: Writes) -> Fusion | None:

@@ -19,9 +19,8 @@ from autograd_mini.jit.tape import nests
 from autograd_mini.jit.tape.instructions import Instruction, Tape
 from autograd_mini.jit.tape.listing import Listing, Mask
 from autograd_mini.jit.tape.nests import Affine, Load, Nest, Partial, Store, Tiled
-from autograd_mini.jit.tape.slots import Room
+from autograd_mini.jit.tape.slots import WORTH_A_REFERENCE, Room
 
-WORTH_A_REFERENCE = 4096  # A smaller array is copied sooner than Python finds its address.
 CACHED_FLOATS, CHUNK_WORK = 40_000, 400_000
 _MOST_CHUNKS, _WORK_PER_PARTIAL = 16, 16
 _TILE_STEPS = 48, 16  # The blocks of most loops divide these.

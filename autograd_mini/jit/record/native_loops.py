@@ -22,6 +22,7 @@ from autograd_mini.jit.record.trace import under
 from autograd_mini.jit.run.program import Program, Workspace
 from autograd_mini.jit.tape.assembly import assemble, multiplies_by_zero
 from autograd_mini.jit.tape.listing import Listing
+from autograd_mini.jit.tape.slots import Setting, read_by_maps_alone
 
 
 class NativeLoop(nodes.LoopOp):
@@ -72,15 +73,22 @@ class _Alone:
         listing = Listing([node], [*given, node], is_computed, given=len(given))
         self.blocks = {listing.nodes[row]: row for row in listing.sizes if row < len(given)}
         self.numbers = {x: row for row, x in enumerate(given) if x not in self.blocks}
-        assembled = assemble(listing)
+        tables = frozenset(read_by_maps_alone(listing))
+        assembled = assemble(listing, Setting(referenced=tables))
         self.slots = slots = assembled.placement.slots
         self.results = slice(slots[-1], slots[-1] + nodes.size(node))
         self.program = Program(assembled.tape)
         self.workspace = Workspace(self.program)
         values = self.workspace.values
         values[slots[list(self.numbers.values())]] = [given[x] for x in self.numbers]
+        self._lent = {
+            row: np.require(given[listing.nodes[row]], float, ["C", "A"]) for row in tables
+        }
         for block, row in self.blocks.items():
-            values[slots[row] : slots[row] + nodes.size(block)] = np.ravel(given[block])
+            if row in tables:
+                self.workspace.addresses[slots[row]] = self._lent[row].ctypes.data
+            else:
+                values[slots[row] : slots[row] + nodes.size(block)] = np.ravel(given[block])
 
 
 def _pulled(node: Value, upstream: Floats) -> list[Any]:

@@ -138,9 +138,7 @@ class ParallelLoop:
     def forward(self) -> int:
         if not self.values[self.enabled]:  # It was hoisted from a branch that no row takes.
             return DONE
-        for at, start, slot in self._elsewhere:
-            self.words[at] = start + self.values.view(np.int64)[slot] // 8
-        self.values.take(self.free, out=self.shared, mode="clip")
+        self._read_inputs()
         if (partials := self._forward.sweep(self.count)) is None:
             return AGAIN
         unknown = [row for row in partials[:, 0].tolist() if row >= 0]
@@ -159,11 +157,16 @@ class ParallelLoop:
                 scaled = own._replace(amount=own.amount * upstream.amount)
                 np.add.at(self.adjoints, self.free, nodes.as_adjoints(scaled))
             return DONE
-        self.values.take(self.free, out=self.shared, mode="clip")
+        self._read_inputs()
         if (partials := self._reverse.sweep(self.count, alone=self._is_alone)) is None:
             return AGAIN
         np.add.at(self.adjoints, self.free, self._gradient(partials))
         return DONE
+
+    def _read_inputs(self) -> None:
+        for at, start, slot in self._elsewhere:
+            self.words[at] = start + self.values.view(np.int64)[slot] // 8
+        self.values.take(self.free, out=self.shared, mode="clip")
 
     def _gradient(self, partials: Floats) -> Floats:
         return partials[:, 1 + self.ys : 1 + self.ys + len(self.free)].sum(axis=0, initial=-0.0)  # type: ignore[no-any-return]

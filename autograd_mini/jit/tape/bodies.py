@@ -1,7 +1,6 @@
 """From the tape of a loop's body to a `Body`: how it is to run, and what a step costs."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 from autograd_mini.engine import graph
 from autograd_mini.engine.tracing import TraceError
@@ -43,7 +42,6 @@ def body_from(
         ready = [*range(bound), *range(outputs, tape.size)]
         needed = [bound + i for i, x in enumerate(loop.bound) if graph.varies(x)]
         tape, cleared = overwriting(tape, ready, needed)
-    row_starts = [*accumulate(loop.widths, initial=1 + loop.states)][:-1]
     return Body(
         tape=tape,
         free_sizes=(*blocks, *[1] * (len(loop.free) - len(blocks))),
@@ -54,7 +52,7 @@ def body_from(
         outputs=outputs,
         states=loop.states,
         widths=loop.widths,
-        runs_vary=tuple(graph.varies(loop.bound[i]) for i in row_starts),
+        runs_vary=loop.runs_vary,
         ys=sum(loop.groups),
         is_while=loop.is_while,
         is_inline=is_inline,

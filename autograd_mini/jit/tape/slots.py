@@ -4,6 +4,7 @@ Inputs come first, in their own order, so that a model's weights lie as they do 
 follow in the order of computation, except that the numbers of each vector lie side by side.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -25,6 +26,8 @@ from autograd_mini.jit.tape.matrices import (
     fuse_relus,
     has_branches,
 )
+
+WORTH_A_REFERENCE = 4096  # A smaller array is copied sooner than Python finds its address.
 
 
 @dataclass(frozen=True)
@@ -134,6 +137,18 @@ def place(listing: Listing, setting: Setting, fused: Fused | None) -> Placement:
     slots = _in_order(sizes, is_early, vectors, is_movable=~is_early & ~is_part)
     _place_parts(listing, slots, np.flatnonzero(is_part))
     return Placement(slots, sizes, is_early, addresses, products, is_simple, special, spread)
+
+
+def read_by_maps_alone(listing: Listing) -> list[int]:
+    """The large given rows that are nothing but tables of maps, and have no gradient."""
+    reads = Counter[int]()
+    for row in listing.computed(nodes.LoopOp):
+        op = listing.op(row)
+        if isinstance(op, nodes.LoopOp) and not (op.loop.states or op.loop.is_while):
+            runs = zip(op.parts(listing.operands(row))[2], op.loop.runs_vary, strict=True)
+            reads.update(block for block, varies in runs if not varies)
+    large = [x for x in reads if x < listing.given and listing.sizes[x] >= WORTH_A_REFERENCE]
+    return [x for x in large if not listing.varies[x] and listing.uses()[x] == reads[x]]
 
 
 def table_of(listing: Listing, row: int, addresses: Ints) -> TablePlace | None:

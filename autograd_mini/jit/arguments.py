@@ -15,7 +15,8 @@ from autograd_mini.jit.record.recording import Recording
 from autograd_mini.jit.record.sorts import FLOAT, sort_in
 from autograd_mini.jit.spent import Spent
 
-# A signature is a number's type, or a tuple that begins with a `Container` or with one of these.
+# A signature is a number's type, or the length of a vector of floats, or a tuple that begins with
+# a `Container` or with one of these.
 BY_IDENTITY, BY_VALUE, ARRAY, VALUE, AGAIN = "identity", "value", "array", "Value", "again"
 _FLOAT64, _NDARRAY = np.dtype(float), np.ndarray
 _SCALARS, _LIST = frozenset({float, int}), structure.Container(list)
@@ -59,15 +60,10 @@ def signature(
         elif kind is float:
             inputs.append(x)
             key += (float,)
-        elif (
-            kind is _NDARRAY
-            and x.dtype is _FLOAT64
-            and len(shape := x.shape) == 1
-            and id(x) not in seen
-        ):
+        elif kind is _NDARRAY and x.dtype is _FLOAT64 and x.ndim == 1 and id(x) not in seen:
             seen[id(x)] = len(inputs)
             inputs.append(x)
-            key += ((ARRAY, shape, FLOAT),)
+            key += (len(x),)
         else:
             key += (_of_argument(x, inputs, fixed, seen),)
     return key, inputs, fixed
@@ -111,11 +107,12 @@ def _signature(x: Any, inputs: list[Any], fixed: list[Any], seen: dict[int, int]
         # Whether `reshape` copies, and what `ravel("K")` gives, depends on the order of memory.
         order = () if x.ndim < 2 or x.flags.c_contiguous else (x.strides,)
         own = (ARRAY, x.shape, sort.level, *order) if x.ndim else sort.type
+        own = len(x) if x.ndim == 1 and sort.level == FLOAT else own
     else:
         return _by_identity(x, fixed)
-    if type(own) is tuple:
+    if not isinstance(own, type):
         seen[id(x)] = len(inputs)
-    inputs.append(x if type(own) is tuple else x[()])
+    inputs.append(x[()] if isinstance(own, type) else x)
     return own
 
 
@@ -155,6 +152,8 @@ class StandIns:
         return given[:count], dict(zip(call.kwargs, given[count:], strict=True))
 
     def _of(self, key: Any) -> Any:
+        if type(key) is int:
+            key = (ARRAY,)
         if isinstance(key, type):
             node = graph.made(nodes.ARGUMENT, (), 0.0)
             return self._note(node, self.trace.stand_in(node, next(self._inputs)))

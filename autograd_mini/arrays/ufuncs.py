@@ -136,7 +136,8 @@ def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict
 
 
 def _product(a: Any, b: Any) -> Any:
-    is_simple = a.ndim == 2 and 0 < b.ndim < 3 and (type(a) is ValueArray or type(b) is ValueArray)
+    is_direct = (a.ndim == 2 and b.ndim > 0) or min(a.ndim, b.ndim) > 2
+    is_simple = is_direct and (type(a) is ValueArray or type(b) is ValueArray)
     return _quickly(PRODUCT, np.matmul, (a, b)) if is_simple else matmul(a, b)
 
 

@@ -319,3 +319,29 @@ def test_an_engines_own_plus_equals_is_examined():
 
     (failure,) = check.check_engine(Accumulating).failures
     assert (failure.op, failure.expected) == ("__iadd__", 6)
+
+
+def test_a_set_of_visited_numbers_is_one_mistake_of_the_sweep():
+    changes = ("node not in seen", "node.data not in seen"), ("add(node)", "add(node.data)")
+    [failure] = check.check_engine(engine(*changes)).failures
+    assert failure.op is None
+    assert "holds their .data" in failure.mistake
+
+
+@pytest.mark.parametrize(
+    ("right", "mistaken", "op"),
+    [
+        ("+= factor.data *", "+= factor *", "mul"),
+        ("1 - t.data**2", "1 - t**2", "tanh"),
+        ("max(self.data, 0.0), (", "self * (self.data > 0), (", "relu"),
+    ],
+)
+def test_a_forgotten_data_is_named_though_the_number_is_right(right, mistaken, op):
+    [failure] = check.check_engine(engine((right, mistaken))).failures
+    assert (failure.op, failure.got) == (op, "a node")
+    assert "write x.data" in failure.mistake
+
+
+def test_a_method_that_fails_on_two_nodes_is_wrong_and_not_missing():
+    report = check.check_engine(engine(("self.data * factor.data, (", "self.data * factor, (")))
+    assert (report.verdict, report.op) == ("wrong", "mul")

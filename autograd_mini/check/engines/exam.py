@@ -393,7 +393,14 @@ class Exam:
 
     def _confuses_equals(self) -> bool:
         a, b = self.runner.engine(1.0), self.runner.engine(1.0)
-        return isinstance(a, Hashable) and len({a, b}) == 1
+        if isinstance(a, Hashable) and len({a, b}) == 1:
+            return True
+        adds = [form for form in self._calls if form.op == "add" and form.kinds == (Value, Value)]
+        return any(
+            self.runner.run(Program(add.of(add.of(2, 3), add.of(1, 4))))
+            and not self.runner.first([Program(add.of(add.of(2, 3), add.of(1, 7)))], 5 * _REPEATS)
+            for add in adds
+        )
 
 
 def _failure(op: str | None, mistake: str, lines: list[str], mismatch: Mismatch) -> Failure:
@@ -402,7 +409,12 @@ def _failure(op: str | None, mistake: str, lines: list[str], mismatch: Mismatch)
         return Failure(op, mistake, "\n".join(lines).rstrip(), None, type(mismatch.got).__name__)
     number = number_in(mismatch.got)
     got = f"{number:.8g}" if not math.isnan(number) else f"{mismatch.got!s:.60}"
+    got = (
+        "a node"
+        if hasattr(mismatch.got, "backward") and is_close(number, mismatch.expected)
+        else got
+    )
     last = f"print({mismatch.quantity})  # expected {mismatch.expected:.8g}, got {got}"
-    if mismatch.kind == "slope" and backward:
+    if mismatch.kind in ("slope", "node") and backward:
         last = f"{backward}; {last}"
     return Failure(op, mistake, "\n".join([*forward, last]), mismatch.expected, got)

@@ -46,7 +46,8 @@ def take_inventory(
     working = {form.method for form, (error, _) in trials.items() if error is None}
     present, unfinished = {}, []
     for form, (error, called) in trials.items():
-        if form.method in working:
+        is_needed = form.op in ("add", "mul") and form.kinds == (Value, Value)
+        if form.method in working and not is_needed:
             is_present = not isinstance(error, _REFUSALS)
         else:
             # A method that takes no operand at all is broken, not missing. It may still be right

@@ -1,6 +1,7 @@
 """The likely mistake behind a wrong value or slope of one operation."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -31,14 +32,17 @@ REVISIT = (
     "nodes, and list each node once"
 )
 EQUALITY = (
-    "nodes with equal numbers count as the same node, because of __eq__ and __hash__: "
-    "tell nodes apart by identity"
+    "nodes with equal numbers count as the same node, because of __eq__ and __hash__, or because "
+    "the set of visited nodes holds their .data: tell nodes apart by identity"
 )
 OVERWRITE = "`=` where `+=` belongs: a node that is used twice must add up both gradients"
 MERGED = "the same node on both sides counts once: a set or dict of children merges the two"
 UNLINKED = "an operand is missing from the result's children, so the sweep stops there"
 NO_CHAIN = "a missing chain factor: multiply the local derivative by out.grad"
 BAD_CHAIN = "the chain factor is misapplied: the local derivative is multiplied by out.grad, once"
+NODE_IN_GRAD = (
+    "a gradient is a node, and not a number: in the push (or _backward), write x.data for x"
+)
 STALE = "backward() remembers something from the last call, such as its visited nodes"
 UNKNOWN = "each operation is right alone, so look at how backward() walks the graph"
 
@@ -95,6 +99,10 @@ def of_operation(step: Node, mismatch: Mismatch, run: Run) -> str:
         return f"{form.method} changes its operand; it must make a new node"
     if mismatch.kind == "crash":
         return of_crash(mismatch)
+    if mismatch.kind == "node":
+        return NODE_IN_GRAD
+    if mismatch.kind == "value" and hasattr(mismatch.got, "backward"):
+        return "the result's .data holds a node, and not a number: write x.data for x"
     is_value = mismatch.kind == "value"
     others = [(other, run(Program(other, is_forward=is_value))) for other in samples(form)]
     is_local = not any(found for _, found in others)
@@ -130,6 +138,8 @@ def of_crash(mismatch: Mismatch) -> str:
     advice = "; a tuple of one child needs a comma: (self,), not (self)" * is_bare
     if isinstance(mismatch.got, TypeError) and "unhashable" in str(mismatch.got):
         advice = "; a class with __eq__ cannot go in a set: remove it, or use @dataclass(eq=False)"
+    if isinstance(mismatch.got, TypeError) and re.search(r"for \+: 'int' and", str(mismatch.got)):
+        advice = "; sum() starts from the number 0, so the class needs __radd__"
     return f"it crashes with {described(mismatch.got)}{advice}"
 
 

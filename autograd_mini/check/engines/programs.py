@@ -61,7 +61,7 @@ class Node:
 
 @dataclass(frozen=True)
 class Mismatch:
-    kind: Literal["crash", "type", "value", "changed", "slope"]
+    kind: Literal["crash", "type", "value", "changed", "slope", "node"]
     quantity: str = ""
     expected: float = math.nan
     got: Any = None
@@ -210,7 +210,9 @@ class Program:
             if not is_close(got := scope[name].data, leaf.number):
                 return Mismatch("changed", f"{name}.data", leaf.number, got, leaf)
         sizes = (abs(x.data * slope) for x, slope in self._subject.path_sums.items())
-        if not is_close(got := scope["y"].data, expected, max(sizes)):
+        if type(got := scope["y"].data) is type(scope["y"]) or not is_close(
+            got, expected, max(sizes)
+        ):
             return Mismatch("value", "y.data", expected, got)
         return None
 
@@ -218,6 +220,9 @@ class Program:
         for leaf, name in self.leaves.items():
             ours, got = self.reference[leaf], scope[name].grad
             expected, scale = self.slopes[leaf], self._subject.path_sums.get(ours, 0.0)
+            # An engine with higher derivatives keeps nodes in .grad, but then in the result's too.
+            if hasattr(got, "backward") and not hasattr(scope["y"].grad, "backward"):
+                return Mismatch("node", f"{name}.grad", expected, got, leaf)
             if not is_close(0.0 if got is None else got, expected, scale):
                 return Mismatch("slope", f"{name}.grad", expected, got, leaf)
         return None

@@ -32,7 +32,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "submission",
     )
     parser.add_argument(
-        "--require", default="", metavar="OPS", help="operations besides + and *, as in pow,tanh"
+        "--require",
+        action="append",
+        default=[],
+        metavar="OPS",
+        help="operations besides + and *, as in pow,tanh",
     )
     parser.add_argument(
         "--csv", type=Path, metavar="FILE", help="write the table for a spreadsheet"
@@ -56,7 +60,12 @@ def run(options: argparse.Namespace) -> int:
 
     if not 0 < options.timeout < math.inf:
         raise ValueError(f"--timeout must be a positive number of seconds, not {options.timeout:g}")
-    Requirements.of(options.require)
+    require = ",".join(options.require).split(",")
+    Requirements.of(require)
+    if options.csv and options.csv.suffix.lower() in (".py", ".ipynb"):
+        raise ValueError(
+            f"--csv would overwrite {options.csv}; name a table, as in --csv marks.csv"
+        )
     submissions, strays = gather(options.paths)
     if options.csv and (options.csv.is_dir() or not options.csv.expanduser().parent.is_dir()):
         raise ValueError(f"--csv must name a file in a folder that exists, not {options.csv}")
@@ -67,7 +76,7 @@ def run(options: argparse.Namespace) -> int:
     submissions = [x for x in submissions if not (pages and x.path.resolve() == pages.resolve())]
     if pages:
         pages.mkdir(parents=True, exist_ok=True)
-    marks = _marks(submissions, options.require.split(","), options.timeout)
+    marks = _marks(submissions, require, options.timeout)
     if options.json:
         rows = [{"submission": name, **report.to_dict()} for name, report in marks]
         print(json.dumps(rows[0] if is_one_file else rows, indent=2))
@@ -126,9 +135,10 @@ def _spreadsheet(marks: Marks) -> bytes:
 
 
 def _write_pages(marks: Marks, folder: Path) -> None:
-    taken = Counter[str]()
+    taken, stems = Counter[str](), Counter(Path(name).stem.casefold() for name, _ in marks)
     for name, report in marks:
-        stem = re.sub(r"\.(py|ipynb)$|^[./]+", "", name)
+        is_alone = stems[Path(name).stem.casefold()] == 1  # Or else ana.py.html and ana.ipynb.html.
+        stem = re.sub(r"\.(py|ipynb)$|^[./]+" if is_alone else r"^[./]+", "", name)
         stem = re.sub(r'[<>:"/\\|?*]', "_", stem)[-100:]
         taken[stem.casefold()] += 1
         repeat = taken[stem.casefold()]

@@ -1,6 +1,7 @@
 import csv
 import itertools
 import json
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -204,3 +205,22 @@ def test_a_stage_is_marked_while_the_later_ones_are_blank(grade, stage, status):
     blanks = [x.source for x in starter.cells if x.source.startswith("class Value")]
     Path("work.ipynb").write_text(notebook(*BLOCKS[:3], *blanks[3:]), "utf-8")
     assert grade("", "work.ipynb", "--require", stage)[0] == status
+
+
+def test_the_table_never_replaces_a_submission(grade):
+    Path("other.py").write_text(SOURCE, "utf-8")
+    status, out = grade(SOURCE, "--csv", "engine.py", "other.py")
+    assert (status, Path("engine.py").read_text("utf-8")) == (2, SOURCE)
+    assert "would overwrite" in out
+
+
+def test_each_require_counts(grade):
+    assert "lacks sin" in grade(SOURCE, "engine.py", "--require", "sin", "--require", "pow")[1]
+
+
+def test_no_student_is_marked_for_a_package_that_the_teacher_lacks(grade, monkeypatch):
+    Path("ana.ipynb").write_text("{}")
+    monkeypatch.setitem(sys.modules, "nbformat", None)
+    status, out = grade(SOURCE, ".", "--csv", "marks.csv")
+    assert (status, Path("marks.csv").exists()) == (2, False)
+    assert ".[notebooks]" in out

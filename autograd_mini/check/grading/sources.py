@@ -24,6 +24,10 @@ _HOLD_CODE = ("time", "capture", "writefile", "file")  # Cell magics whose bodie
 _EXTRA = 'reading notebooks needs nbformat and IPython; run pip install ".[notebooks]"'
 
 
+class NoReaderError(RuntimeError):
+    """It is the teacher's to mend, so no student is marked for it."""
+
+
 class Cell(NamedTuple):
     place: str
     text: str
@@ -132,7 +136,7 @@ def _code_cells(path: Path) -> list[tuple[int, str]]:
     try:
         import nbformat
     except ImportError:
-        raise RuntimeError(_EXTRA) from None
+        raise NoReaderError(_EXTRA) from None
     # Only the cells' text matters, so the notebook need not be valid in every other way.
     notebook = nbformat.convert(nbformat.reader.reads(path.read_text("utf-8-sig")), 4)
     return [
@@ -145,7 +149,7 @@ def _as_python(text: str) -> str:
     try:
         from IPython.core.inputtransformer2 import TransformerManager
     except ImportError:
-        raise RuntimeError(_EXTRA) from None
+        raise NoReaderError(_EXTRA) from None
     try:
         return str(TransformerManager().transform_cell(text))
     except (SyntaxError, tokenize.TokenError):

@@ -97,6 +97,8 @@ def _read(path: Path) -> Source:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES:,} bytes")
         return sources.read(path)
+    except sources.NoReaderError:
+        raise
     except Exception as error:  # Whatever is wrong with one file must cost only its own row.
         problem = f"{path.name} cannot be read: {error!s:.200}"
         raise NotGradableError(EngineReport("crashed", problem)) from None

@@ -250,3 +250,13 @@ def test_the_new_modules_are_drawn_like_the_others():
         3,
         4,
     ]
+
+
+def test_a_film_refuses_a_run_that_it_did_not_see():
+    seen, other = (MLP(2, [4, 1], "tanh", seed=0) for _ in range(2))
+    film, unused = viz.Film(seen, XS, TS), viz.Film(other, XS, TS)
+    ag.fit(other, XS, TS, epochs=100, callback=film)
+    with pytest.raises(ValueError, match="another model's"):
+        film._repr_html_()
+    with pytest.raises(ValueError, match="callback=film"):
+        unused._repr_html_()

@@ -109,7 +109,23 @@ class Film:
     @property
     def html(self) -> str:
         """The page, of the run so far."""
+        self._refuse_another_run()
         return reel.page(self._run)
+
+    def _refuse_another_run(self) -> None:
+        run, last = self._run, self._run.weights[self._steps].tobytes()
+        if not self._steps and last != array("d", [p.data for p in self._parameters]).tobytes():
+            raise ValueError(
+                "the model has changed, but the film was shown no step; pass callback=film to "
+                "fit, or call film(loss) after each step of your own loop"
+            )
+        moving = [step for step, weights in run.weights.items() if weights.tobytes() != last]
+        losses = run.losses[min(s for s in run.weights if s > max(moving, default=-1)) + 1 :]
+        if (part := len(losses) // 3) >= 10 and max(losses[-part:]) < min(losses[:part]):
+            raise ValueError(
+                "the loss falls while the film's model stands still, so it is another model's; "
+                "make a new Film for each new model"
+            )
 
     def save(self, path: files.AnyPath) -> None:
         """Write the page: one HTML file of less than 3 MB, which needs no network."""

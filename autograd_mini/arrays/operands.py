@@ -295,7 +295,7 @@ def settled(x: Any) -> Any:
 def scalar_attribute(x: Value, name: str) -> Any:
     """A Value has the attributes of a NumPy float if it stands for one, and not a Python float."""
     if not graph.is_numpy(x):
-        raise AttributeError(f"a Value that stands for a Python float has no attribute {name!r}")
+        raise AttributeError(f"this Value has no attribute {name!r}; its number is .data")
 
     def bare(result: Any) -> Any:
         return (

@@ -78,7 +78,7 @@ def _argument_names(f: Callable[..., Any], count: int) -> list[str]:
     except TypeError as error:
         raise TypeError(
             f"f is called as f(*point), and the point has {count} argument(s): {error}. "
-            "If f takes one array, pass [array]"
+            "Give a number, or to assert_grad a range, for each; if f takes one array, pass [array]"
         ) from None
     names = {position: name for name, position in bound.arguments.items() if position in numbered}
     return [names.get(position, position) for position in numbered]

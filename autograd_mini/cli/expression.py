@@ -130,4 +130,5 @@ def _call(name: str, arguments: list[Value]) -> Value:
     try:
         return lift(_FUNCTIONS[name](*arguments))
     except TypeError:
-        raise ValueError(f"{name} cannot take {len(arguments)} argument(s)") from None
+        advice = "; for another base, use log2, log10 or log(x) / log(base)" * (name == "log")
+        raise ValueError(f"{name} cannot take {len(arguments)} argument(s){advice}") from None

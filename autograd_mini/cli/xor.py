@@ -128,7 +128,8 @@ def _why_not(model: MLP, lr: float, losses: list[float]) -> str:
         )
     twin = copy.deepcopy(model)
     with contextlib.suppress(ag.DivergenceError):
-        losses = losses + ag.fit(twin, XS, TARGETS, "sse", SGD(twin.parameters(), lr), _MORE).loss
+        descent, enough = SGD(twin.parameters(), lr), _LEARNED_WITHIN**2
+        losses = losses + ag.fit(twin, XS, TARGETS, "sse", descent, _MORE, tol=enough).loss
         if _worst_miss(twin) <= _LEARNED_WITHIN:
             return f"descent has not finished. It gets there with --iterations {len(losses)}."
     recent = losses[-100:]

@@ -31,7 +31,7 @@ def as_float(x: object) -> float:
     if number is not None:
         return number
     if isinstance(x, NeverAFloat):
-        advice = "it is a Value already: use it as it is, or take its number with .data"
+        advice = "it is a Value already: use it as it is, or take its .data or its .grad"
     elif isinstance(x, str | bytes):
         advice = "convert text with float() first"
     elif isinstance(x, complex):
@@ -41,7 +41,7 @@ def as_float(x: object) -> float:
     elif hasattr(x, "__len__"):
         advice = "a Value holds one number, so make one for each: [Value(x) for x in numbers]"
     else:
-        advice = "pass an int or a float"
+        advice = "pass an int or a float, such as 0"
     raise TypeError(f"expected a real number but got {reprlib.repr(x)}; {advice}")
 
 
@@ -59,14 +59,18 @@ class NeverAFloat:
 
     def __float__(self: Any) -> float:
         raise ConversionError(
-            "turning a Value into a number would drop its gradient: use ag.exp, ag.sin and so on "
-            "in place of math's functions, make an array that is to hold it with "
-            "np.zeros_like(v, shape=n), or read the number with .data. To give SciPy a function "
-            "that closes over Values, wrap it in ag.plain, and for speed that in ag.compile",
+            "turning a Value into a number would drop its gradient: read its number with .data, "
+            "or use ag.exp, ag.sin and so on in place of math's functions. An array that is to "
+            "hold Values must come from np.zeros_like(v, shape=n). To give SciPy a function that "
+            "closes over Values, wrap it in ag.plain, and for speed that in ag.compile",
             [self],
         )
 
     __int__ = __float__
+
+    @property
+    def zero_grad(self) -> NoReturn:
+        raise AttributeError("models and optimisers have zero_grad(); for a Value, set .grad = 0")
 
     def __xor__(self, other: object) -> NoReturn:
         raise TypeError("write a power with **, as in x**2, not with ^")

@@ -52,7 +52,7 @@ def explain(
 
     With `lr`, it ends with each parameter's step of gradient descent. No Value changes.
     """
-    if path is not None:
+    if path is not None and isinstance(root, Value):
         document.require_html(path, "; for a picture, use viz.draw")
     lr = None if lr is None else positive("lr", lr)
     return of_diagram(record(root, start, note), level, lr).saved(path)

@@ -38,7 +38,7 @@ def draw(
         start: Show only the paths from this Value to the root.
         note: A sentence of your own for the legend, such as which row this is.
     """
-    if path is not None:
+    if path is not None and isinstance(root, Value):
         rendering.format_of(path)
     diagram = folded(record(root, start, note), level, _COMFORTABLE_CARDS)
     picture = build(diagram, is_live=False)

@@ -24,7 +24,7 @@ def record(root: Value, start: Value | None = None, note: str | None = None) -> 
         advice = (
             "neither .data nor the result of a compiled step has a graph, so compute it again"
             if isinstance(root, float)
-            else "for several, pass ag.sum(values), and for a model, use viz.network"
+            else "it comes first. For several, pass ag.sum(values); for a model, use viz.network"
         )
         raise TypeError(
             f"expected the Value that you computed, not a {type(root).__name__}; {advice}"

@@ -48,7 +48,7 @@ def test_xor_prints_the_textbook_tables_and_writes_its_pictures(tmp_path):
     ("options", "words"),
     [
         ("--activation step", "no gradient flows"),
-        ("--iterations 10", "--iterations 20010"),
+        ("--iterations 10", "--iterations \\d{3,4}\\."),
         ("--activation linear", "one straight line"),
         ("--hidden 1", "no seed can help"),
         ("--lr 1000", "Lower --lr"),

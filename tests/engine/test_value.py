@@ -126,7 +126,7 @@ def test_reductions_refuse_what_has_no_answer(call):
     "drop", [float, math.exp, lambda v: np.zeros(1).fill(v) or np.array([v], dtype=float)]
 )
 def test_a_gradient_is_never_dropped_silently(drop):
-    with pytest.raises(TypeError, match=r"ag\.exp.*\.data"):
+    with pytest.raises(TypeError, match=r"\.data.*ag\.exp"):
         drop(Value(1))
 
 

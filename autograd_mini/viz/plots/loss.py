@@ -28,6 +28,10 @@ def plot_loss(
     `history` is what `fit` returned or its `DivergenceError` holds, a list of losses, or a list
     of such runs. Each run on the axes gets a colour of its own.
     """
+    if str(label).endswith((".png", ".svg", ".pdf")):
+        raise ValueError(
+            "plot_loss takes a label; to save, write plot_loss(…).figure.savefig(path)"
+        )
     runs = _runs(history)
     ax = axes(ax)
     for number, run in enumerate(runs, 1):

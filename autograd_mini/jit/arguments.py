@@ -25,13 +25,13 @@ _IMMUTABLE = (bool, np.bool_, str, bytes, range, Enum, type(None), type, Fractio
 
 
 class Call(NamedTuple):
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    key: tuple[Any, ...]
+    args: tuple[object, ...]
+    kwargs: dict[str, object]
+    key: tuple[object, ...]
     """The names of the keywords, or None, and then the signature of each argument."""
-    inputs: list[Any]
+    inputs: list[object]
     """The numbers, arrays and Values among them, which a native call reads afresh."""
-    fixed: list[Any]
+    fixed: list[object]
     """The other objects, which go by identity and are watched."""
 
 
@@ -40,17 +40,17 @@ class _UntracedError(Exception):
 
 
 def signature(
-    args: Sequence[Any], kwargs: dict[str, Any], pinned: Container[int]
-) -> tuple[tuple[Any, ...], list[Any], list[Any]]:
+    args: Sequence[Any], kwargs: dict[str, object], pinned: Container[int]
+) -> tuple[tuple[object, ...], list[object], list[object]]:
     """The `key`, `inputs` and `fixed` of a call. The arguments whose ids are `pinned` go by
     identity.
 
     Every native call starts here, so the commonest arguments are dealt with at once.
     """
-    inputs: list[Any] = []
-    fixed: list[Any] = []
+    inputs: list[object] = []
+    fixed: list[object] = []
     seen: dict[int, int] = {}  # The position of each array and Value, as one may be given twice.
-    key: tuple[Any, ...] = (None,)
+    key: tuple[object, ...] = (None,)
     if kwargs:
         key, args = (structure.Container(dict, tuple(kwargs)),), (*args, *kwargs.values())
     for x in args:
@@ -69,7 +69,7 @@ def signature(
     return key, inputs, fixed
 
 
-def _of_argument(x: Any, inputs: list[Any], fixed: list[Any], seen: dict[int, int]) -> object:
+def _of_argument(x: Any, inputs: list[object], fixed: list[object], seen: dict[int, int]) -> object:
     """All that a recording assumes of an argument. It appends to `inputs` and `fixed`."""
     is_flat = type(x) is list and x and _SCALARS.issuperset(kinds := tuple(map(type, x)))
     if is_flat and (int not in kinds or (max(x) < EXACT and min(x) > -EXACT)):
@@ -85,7 +85,7 @@ def _of_argument(x: Any, inputs: list[Any], fixed: list[Any], seen: dict[int, in
         return _by_identity(x, fixed)
 
 
-def _signature(x: Any, inputs: list[Any], fixed: list[Any], seen: dict[int, int]) -> object:
+def _signature(x: Any, inputs: list[object], fixed: list[object], seen: dict[int, int]) -> object:
     kind = type(x)
     if kind is float or (kind is int and -EXACT < x < EXACT):
         inputs.append(x)
@@ -116,7 +116,7 @@ def _signature(x: Any, inputs: list[Any], fixed: list[Any], seen: dict[int, int]
     return own
 
 
-def _are_plain(keys: tuple[Any, ...]) -> bool:
+def _are_plain(keys: tuple[object, ...]) -> bool:
     """Whether equal keys are alike. 1.0 equals 1, and an object may have changed inside."""
     return _KEYS.issuperset(map(type, keys)) or all(
         _are_plain(key) if type(key) is tuple else type(key) in _KEYS or isinstance(key, Enum)
@@ -124,14 +124,14 @@ def _are_plain(keys: tuple[Any, ...]) -> bool:
     )
 
 
-def _by_identity(x: Any, fixed: list[Any]) -> object:
+def _by_identity(x: Any, fixed: list[object]) -> object:
     fixed.append(x)
     if hasattr(type(x), "__func__"):  # Each `a.method` is a new object.
         return BY_IDENTITY, id(x.__self__), id(x.__func__)
     return BY_IDENTITY, id(x)
 
 
-def copied(inputs: Sequence[Any]) -> list[Any]:
+def copied(inputs: Sequence[object]) -> list[object]:
     """The inputs as they are now, whatever a call does to them."""
     return [np.array(x) if isinstance(x, np.ndarray) else x for x in inputs]
 
@@ -139,19 +139,19 @@ def copied(inputs: Sequence[Any]) -> list[Any]:
 class StandIns:
     """The arguments as a recording gets them. A Value stands for itself."""
 
-    def __init__(self, trace: Recording, inputs: Sequence[Any], fixed: Sequence[Any]) -> None:
+    def __init__(self, trace: Recording, inputs: Sequence[object], fixed: Sequence[object]) -> None:
         self.trace = trace
         self._inputs: Iterator[Any] = iter(inputs)
-        self._fixed: Iterator[Any] = iter(fixed)
+        self._fixed: Iterator[object] = iter(fixed)
         self.nodes: list[Value] = []
-        self.held: list[Any] = []
+        self.held: list[object] = []
         """For each input: its node, and what the function holds for it."""
 
-    def of_call(self, call: Call) -> tuple[list[Any], dict[str, Any]]:
+    def of_call(self, call: Call) -> tuple[list[object], dict[str, object]]:
         given, count = list(map(self._of, call.key[1:])), len(call.args)
         return given[:count], dict(zip(call.kwargs, given[count:], strict=True))
 
-    def _of(self, key: Any) -> Any:
+    def _of(self, key: Any) -> object:
         if type(key) is int:
             key = (ARRAY,)
         if isinstance(key, type):
@@ -171,7 +171,7 @@ class StandIns:
         block = nodes.data(given := next(self._inputs), nodes.ARGUMENT)
         return self._note(block, self.trace.array(block, given.dtype.newbyteorder("=")))
 
-    def _note(self, node: Value, held: Any) -> Any:
+    def _note(self, node: Value, held: object) -> object:
         self.nodes.append(node)
         self.held.append(held)
         return held

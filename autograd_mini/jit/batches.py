@@ -33,7 +33,7 @@ from autograd_mini.jit.run import threads
 from autograd_mini.jit.run.parallel import Chunks, worker_for
 from autograd_mini.jit.tape.assembly import body_of
 from autograd_mini.jit.tape.instructions import Repeat
-from autograd_mini.jit.tape.listing import digest_of
+from autograd_mini.jit.tape.listing import Ints, digest_of
 from autograd_mini.jit.watch import Watch
 
 __all__ = [
@@ -61,7 +61,7 @@ class RowFunction:
     """
 
     def __init__(
-        self, f: Callable[[list[Any]], Value], tables: Sequence[Floats], also: Sequence[Value]
+        self, f: Callable[[list[object]], Value], tables: Sequence[Floats], also: Sequence[Value]
     ) -> None:
         """A row is one from each of the `tables`. `also` count as read, even if f ignores them."""
         machine.host()
@@ -134,7 +134,7 @@ def _row(tables: Sequence[Floats], i: int) -> list[float]:
     return [x for table in tables for x in table[i].tolist()]
 
 
-def _words(tables: Sequence[Floats]) -> tuple[Any, int]:
+def _words(tables: Sequence[Floats]) -> tuple[Ints, int]:
     """Those of a `Repeat` over these tables, and the address that its slots count from."""
     base = tables[0].ctypes.data
     runs = [n // 8 for table in tables for n in (table.ctypes.data - base, *table.strides)]
@@ -176,7 +176,7 @@ class Batches:
             setattr(self._worker.context, name, value)
         write = partial(batches.loop, kind.body, rule, first, count)
         self._native = _entry_point((kind, rule, first, count), write, self._lanes, True)
-        self._order: Any = None
+        self._order: Ints | None = None
 
     @property
     def state(self) -> Any:
@@ -185,13 +185,13 @@ class Batches:
     def set(self, settings: Sequence[float], steps: int) -> None:
         self._settings[: len(settings)], self.progress.steps = settings, steps
 
-    def visit(self, order: Any) -> None:
+    def visit(self, order: Ints | None) -> None:
         """The rows of each coming pass, or None for all in turn."""
         self._order, self.progress.order_stride = order, 0 if order is None else order.shape[1]
         self._worker.context.order = 0 if order is None else order.ctypes.data
         self.progress.done = 0
 
-    def batch(self) -> Any:
+    def batch(self) -> Ints:
         """The rows that come next."""
         progress = self.progress
         span = slice(progress.start, progress.start + self.size)

@@ -22,7 +22,7 @@ _FEW_VALUES = 8
 
 
 class Cache:
-    def __init__(self, f: Callable[..., Any]) -> None:
+    def __init__(self, f: Callable[..., object]) -> None:
         self._function = f
         self.by_key: dict[object, list[Paths]] = {}
         self.pinned: dict[int, object] = {}
@@ -34,7 +34,7 @@ class Cache:
         self._repeated: list[object] = []
         self._last_watch: Watch | None = None
 
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+    def _call(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Call:
         return Call(args, kwargs, *signature(args, kwargs, self.pinned))
 
     def novelty(self, call: Call) -> str | None:

@@ -1,9 +1,8 @@
 """A call in Python, and then the recording that must reproduce it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +24,12 @@ from autograd_mini.jit.tape.assembly import multiplies_by_zero
 from autograd_mini.jit.watch import Watch, errstate
 
 
-def in_python(f: Callable[..., Any], args: Any, kwargs: Any, journal: CallJournal) -> Any:
+def in_python(
+    f: Callable[..., object],
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    journal: CallJournal,
+) -> object:
     """The real call. A function that has called backward() returns plain numbers."""
     outer, token = tracing.journal.get(), tracing.journal.set(journal)
     try:
@@ -50,14 +54,14 @@ class Recorded:
 class CheckedCall:
     """Made just before the real call, whose starting point it keeps."""
 
-    def __init__(self, f: Callable[..., Any], call: Call, watch: Watch, shelf: Shelf) -> None:
+    def __init__(self, f: Callable[..., object], call: Call, watch: Watch, shelf: Shelf) -> None:
         self.f, self.call, self.watch = f, call, watch
         self._inputs = arguments.copied(call.inputs)
         self._arguments = _Snapshot(call.args, call.kwargs, call.fixed)
         self._journal = CallJournal(shelf, is_compared=True)
         watch.begin()
 
-    def run(self) -> Any:
+    def run(self) -> object:
         self._result = in_python(self.f, self.call.args, self.call.kwargs, self._journal)
         self._grads = {x: graph.gradient(x) for x in self._journal.grads}
         return self._result
@@ -146,7 +150,9 @@ def _finish(recording: Recording, plan: Plan, has_loops: bool) -> None:
 class _Snapshot:
     """Of all that a function could change in place in its arguments, but for what is watched."""
 
-    def __init__(self, args: Any, kwargs: Any, fixed: list[Any]) -> None:
+    def __init__(
+        self, args: Sequence[object], kwargs: Mapping[str, object], fixed: list[object]
+    ) -> None:
         watched = set(map(id, fixed))
         given = [x for x in (*args, *kwargs.values()) if id(x) not in watched]
         parts = [part for x in given for part in in_place.parts_of(x)]

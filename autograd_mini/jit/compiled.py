@@ -82,7 +82,7 @@ class Compiled:
         paths = self._learner.last
         return paths.last.tape if paths else None
 
-    def _nested(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _nested(self, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
         journal = _journal()
         before = journal.sweeps if journal else 0
         if tracing.current.get() is None:
@@ -104,12 +104,12 @@ class Compiled:
             return Compiled, (self._function,)
         return (_in_main, home[1:], self._carrier) if home[0] == "__main__" else home[1]
 
-    def __setstate__(self, carrier: Callable[[], Callable[..., Any]]) -> None:
+    def __setstate__(self, carrier: Callable[[], Callable[..., object]]) -> None:
         if not vars(self):
             Compiled.__init__(self, carrier())
 
     @cached_property
-    def _carrier(self) -> Callable[[], Callable[..., Any]]:
+    def _carrier(self) -> Callable[[], Callable[..., object]]:
         return naming.carrier_for("__main__", getattr(self, "__qualname__", ""), self._function)
 
 

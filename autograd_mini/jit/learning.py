@@ -36,23 +36,23 @@ class Stats:
 class Learner:
     """It runs the call in Python, records it if that may pay, and says why it was not native."""
 
-    def __init__(self, f: Callable[..., Any], stats: Stats) -> None:
+    def __init__(self, f: Callable[..., object], stats: Stats) -> None:
         self.function, self.stats = f, stats
         self.cache, self.pace, self._shelf = Cache(f), pace.Pace(), Shelf(_LOOPS_KEPT)
         self.last: Paths | None = None
         """Those that were last added to or run."""
         self._place, self._has_warned = _place_of(f), False
 
-    def plainly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def plainly(self, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
         self.stats.eager += 1
         return in_python(self.function, args, kwargs, CallJournal(self._shelf, is_compared=False))
 
-    def under_other_settings(self, call: Call) -> Any:
+    def under_other_settings(self, call: Call) -> object:
         self.pace.misses += 1
         self.explain(Reason.SETTINGS, warns=self.pace.misses == _NEVER_NATIVE)
         return self.plainly(call.args, call.kwargs)
 
-    def missed(self, call: Call, paths: Paths | None, miss: Miss | None) -> Any:
+    def missed(self, call: Call, paths: Paths | None, miss: Miss | None) -> object:
         """`paths` are those that hold for the call, and `miss` is where their tree ended."""
         self.pace.misses += 1
         cache, stats = self.cache, self.stats
@@ -75,7 +75,7 @@ class Learner:
                 return self._checked(_Occasion(call, paths, miss, novelty, is_familiar), start)
         return self.plainly(call.args, call.kwargs)
 
-    def _checked(self, occasion: "_Occasion", start: float) -> Any:
+    def _checked(self, occasion: "_Occasion", start: float) -> object:
         checked = CheckedCall(self.function, occasion.call, occasion.paths.watch, self._shelf)
         self.stats.eager += 1
         before = time.perf_counter()

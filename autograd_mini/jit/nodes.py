@@ -10,7 +10,7 @@ from itertools import accumulate, count, takewhile
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from autograd_mini.arrays import moves
 from autograd_mini.arrays.flows import Flow, Pick, Primitive, Visit, reshaped, spread
@@ -104,7 +104,7 @@ class UpdateOp(_Constant):
 
     name = "update"
 
-    def __init__(self, rule: Callable[..., Sequence[Any]]) -> None:
+    def __init__(self, rule: Callable[..., Sequence[object]]) -> None:
         self.rule = rule
 
 
@@ -161,12 +161,14 @@ def flow_in(adjoints: Floats) -> Flow | None:
     return Flow(adjoints + 0.0 if adjoints.ndim else float(adjoints), True if live.all() else live)
 
 
-def as_adjoints(flow: Flow) -> Any:
+def as_adjoints(flow: Flow) -> Floats:
     """The reverse of `flow_in`."""
     return flow.amount + 0.0 if flow.live is True else np.where(flow.live, flow.amount + 0.0, -0.0)
 
 
-def each_row(at: Visit, flow: Flow, pull: Callable[[Floats], Sequence[Any]]) -> list[Flow | None]:
+def each_row(
+    at: Visit, flow: Flow, pull: Callable[[Floats], Sequence[Floats | None]]
+) -> list[Flow | None]:
     """A rule from the node's adjoints to each input's, or None, all as machine code has them."""
     seeds = spread(as_adjoints(flow), at.batch + at.shape)
     found = [pull(np.asarray(row)) for row in (seeds if at.batch else [seeds])]
@@ -221,7 +223,7 @@ class Loop:
             self.cache["tables"] = tables
         return self.cache["tables"]  # type: ignore[no-any-return]
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"cache": {}}
 
 
@@ -268,7 +270,7 @@ class LoopOp(Primitive):
         self.size = self.columns + sum(loop.groups) * pitch(count)
 
     def parts(
-        self, inputs: Sequence[Any]
+        self, inputs: Sequence[object]
     ) -> tuple[Any, Sequence[Any], Sequence[Any], Sequence[Any]]:
         """(enabled, state, row blocks, free), of its inputs or of what stands for them."""
         rows = 1 + self.loop.states
@@ -329,7 +331,7 @@ def unknown_numbers(count: int) -> Floats:
     return np.broadcast_to(0.0, count)
 
 
-def data(numbers: Any, op: Op = moves.CONSTANT) -> Value:
+def data(numbers: ArrayLike, op: Op = moves.CONSTANT) -> Value:
     return graph.made(op, (), np.array(numbers, dtype=float, order="K"))
 
 

@@ -50,7 +50,7 @@ class Outputs:
         self.results = np.concatenate([np.arange(slot, slot + size) for slot, size in pairs])
         self.flags, self.labels = list(map(graph.flags, results)), [x.label for x in results]
 
-    def of_call(self, inputs: list[Any], values: Floats) -> list[Any]:
+    def of_call(self, inputs: list[object], values: Floats) -> list[object]:
         """Just after a run, whose slots are `values`."""
         sources = self._closed_over + tuple([inputs[i] for i in self._passed])
         op, found = CallOp(self, values[self.given].copy()), values[self.results]

@@ -111,7 +111,7 @@ class Path:
             self._unroll()
         return result
 
-    def _lend(self, workspace: Workspace, inputs: list[Any]) -> list[Any]:
+    def _lend(self, workspace: Workspace, inputs: list[object]) -> list[object]:
         """The inputs, and after them the arrays whose addresses the workspace now holds."""
         arrays = [(np.ascontiguousarray(inputs[i], float), slot) for i, slot in self._lent]
         arrays = [(x if x.flags.aligned else x.copy(), slot) for x, slot in arrays]
@@ -120,7 +120,7 @@ class Path:
             workspace.addresses[slot] = array.ctypes.data
         return inputs + [array for array, _ in arrays]
 
-    def _run(self, workspace: Workspace, inputs: list[Any]) -> int:
+    def _run(self, workspace: Workspace, inputs: list[object]) -> int:
         """As `workspace.run`, with the reads and writes that native code cannot make."""
         cells = workspace.cells
         with self._lock:
@@ -212,7 +212,7 @@ class Paths:
         self.is_choosy = bool(watch.identities) or watch.tests_identity
         """Whether there are inputs that it does not `admit`."""
 
-    def admits(self, inputs: list[Any]) -> bool:
+    def admits(self, inputs: list[object]) -> bool:
         """Not if the function could recognise one of them, which a stand-in would hide."""
         if self.watch.tests_identity:
             floats = [id(x) for x in inputs if isinstance(x, float)]
@@ -220,7 +220,7 @@ class Paths:
                 return False
         return self.watch.identities.isdisjoint(map(id, inputs))
 
-    def search(self, first: Miss, inputs: list[Any]) -> Any:
+    def search(self, first: Miss, inputs: list[object]) -> Any:
         """Go on after a miss. Returns the result, or the `Miss` at which the tree ends."""
         path, miss = self.known[0], first
         while True:

@@ -12,19 +12,19 @@ from autograd_mini.engine import loops, structure
 
 @dataclass(frozen=True, eq=False)
 class OverPoints:
-    __wrapped__: Callable[..., Any]
+    __wrapped__: Callable[..., object]
 
-    def __call__(self, is_shared: tuple[bool, ...], *points: Any) -> Any:
+    def __call__(self, is_shared: tuple[bool, ...], *points: object) -> object:
         pairs = list(zip(points, is_shared, strict=True))
 
-        def at(*row: Any) -> Any:
+        def at(*row: object) -> object:
             own = iter(row)
             return self.__wrapped__(*[x if shared else next(own) for x, shared in pairs])
 
         return loops.map(at, *[x for x, shared in pairs if not shared])
 
 
-def evaluate(over_points: Callable[..., Any], points: Sequence[Any]) -> Any:
+def evaluate(over_points: Callable[..., object], points: Sequence[Any]) -> object:
     """Check the arguments, and call an `OverPoints` on them."""
     is_shared = tuple(map(structure.is_number, points))
     pairs = [(x if s else _column(x), s) for x, s in zip(points, is_shared, strict=True)]
@@ -42,7 +42,7 @@ def evaluate(over_points: Callable[..., Any], points: Sequence[Any]) -> Any:
     return structure.mapped(lambda x: x[:0] if isinstance(x, np.ndarray) else x, result)
 
 
-def _column(x: Any) -> Any:
+def _column(x: object) -> Any:
     if np.ma.is_masked(x):
         raise ValueError("the array has masked entries; fill them or leave them out")
     array = as_array(x)

@@ -6,6 +6,7 @@ from enum import Enum
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autograd_mini.arrays.flows import shape_of
 from autograd_mini.arrays.moves import Pack
@@ -39,7 +40,7 @@ class Plan:
     """It walks the real result and the recorded one side by side, and compares them on the way."""
 
     def __init__(
-        self, call: Call, held: Sequence[Any], watch: Watch, since: int, comparison: Comparison
+        self, call: Call, held: Sequence[object], watch: Watch, since: int, comparison: Comparison
     ) -> None:
         """`held` is what the recording had for each of the call's inputs."""
         self.roots: list[Value] = []
@@ -57,13 +58,13 @@ class Plan:
         self._made: dict[int, MakeReader] = dict.fromkeys(map(id, given), _constant(None))
         """For each part of the result so far, and each container among the arguments."""
 
-    def add_result(self, real: Any, traced: Any) -> None:
+    def add_result(self, real: object, traced: object) -> None:
         self.make_reader = self._add(float(real) if type(real) is Spent else real, traced)
         if type(real) is Spent:
             self.make_reader = _as_spent(self.make_reader)
         self._held, self._outside, self._comparison = (), [], Comparison()
 
-    def _add(self, real: Any, traced: Any) -> MakeReader:
+    def _add(self, real: object, traced: object) -> MakeReader:
         position = self._positions.get(id(real))
         if position is not None and traced is self._held[position]:
             return lambda _: lambda values, cells, given: given[position]
@@ -78,7 +79,7 @@ class Plan:
         self._made[id(real)] = made = self._new(real, traced)
         return made
 
-    def _new(self, real: Any, traced: Any) -> MakeReader:
+    def _new(self, real: object, traced: Any) -> MakeReader:
         if (found := structure.opened(real)) is not None:
             return self._container(found, structure.opened(traced))
         if isinstance(traced, RECORDED) and (isinstance(real, Value) or type(real) in KINDS):
@@ -108,7 +109,11 @@ class Plan:
         self.roots.append(node)
         return len(self.roots) - 1
 
-    def _container(self, real: Any, traced: Any) -> MakeReader:
+    def _container(
+        self,
+        real: tuple[structure.Container, Sequence[object]],
+        traced: tuple[structure.Container, Sequence[object]] | None,
+    ) -> MakeReader:
         container, items = real
         if traced is None or traced[0] != container or len(traced[1]) != len(items):
             abandon(Reason.DIFFERS)
@@ -131,7 +136,7 @@ class Plan:
         self.values.append(self._root(traced))
         return lambda _: lambda values, cells, given: given[position]
 
-    def _number(self, real: Any, traced: Any) -> MakeReader:
+    def _number(self, real: Any, traced: object) -> MakeReader:
         # A loop or a table may make one sort of number of several. Then the widest serves them all.
         sort, root = sort_of(traced), self._root(lift(traced))
         kind = type(real) if sort_of(real).level == sort.level else sort.type
@@ -166,7 +171,7 @@ class Plan:
 
         return make_matrix
 
-    def _array(self, real: Any, traced: Any) -> MakeReader:
+    def _array(self, real: NDArray[np.generic], traced: Any) -> MakeReader:
         if not hasattr(traced, "__array_function__") or real.shape != np.shape(traced):
             abandon(Reason.DIFFERS)
         if any(np.may_share_memory(real, x) for x in self._outside):
@@ -201,7 +206,7 @@ class Plan:
 
         return make
 
-    def _view(self, block: Value, dtype: Any, order: Any) -> MakeReader:
+    def _view(self, block: Value, dtype: np.dtype[np.generic], order: Any) -> MakeReader:
         shape, root = shape_of(block), self._root(block)
         self.plain += [block] * (dtype == float and order == "C")
 
@@ -216,7 +221,7 @@ class Plan:
         return make
 
 
-def _constant(x: Any) -> MakeReader:
+def _constant(x: object) -> MakeReader:
     return lambda _: lambda values, cells, given: x
 
 

@@ -1,6 +1,6 @@
 """`Spent`: what a compiled function returns in place of a Value, once it has called backward()."""
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from autograd_mini.engine import Value
 from autograd_mini.engine.plain import numbers_in
@@ -26,5 +26,5 @@ class Spent(float):
         return float, (float(self),)
 
 
-def spent(result: Any) -> Any:
+def spent(result: object) -> object:
     return Spent(result.data) if isinstance(result, Value) else numbers_in(result)

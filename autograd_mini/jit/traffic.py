@@ -5,7 +5,7 @@ those that have a fixed address, and Python copies the rest.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ _Homes = dict[Value, tuple[int, int] | None]
 class Errand(NamedTuple):
     """A copy that Python makes. Its Value is the call's input at `position`, or else `value`."""
 
-    access: Callable[..., Any]
+    access: Callable[..., object]
     position: int | None
     value: Value | None
     slot: int
@@ -101,7 +101,7 @@ def _errands(
     links: list[_Link],
     homes: _Homes,
     positions: dict[Value, int],
-    access: Sequence[Callable[..., Any]],
+    access: Sequence[Callable[..., object]],
 ) -> list[Errand]:
     return [
         Errand(access[field], positions.get(x), None if x in positions else x, slot)

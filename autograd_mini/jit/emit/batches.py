@@ -3,14 +3,13 @@
 import ctypes
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from autograd_mini.jit.emit import rows
 from autograd_mini.jit.emit.context import DONE, NOT_FINITE, OFF_PATH, Struct, fields
 from autograd_mini.jit.emit.handlers import each_row
 from autograd_mini.jit.emit.site import Site
 from autograd_mini.jit.llvm.ir import FLOAT, INT, POINTER, Reg, Variable
-from autograd_mini.jit.llvm.symbols import number, symbolic
+from autograd_mini.jit.llvm.symbols import Term, number, symbolic
 from autograd_mini.jit.tape.instructions import Body
 
 MAX_SETTINGS = 8
@@ -21,9 +20,9 @@ _SLICE = 8_000_000  # The work after which the loop returns to Python.
 
 @dataclass(frozen=True)
 class Rule:
-    shared: Callable[..., Sequence[Any]]
+    shared: Callable[..., Sequence[Term]]
     """(the step's number from 1, the batch's count of rows, *settings) -> what `each` shares."""
-    each: Callable[..., Sequence[Any]]
+    each: Callable[..., Sequence[Term]]
     """(shared, one Value's summed gradient, *its fixed numbers, *its state) -> its next state."""
     settings: int
     fixed: int

@@ -39,11 +39,11 @@ class BodyCode:
             with self.function.loop(count) as i:
                 yield i
 
-    def stacked(self, step: Reg, k: Any) -> Reg:
+    def stacked(self, step: Reg, k: Reg | int) -> Reg:
         """The slot, outside the loop, of a step's result `k`."""
         pitch = (self.count + (nodes.PITCH - 1)) & -nodes.PITCH
         columns = self.out + (nodes.HEADER + self.body.states + self.body.ys)
-        return columns + pitch * k + step  # type: ignore[no-any-return]
+        return columns + pitch * k + step
 
     def load_constants(self, frame: Frame) -> None:
         slots, numbers = self.body.tape.constants

@@ -4,15 +4,15 @@ import ctypes
 from collections.abc import Callable
 from typing import Any
 
-from autograd_mini.jit.llvm.ir import FLOAT, INT, POINTER, Function, Module, Reg
+from autograd_mini.jit.llvm.ir import FLOAT, INT, POINTER, Function, Module, Operand, Reg
 
 # Why the code stopped.
 DONE, OFF_PATH, OUT_OF_TIME, OUT_OF_STACK, TOO_MANY_STEPS, NOT_FINITE = range(6)
-C_TYPES: dict[str, Any] = {POINTER: ctypes.c_void_p, INT: ctypes.c_int64, FLOAT: ctypes.c_double}
+C_TYPES: dict[str, type] = {POINTER: ctypes.c_void_p, INT: ctypes.c_int64, FLOAT: ctypes.c_double}
 _KINDS = {c_type: kind for kind, c_type in C_TYPES.items()}
 
 
-def fields(**kinds: str) -> list[tuple[str, Any]]:
+def fields(**kinds: str) -> list[tuple[str, type]]:
     return [(name, C_TYPES[kind]) for name, kind in kinds.items()]
 
 
@@ -52,11 +52,11 @@ class Struct:
     def __getitem__(self, name: str) -> Reg:
         return self.at(name).load(kind=self.kinds[name], volatile=name == "limit")
 
-    def __setitem__(self, name: str, value: Any) -> None:
+    def __setitem__(self, name: str, value: Operand) -> None:
         self.at(name).store(self.address.function.as_reg(value, self.kinds[name], 1))
 
 
-def spend(context: Struct, work: Any) -> None:
+def spend(context: Struct, work: Reg | int) -> None:
     context["spent"] = spent = context["spent"] + work
     with spent.function.when(spent > context["limit"]):
         context["status"] = OUT_OF_TIME
@@ -68,7 +68,7 @@ def handler(module: Module) -> Function:
 
 
 def drive(
-    table: Reg, entries: Any, arguments: list[Reg], panels: Reg, check: Callable[[Reg], None]
+    table: Reg, entries: Reg | int, arguments: list[Reg], panels: Reg, check: Callable[[Reg], None]
 ) -> None:
     """The interpreter. Each entry of its table is a handler, its words, and a count."""
     function = table.function

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, cast
 
 from autograd_mini.engine.op import Op
 from autograd_mini.jit.llvm.ir import FLOAT, INT, POINTER, Reg, Variable
-from autograd_mini.jit.llvm.symbols import condition, number, symbolic
+from autograd_mini.jit.llvm.symbols import Term, condition, number, symbolic
 from autograd_mini.jit.tape.instructions import Apply, Instruction, Refer
 
 UNREACHED = -0.0
@@ -73,19 +73,19 @@ class Frame:
     def adjoint(self, slot: Slot) -> Reg:
         return self.adjoints.at(slot * self.lanes)
 
-    def wide(self, x: Any) -> Reg:
+    def wide(self, x: Term) -> Reg:
         return self.function.as_reg(number(self.function, x), FLOAT, self.lanes)
 
-    def get(self, slot: Slot) -> Any:
+    def get(self, slot: Slot) -> Reg:
         return self.value(slot).load(self.lanes)
 
-    def set(self, slot: Slot, x: Any) -> None:
+    def set(self, slot: Slot, x: Term) -> None:
         self.value(slot).store(self.wide(x))
 
     def get_adjoint(self, slot: Slot) -> Reg:
         return self.adjoint(slot).load(self.lanes)
 
-    def set_adjoint(self, slot: Slot, x: Any) -> None:
+    def set_adjoint(self, slot: Slot, x: Term) -> None:
         self.adjoint(slot).store(self.wide(x))
 
     def add_adjoint(self, slot: Slot, x: Reg) -> None:
@@ -158,7 +158,7 @@ class Registers(Frame):
         self.known: dict[Slot, Reg] = {slot: self.wide(x) for slot, x in constants.items()}
         self.flows: dict[Slot, Flow] = {}
 
-    def get(self, slot: Slot) -> Any:
+    def get(self, slot: Slot) -> Reg:
         if slot not in self.known:
             self.known[slot] = super().get(slot)
         return self.known[slot]

@@ -18,7 +18,7 @@ from autograd_mini.jit.tape.nests import Nest
 
 
 @singledispatch
-def emit(kind: Any, site: Site) -> None:
+def emit(kind: kinds.Kind, site: Site) -> None:
     """Write the handler. Its function returns DONE, unless this says otherwise."""
     raise NotImplementedError(kind)
 

@@ -5,14 +5,13 @@ With lanes, each lane is a row of the map around it, and runs its own loop.
 
 from collections.abc import Iterator
 from itertools import count
-from typing import Any
 
 from autograd_mini.jit import nodes
 from autograd_mini.jit.emit.bodies import FIRST_STATE, GOES_ON, IS_KNOWN, BodyCode
 from autograd_mini.jit.emit.context import DONE, OUT_OF_STACK, TOO_MANY_STEPS, spend
 from autograd_mini.jit.emit.frame import UNREACHED, Frame, Reference
 from autograd_mini.jit.emit.site import Site
-from autograd_mini.jit.llvm.ir import FLOAT, INT, Reg, Variable
+from autograd_mini.jit.llvm.ir import FLOAT, INT, Operand, Reg, Variable
 from autograd_mini.jit.tape.instructions import Repeat
 
 
@@ -74,7 +73,7 @@ class Steps(BodyCode):
             own.set(body.bound + k, kept.get(k))
         active = own.get(body.bound).differs(0.0)
 
-        def if_active(a: Reg, b: Any) -> Reg:
+        def if_active(a: Reg, b: Operand) -> Reg:
             return active.select(a, b) if self.lanes > 1 else a
 
         self._load_row(i)
@@ -111,7 +110,7 @@ class Steps(BodyCode):
         steps, all_known = Variable(function.constant(0)), Variable(own.wide(1.0))
 
         def is_active() -> Reg:
-            return own.get(body.bound).differs(0.0)  # type: ignore[no-any-return]
+            return own.get(body.bound).differs(0.0)
 
         def may_go_on() -> Reg:
             return is_active().any() & (steps.get() < self.count) & context["status"].equals(DONE)
@@ -171,7 +170,7 @@ class Steps(BodyCode):
             for k in self.each(run.width):
                 self.own.set(run.slot + k, home.get(run.place(i, k)))
 
-    def _free(self) -> Iterator[tuple[Any, Reg]]:
+    def _free(self) -> Iterator[tuple[Reg | int, Reg]]:
         """Emit something for each free number: yield its slot here and its slot outside."""
         body, slot = self.body, 0
         for n, size in enumerate(body.free_sizes[: body.free_blocks]):

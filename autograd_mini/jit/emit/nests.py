@@ -5,7 +5,7 @@ import operator
 from collections.abc import Iterator
 from functools import reduce
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from autograd_mini.engine import table
 from autograd_mini.engine.op import Op
@@ -215,7 +215,7 @@ class NestCode:
         if isinstance(step, Within):
             inside = self._whole(step.at, point).is_below(step.length)
             return inside.select(*[number(function, x) for x in xs])
-        exponent: list[Any] = [] if step.kind.exponent is None else [step.kind.exponent]
+        exponent: list[float] = [] if step.kind.exponent is None else [step.kind.exponent]
         found = symbolic(step.kind.op, *xs, *exponent)
         return found.reg if isinstance(found, Symbol) else number(function, found)
 

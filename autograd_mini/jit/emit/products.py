@@ -29,7 +29,7 @@ def on_panels(kind: Product, site: Site, words: "Product.Words[Reg]") -> None:
         return Panels(memory.at(slot * site.lanes), stride, site.lanes, site.panels)
 
     def bias_at(memory: Reg, i: Reg) -> Reg:
-        return memory.at(bias + i * kind.bias_step)
+        return memory.at(bias + i * (kind.bias_step or 0))
 
     def biases(panel: Reg, i: Reg) -> Reg:
         return bias_at(shared, i).load() if kind.bias_step else function.constant(0.0)

@@ -96,7 +96,7 @@ class Tiles(BodyCode):
             gradient.at(at).store(total.get().folded() + earlier)
 
     def _tile(
-        self, first: Reg, stop: Reg, unknown: Variable, seed: Callable[[Any], Reg] | None
+        self, first: Reg, stop: Reg, unknown: Variable, seed: Callable[[Reg | int], Reg] | None
     ) -> None:
         body, function, lanes = self.body, self.function, self.lanes
         panels = ((stop - first + (lanes - 1)) // lanes).at_most(self.most)
@@ -123,7 +123,7 @@ class Tiles(BodyCode):
             for frame, panel in self._panels(panels) if any(body.runs_vary) else ():
                 self._scatter(frame, first + panel * lanes, stop)
 
-    def _seed(self, frame: Frame, row: Reg, active: Reg, seed: Callable[[Any], Reg]) -> None:
+    def _seed(self, frame: Frame, row: Reg, active: Reg, seed: Callable[[Reg | int], Reg]) -> None:
         self.clear_adjoints(frame)
         for k in self.each(self.body.ys):
             frame.set_adjoint(self.y + k, active.select(frame.wide(seed(k)), UNREACHED))
@@ -176,7 +176,7 @@ class Tiles(BodyCode):
             rows.set(self.order.gather(rows.get(), INT))
         return rows.get()
 
-    def _panels(self, count: Reg | int) -> Iterator[tuple[Frame, Any]]:
+    def _panels(self, count: Reg | int) -> Iterator[tuple[Frame, Reg | int]]:
         if self.most == 1:
             yield self.own, 0
             return
@@ -184,7 +184,7 @@ class Tiles(BodyCode):
             at = panel * self.stride
             yield Frame(self.own.values.at(at), self.own.adjoints.at(at), self.lanes), panel
 
-    def _spread(self) -> Iterator[tuple[Any, Any]]:
+    def _spread(self) -> Iterator[tuple[Reg | int, Reg | int]]:
         spread = self.body.spread
         for i in self.each(len(spread)):
             yield i, int(spread[i]) if isinstance(i, int) else self.site.address_of(spread).word(i)
@@ -211,7 +211,7 @@ def chunks(body: Body, site: Site, seed: float | None = None) -> None:
     rows = Tiles(body, site, context["words"])
     first, size = context["first_chunk"], context["chunk_rows"]
 
-    def seed_of(k: Any) -> Reg:
+    def seed_of(k: Reg | int) -> Reg:
         return (
             function.constant(seed) if seed else rows.outer.get_adjoint(rows.out + nodes.HEADER + k)
         )

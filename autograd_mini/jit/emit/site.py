@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from autograd_mini.jit.emit.context import Struct
 from autograd_mini.jit.emit.frame import Frame
 from autograd_mini.jit.llvm.ir import Function, Reg
@@ -36,7 +39,7 @@ class Site:
     def panels(self) -> Reg:
         return self.function.arguments[5]
 
-    def address_of(self, array: Any) -> Reg:
+    def address_of(self, array: NDArray[np.generic]) -> Reg:
         self.kept.append(array)
         return self.function.pointer(array.ctypes.data)
 

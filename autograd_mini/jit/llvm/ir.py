@@ -18,8 +18,8 @@ def type_of(kind: str, lanes: int) -> str:
     return kind if lanes == 1 else f"<{lanes} x {kind}>"
 
 
-def _operator(on_floats: str, on_ints: str, *, swap: bool = False) -> Callable[[Reg, Any], Reg]:
-    def method(self: Reg, other: Any) -> Reg:
+def _operator(on_floats: str, on_ints: str, *, swap: bool = False) -> Callable[[Reg, Operand], Reg]:
+    def method(self: Reg, other: Operand) -> Reg:
         a, b = self.function.unify(*((other, self) if swap else (self, other)))
         instruction = on_floats if a.kind == FLOAT else on_ints
         kind = BOOL if "cmp" in instruction else a.kind
@@ -60,7 +60,7 @@ class Reg:
     def __invert__(self) -> Reg:
         return self ^ True
 
-    def select(self, a: Any, b: Any) -> Reg:
+    def select(self, a: Operand, b: Operand) -> Reg:
         """a where this condition holds, else b."""
         a, b = self.function.unify(a, b, lanes=self.lanes)
         return self.function.emit(a.kind, a.lanes, f"select {self}, {a}, {b}")
@@ -152,6 +152,10 @@ class Reg:
         self.store(self.load(value.lanes, value.kind) + value)
 
 
+Operand = Reg | float
+"""A plain number stands for a constant."""
+
+
 class Variable:
     """A value that changes in a loop. LLVM's SROA pass turns it into registers."""
 
@@ -163,7 +167,7 @@ class Variable:
     def get(self) -> Reg:
         return self.address.load(self.lanes, self.kind)
 
-    def set(self, value: Any) -> None:
+    def set(self, value: Operand) -> None:
         self.address.store(self.address.function.as_reg(value, self.kind, self.lanes))
 
 
@@ -206,7 +210,7 @@ class Function:
     def counting(self, lanes: int, step: int) -> Reg:
         return Reg(self, INT, lanes, f"<{', '.join(f'i64 {i * step}' for i in range(lanes))}>")
 
-    def as_reg(self, x: Any, kind: str, lanes: int) -> Reg:
+    def as_reg(self, x: Operand, kind: str, lanes: int) -> Reg:
         if not isinstance(x, Reg):
             text = f"0x{struct.pack('>d', x).hex()}" if kind == FLOAT else str(int(x))
             return Reg(self, kind, lanes, text if lanes == 1 else f"splat ({kind} {text})")
@@ -234,7 +238,7 @@ class Function:
             )
         return result
 
-    def intrinsic(self, name: str, *xs: Any) -> Reg:
+    def intrinsic(self, name: str, *xs: Operand) -> Reg:
         regs = self.unify(*xs)
         lanes = regs[0].lanes
         return self.call(

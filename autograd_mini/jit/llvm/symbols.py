@@ -83,11 +83,15 @@ class Symbol(Symbolic):
     def __init__(self, reg: Reg) -> None:
         self.reg = reg
 
-    def _record(self, op: Op, inputs: Sequence[Any]) -> Any:
+    def _record(self, op: Op, inputs: Sequence[Term]) -> Any:
         return _lowered(self.reg.function, op, inputs)
 
 
-def number(function: Function, x: Any) -> Reg:
+Term = Symbol | Reg | float
+"""What a rule is given, and what it gives."""
+
+
+def number(function: Function, x: Term) -> Reg:
     if isinstance(x, Value):
         raise TraceError("it uses a Value; pass that Value as an input")
     reg = x.reg if isinstance(x, Symbol) else x
@@ -96,7 +100,7 @@ def number(function: Function, x: Any) -> Reg:
     return reg.select(1.0, 0.0) if reg.kind == BOOL else reg
 
 
-def condition(x: Any) -> Reg | bool:
+def condition(x: Term) -> Reg | bool:
     reg = x.reg if isinstance(x, Symbol) else x
     if not isinstance(reg, Reg):
         return bool(reg)

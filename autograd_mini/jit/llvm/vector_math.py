@@ -8,9 +8,8 @@ import struct
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from math import inf, nan
-from typing import Any
 
-from autograd_mini.jit.llvm.ir import FLOAT, INT, Reg, Variable
+from autograd_mini.jit.llvm.ir import FLOAT, INT, Operand, Reg, Variable
 
 _ROUNDER = 1.5 * 2**52  # Adding this rounds to an integer, which then sits in the low bits.
 _LN2_HIGH = round(math.log(2) * 2**32) / 2**32  # Short, so that n times it is exact.
@@ -39,12 +38,12 @@ _ERFC_SERIES = [
 ]  # fmt: skip
 
 
-def fma(a: Reg, b: Any, c: Any) -> Reg:
+def fma(a: Reg, b: Operand, c: Operand) -> Reg:
     """a·b + c, fused where the CPU can."""
     return a.function.intrinsic("fmuladd", a, b, c)
 
 
-def _polynomial(x: Reg, coefficients: Sequence[Any]) -> Reg:
+def _polynomial(x: Reg, coefficients: Sequence[Operand]) -> Reg:
     """Estrin's scheme, whose chain of dependent steps is shorter than Horner's."""
     terms = list(coefficients)
     while True:

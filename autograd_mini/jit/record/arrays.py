@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from autograd_mini.arrays.arithmetic import Elementwise
 from autograd_mini.arrays.operands import record
@@ -27,7 +28,7 @@ class TracedArray(ValueArray):
     def _nodes(self) -> list[Value]:
         return []
 
-    def numbers(self) -> Any:
+    def numbers(self) -> NDArray[np.generic]:
         """They leave no guard."""
         return np.array(graph.number(self.node), self.dtype, order="K")
 
@@ -40,7 +41,7 @@ class TracedArray(ValueArray):
         numbers.flags.writeable = False
         return numbers
 
-    def astype(self, dtype: Any, *_: Any, copy: bool = True, **__: Any) -> Any:
+    def astype(self, dtype: DTypeLike, *_: object, copy: bool = True, **__: object) -> object:
         dtype = np.dtype(dtype)
         if dtype == self.dtype:
             return self.copy("K") if copy else self
@@ -61,13 +62,13 @@ class TracedArray(ValueArray):
     def _without_gradient(self, what: str) -> Any:
         return self.settle()
 
-    def _bare_cells(self) -> list[Any]:
+    def _bare_cells(self) -> list[object]:
         cells = list(self.flat)
         for cell in cells:
             hasattr(cell, "__array_struct__")  # As NumPy would ask it.
         return cells
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Any:
         if self.dtype == float:
             return super().__array__(dtype, copy)
         return np.array(self.settle(), dtype) if copy else np.asarray(self.settle(), dtype)
@@ -75,10 +76,10 @@ class TracedArray(ValueArray):
     def __index__(self) -> Any:
         return self.settle().__index__()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return np.array, (self.settle(),)
 
-    def __deepcopy__(self, memo: object) -> Any:
+    def __deepcopy__(self, memo: object) -> "TracedArray":
         return self.copy("K")
 
     def __repr__(self, *_: object) -> str:

@@ -6,10 +6,11 @@ loop's body, which has no blocks of its own, every array counts as small.
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from autograd_mini.arrays.arithmetic import Elementwise, Extreme, Fold, Product, Running
 from autograd_mini.arrays.flows import made, shape_of
@@ -49,14 +50,14 @@ class Blocks(Guarded):
     def item(self, node: Value, position: int) -> Value:
         return self._items.at(node, position)
 
-    def array(self, node: Value, dtype: Any) -> Any:
+    def array(self, node: Value, dtype: DTypeLike) -> Any:
         if np.dtype(dtype).type not in KINDS:
             self.abandon(Reason.NARROW)
         self.note_numpy()
         graph.mark(node, varies=False, is_numpy=True)
         return TracedArray.of(node, np.empty_like(graph.number(node), dtype))
 
-    def held(self, node: Value, dtype: Any) -> Any:
+    def held(self, node: Value, dtype: DTypeLike) -> Any:
         if graph.is_array(node):
             return self.array(node, dtype)
         number = np.dtype(dtype).type(graph.number(node))
@@ -65,7 +66,7 @@ class Blocks(Guarded):
         is_shared = graph.serial(node) < self.since or graph.operation(node) is table.constant
         return self.stand_in(graph.made(table.identity, [node], 0.0) if is_shared else node, number)
 
-    def writable(self, array: Any) -> Any:
+    def writable(self, array: NDArray[np.generic]) -> object:
         return (
             self.array(self.constant(array), array.dtype)
             if array.dtype.type in KINDS and array.ndim
@@ -76,7 +77,7 @@ class Blocks(Guarded):
         if serial < self.since:
             self.abandon(Reason.changes("an array of Values"))
 
-    def settle(self, node: Value, dtype: Any) -> None:
+    def settle(self, node: Value, dtype: DTypeLike) -> None:
         numbers = np.asarray(graph.number(node), float)
         if graph.operation(node) is CONSTANT:
             return
@@ -170,7 +171,9 @@ class Blocks(Guarded):
             return graph.made(nodes.Part(take.offset, take.shape), node.inputs, graph.number(node))
         return node
 
-    def function(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def function(
+        self, function: Callable[..., object], args: Sequence[Any], kwargs: dict[str, object]
+    ) -> object:
         if isinstance(function, np.ufunc):
             return whole.of_ufunc(function, args)
         if not any(
@@ -205,7 +208,9 @@ class Blocks(Guarded):
             else None
         )
 
-    def _order(self, a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
+    def _order(
+        self, a: Any, axis: Any = -1, kind: object = None, *, stable: object = None
+    ) -> object:
         ordered, places = small.in_order(*((a.ravel(), 0) if axis is None else (a, axis)))
         if (
             stable

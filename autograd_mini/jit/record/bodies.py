@@ -29,7 +29,7 @@ _MAY_RAISE = (table.div, table.power, careful.mod, careful.floordiv)
 _ADAPTERS = {0.0, "add", "identity", "detach"}
 _GOLDEN = 0.6180339887
 
-FlatStep = Callable[[list[Any]], list[Any]]
+FlatStep = Callable[[list[Any]], list[object]]
 """From the numbers of (*state, *row) to those of (goes on, *state, *y)."""
 
 

@@ -8,7 +8,7 @@ must be put back.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, takewhile
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -77,11 +77,11 @@ class Effects(Blocks):
     def _current(self, value: Value) -> Value:
         return self.versions[value][-1] if value in self.versions else value
 
-    def read_data(self, value: Value) -> Any:
+    def read_data(self, value: Value) -> object:
         node = graph.made(table.detach, [self._current(value)], 0.0)
         return self.stand_in(node, graph.number(value))
 
-    def write_data(self, value: Value, number: Any) -> None:
+    def write_data(self, value: Value, number: float | StandIn) -> None:
         is_being_made = next_serial() == graph.serial(value) + 1  # As in Value(x).
         source = _number_node(number)
         if not is_being_made:
@@ -95,7 +95,7 @@ class Effects(Blocks):
         self.versions.setdefault(value, []).append(graph.mark(version, varies=True, is_numpy=False))
         graph.write_number(value, graph.number(version))
 
-    def read_grad(self, value: Value) -> Any:
+    def read_grad(self, value: Value) -> object:
         last = (
             self._backwards[-1]
             if self._backwards and self._backwards[-1] is self.passes[-1]
@@ -119,7 +119,7 @@ class Effects(Blocks):
             return leaf(table.constant, number)
         return graph.made(nodes.GradientOp(value), (), number)
 
-    def write_grad(self, value: Value, number: Any) -> None:
+    def write_grad(self, value: Value, number: float | StandIn) -> None:
         self._effect()
         if value.inputs:
             self.abandon(Reason.INNER_WRITE)
@@ -143,7 +143,7 @@ class Effects(Blocks):
         for value, base in zip(leaves, bases, strict=True):
             self.grads[value] = self._adjoint(found, base, [value, *self.versions.get(value, ())])
 
-    def gradient(self, output: Value, inputs: Sequence[Value]) -> dict[int, Any]:
+    def gradient(self, output: Value, inputs: Sequence[Value]) -> dict[int, object]:
         """Of a transformation, as stand-ins. It leaves every .grad alone."""
         after = max(map(graph.serial, inputs))
         found, zero = self._pass(output, after, graph.adjoints(output, after)), lift(0.0)
@@ -174,7 +174,7 @@ class Effects(Blocks):
     def update(
         self,
         rule: state.Rule,
-        shared: Sequence[Any],
+        shared: Sequence[object],
         leaves: Sequence[Value],
         memory: Sequence[Memory],
         counter: Value,
@@ -237,5 +237,5 @@ class Effects(Blocks):
         return self.remembered[id(memory)]
 
 
-def _number_node(number: Any) -> Value:
+def _number_node(number: float | StandIn) -> Value:
     return number.node if isinstance(number, StandIn) else leaf(table.constant, as_float(number))

@@ -17,7 +17,7 @@ def _is_array(x: object) -> bool:
     return isinstance(x, np.ndarray) or is_ours(x)
 
 
-def parts_of(x: Any) -> Iterator[Any]:
+def parts_of(x: object) -> Iterator[object]:
     """The containers and arrays in a structure, each before what it holds."""
     if found := structure.opened(x):
         yield x
@@ -27,7 +27,7 @@ def parts_of(x: Any) -> Iterator[Any]:
         yield x
 
 
-def classes_in(x: Any) -> list[type]:
+def classes_in(x: object) -> list[type]:
     """Of the dataclasses and named tuples in a structure, whose methods a function may call."""
     kinds = dict.fromkeys(type(part) for part in parts_of(x) if not _is_array(part))
     return [kind for kind in kinds if kind.__module__ not in ("builtins", "collections")]
@@ -53,7 +53,7 @@ class InPlace:
     """Native code cannot change the user's objects. But if a part of the state that any step
     changes is handed on by every step, it is enough to write the last numbers into it."""
 
-    def __init__(self, state: Any) -> None:
+    def __init__(self, state: object) -> None:
         self._state = state
         self._changed: set[int] = set()
         self._replaced: set[int] = set()
@@ -61,12 +61,12 @@ class InPlace:
         self._replaced.update(i for i, own in enumerate(ids) if ids.count(own) > 1)
 
     @contextmanager
-    def noting(self, state: Any, row: Any) -> Iterator[Callable[[Any], None]]:
+    def noting(self, state: object, row: object) -> Iterator[Callable[[object], None]]:
         """Around a step. Call what this yields with the state that the step returns."""
         parts, row_parts = list(parts_of(state)), list(parts_of(row))
         before = [contents_of(part) for part in (*parts, *row_parts)]
 
-        def returned(new: Any) -> None:
+        def returned(new: object) -> None:
             pairs = enumerate(zip(parts, parts_of(new), strict=False))
             self._replaced.update(i for i, (a, b) in pairs if a is not b)
 
@@ -75,14 +75,14 @@ class InPlace:
         if self._changed & self._replaced or any(map(differs, row_parts, before[len(parts) :])):
             abandon(Reason.EFFECT_IN_LOOP)
 
-    def written_back(self, final: Any) -> Any:
+    def written_back(self, final: object) -> object:
         """The last state, in the user's own objects where those are changed in place."""
         if not self._changed:
             return final
         own = dict(enumerate(parts_of(self._state)))
         places = iter(own)
 
-        def merged(new: Any) -> Any:
+        def merged(new: Any) -> object:
             found = structure.opened(new)
             if not found and not _is_array(new):
                 return new

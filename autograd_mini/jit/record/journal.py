@@ -1,7 +1,6 @@
 """`CallJournal`: what one run of a compiled function changes, and how it runs its loops."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 from autograd_mini.engine import Value, graph
 from autograd_mini.engine.fields import next_serial
@@ -48,13 +47,13 @@ class CallJournal:
         """One under which any change ends the trial."""
         return CallJournal(self._shelf, is_compared=True, is_trial=True)
 
-    def loop(self, plain_loop: Callable[..., Any], *arguments: Any) -> Any:
+    def loop(self, plain_loop: Callable[..., object], *arguments: object) -> object:
         with self._shelf.in_use():
             return loops.run(self, plain_loop, *arguments)
 
     def derivatives(
         self, outputs: Sequence[Value], inputs: Sequence[Value], *, symbolic: bool, forward: bool
-    ) -> list[dict[int, Any]]:
+    ) -> list[dict[int, object]]:
         with self._shelf.in_use():
             return tangents.derivatives(
                 outputs, inputs, symbolic=symbolic, forward=forward, has_loops=self.has_loops

@@ -53,19 +53,19 @@ class Request:
     """Any of the three loops, as a scan. A while loop has a `condition`, and no count."""
 
     name: str
-    functions: tuple[Callable[..., Any], ...]
+    functions: tuple[Callable[..., object], ...]
     step: loops.Step
-    state: Any
-    columns: Sequence[Any] = ()
+    state: object
+    columns: Sequence[object] = ()
     count: int | None = None
-    condition: Callable[[Any], Any] | None = None
+    condition: Callable[[Any], object] | None = None
 
-    def rows(self, start: int = 0) -> Iterator[tuple[Any, ...]]:
+    def rows(self, start: int = 0) -> Iterator[tuple[object, ...]]:
         rows = zip(*map(loops.rows_of, self.columns), strict=True) if self.columns else repeat(())
         return islice(rows, start if self.columns else 0, None)
 
 
-def run(journal: LoopJournal, plain_loop: Callable[..., Any], *arguments: Any) -> Any:
+def run(journal: LoopJournal, plain_loop: Callable[..., object], *arguments: Any) -> object:
     """What plain_loop(*arguments) returns."""
     if plain_loop is loops.plain_while:
         condition, body, state = arguments
@@ -96,7 +96,7 @@ class _Taken(NamedTuple):
     """A step that Python has taken."""
 
     position: int
-    state: list[Any]
+    state: list[object]
     """The numbers of the state before it."""
     results: list[float]
 
@@ -111,10 +111,10 @@ class _Stepper:
         self.layout = split(self.state, [], whole=True)
         self.goes_on = True if request.condition is None else request.condition(self.state)
         self.ys = loops.Stack()
-        self.native_ys: Callable[[], Any] | None = None
+        self.native_ys: Callable[[], object] | None = None
         """Gives the results of the steps that ran natively, which come before `ys`."""
 
-    def result(self) -> tuple[Any, Any]:
+    def result(self) -> tuple[object, object]:
         taken: list[_Taken] = []
         size, count = self.layout.size, self.request.count
         # Steps on a large array are better kept as whole arrays, if there are not too many.
@@ -178,7 +178,7 @@ class _Stepper:
             raise _UnsuitableError(Reason.EFFECT_IN_LOOP)
         return taken
 
-    def _as_one_node(self, taken: list[_Taken]) -> tuple[Any, Any]:
+    def _as_one_node(self, taken: list[_Taken]) -> tuple[object, object]:
         request, recording = self.request, self.recording
         try:
             machine.host()
@@ -224,7 +224,7 @@ class _UnsuitableError(Exception):
 class _Unit:
     """A loop as one node."""
 
-    def __init__(self, run: _Stepper, watch: Watch, first: _Taken, may_start: Any) -> None:
+    def __init__(self, run: _Stepper, watch: Watch, first: _Taken, may_start: object) -> None:
         self.run, self.request, self.watch, self.first = run, run.request, watch, first
         self.trace = run.recording or Recording()
         self.trace.needs_real_bools |= watch.needs_real_bools
@@ -232,7 +232,7 @@ class _Unit:
         self.sources: list[Source] = []
         self.in_place = InPlace(run.state)
 
-    def result(self, taken: list[_Taken], may_step_through: bool) -> tuple[Any, Any]:
+    def result(self, taken: list[_Taken], may_step_through: bool) -> tuple[object, object]:
         run = self.run
         with _or_unsuitable():
             parts = tuple(sources_of(self.trace, x, self.sources) for x in self.request.columns)
@@ -263,7 +263,7 @@ class _Unit:
         self.trace.is_on = self.trace is run.recording
         return self.in_place.written_back(self._state(node)), self._stacked(node)
 
-    def _step(self, held: list[Any]) -> list[Any]:
+    def _step(self, held: list[object]) -> list[object]:
         """A step, from and to flat lists of numbers."""
         request, run, items = self.request, self.run, iter(held)
         before, row = run.layout.fill(items), self.row_layout.fill(items)
@@ -348,16 +348,16 @@ class _Unit:
         with _or_unsuitable():
             return self.paths.discover(self._numbers(step), step.results)
 
-    def _state(self, node: Value) -> Any:
+    def _state(self, node: Value) -> object:
         sorts = self.paths.sorts[: self.paths.states]
         final = (nodes.item(node, nodes.HEADER + k) for k in range(len(sorts)))
         return self.run.layout.fill(map(self.trace.held_as, sorts, final))
 
-    def _stacked(self, node: Value) -> Any:
+    def _stacked(self, node: Value) -> object:
         op, sorts, start = cast(NativeLoop, graph.operation(node)), self.paths.y_sorts, 0
         pitch = nodes.pitch(op.count)
 
-        def column(shape: Shape) -> Any:
+        def column(shape: Shape) -> object:
             nonlocal start
             own = range(start, start := start + math.prod(shape))
             if not own:
@@ -373,7 +373,7 @@ class _Unit:
 
 def _stacked_array(
     trace: Recording, block: Value, shape: Shape, sort: Sort, totals: list[Value]
-) -> Any:
+) -> object:
     """What the user's code holds for a block that has a column for each number of a row."""
 
     def rows(flat: Any) -> Any:
@@ -389,8 +389,8 @@ def _stacked_array(
     return array
 
 
-def _flat(x: Any) -> list[Any]:
-    items: list[Any] = []
+def _flat(x: object) -> list[object]:
+    items: list[object] = []
     split(x, items)
     return items
 
@@ -408,7 +408,7 @@ def _or_unsuitable() -> Iterator[None]:
         raise _UnsuitableError(str(error)) from None
 
 
-def _joined(first: Any, rest: Any, stack: loops.Stack) -> Any:
+def _joined(first: object, rest: object, stack: loops.Stack) -> object:
     """Two stacked results, one after the other."""
     if not stack.count:
         return first
@@ -419,12 +419,12 @@ def _joined(first: Any, rest: Any, stack: loops.Stack) -> Any:
     return np.concatenate([first, rest]) if structure.is_array(first) else first
 
 
-def _truth(x: Any) -> Any:
+def _truth(x: object) -> object:
     if isinstance(x, bool | np.bool_):
         return x
     return x != 0 if structure.is_number(x) else bool(x)
 
 
-def _holds(condition: Any) -> bool:
+def _holds(condition: object) -> bool:
     """It leaves no guard."""
     return bool(number_in(condition) if structure.is_number(condition) else condition)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -52,7 +51,7 @@ class Stacked(Move):
         super().__init__(window.shape, (window,), (None,))
         self.totals = totals
 
-    def summed(self, axes: tuple[int, ...]) -> Any:
+    def summed(self, axes: tuple[int, ...]) -> object:
         if 0 not in axes:
             return None
         trace, totals = tracing.current.get(), self.totals
@@ -60,7 +59,7 @@ class Stacked(Move):
             totals = [trace.held(x, float) for x in totals]
         return np.sum(as_array(list(totals)).reshape(1, *self.shape[1:]), axes)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Move, (self.shape, self.takes, self.puts)
 
 
@@ -91,7 +90,7 @@ class _Alone:
                 values[slots[row] : slots[row] + nodes.size(block)] = np.ravel(given[block])
 
 
-def _pulled(node: Value, upstream: Floats) -> list[Any]:
+def _pulled(node: Value, upstream: Floats) -> list[Floats | None]:
     """Each input's adjoints. One that the loop reads twice gets them all at its first place."""
     found = _natively(node, upstream) or _step_by_step(node, upstream)
     return [found.pop(x, None) for x in node.inputs]

@@ -24,6 +24,7 @@ from autograd_mini.jit.reasons import Reason
 if TYPE_CHECKING:
     from autograd_mini.jit.record.trace import Guarded
 
+Operator = Callable[[Any, Any], Any]
 FLOATS, INTS, BOOLS = (float, np.float64), (int, np.int64), (bool, np.bool_)
 KINDS = frozenset(FLOATS + INTS + BOOLS)
 EXACT = 2**53  # A float holds every whole number below this.
@@ -33,8 +34,8 @@ _REFLECTED = {np.add: "__radd__", np.subtract: "__rsub__", np.multiply: "__rmul_
 _FACTS = frozenset({"dtype", "ndim", "shape", "size", "imag"})
 
 
-def _operator(name: str, python: Callable[[Any, Any], Any], *, swap: bool = False) -> Any:
-    def method(self: Number, other: Any) -> Any:
+def _operator(name: str, python: Operator, *, swap: bool = False) -> Any:
+    def method(self: Number, other: object) -> object:
         if type(other) is not Number and type(other) not in KINDS:
             if isinstance(other, Value) or not isinstance(other, Sequence | numbers.Number):
                 return NotImplemented
@@ -44,15 +45,15 @@ def _operator(name: str, python: Callable[[Any, Any], Any], *, swap: bool = Fals
     return method
 
 
-def _both_ways(name: str, python: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+def _both_ways(name: str, python: Operator) -> tuple[Any, Any]:
     return _operator(name, python), _operator(name, python, swap=True)
 
 
-def _arithmetic(name: str, python: Callable[[Any, Any], Any], *, swap: bool) -> Any:
+def _arithmetic(name: str, python: Operator, *, swap: bool) -> object:
     """With a shortcut for floats, on which it cannot raise. Most of a recording is these."""
     op, general = OPS[name], _operator(name, python, swap=swap)
 
-    def method(self: Number, other: Any) -> Any:
+    def method(self: Number, other: object) -> object:
         recording, plain = self.recording, other.plain if type(other) is Number else other
         is_exact = type(plain) in FLOATS or (type(plain) is int and abs(plain) < EXACT)
         if not (is_exact and type(self.plain) in FLOATS and recording.is_on):
@@ -66,10 +67,10 @@ def _arithmetic(name: str, python: Callable[[Any, Any], Any], *, swap: bool) -> 
     return method
 
 
-def _connective(name: str, python: Callable[[Any, Any], Any], neutral: bool) -> Any:
+def _connective(name: str, python: Operator, neutral: bool) -> object:
     general = _operator(name, python)
 
-    def method(self: Number, other: Any) -> Any:
+    def method(self: Number, other: object) -> object:
         if type(other) is bool and type(self.plain) in BOOLS:
             return self if other is neutral else type(self.plain)(other)
         return self if other is self else general(self, other)
@@ -77,15 +78,15 @@ def _connective(name: str, python: Callable[[Any, Any], Any], neutral: bool) -> 
     return method
 
 
-def _settled(python: Callable[..., Any], *, swap: bool = False) -> Any:
-    def method(*xs: Any) -> Any:
+def _settled(python: Callable[..., object], *, swap: bool = False) -> Any:
+    def method(*xs: object) -> object:
         return python(*map(settled, xs[::-1] if swap else xs))
 
     return method
 
 
-def _rounding(name: str, python: Callable[[Any], Any]) -> Any:
-    def method(self: Number, *digits: Any) -> Any:
+def _rounding(name: str, python: Callable[[Any], object]) -> Any:
+    def method(self: Number, *digits: object) -> object:
         if digits or not math.isfinite(self.plain):
             return python(self.settle(), *map(settled, digits))
         return self._apply(OPS[name], python, self)
@@ -105,7 +106,7 @@ class Number(StandIn):
         return type(self.plain)
 
     @property
-    def __array_struct__(self) -> Any:
+    def __array_struct__(self) -> object:
         """NumPy is putting it in a bare array. As objects, conditions would go wrong under `~` and
         `+`, so they become real bools; and the loops over objects would pass over a NaN."""
         if type(self.plain) in BOOLS:
@@ -115,7 +116,7 @@ class Number(StandIn):
             self.node._flags |= BARE
         raise AttributeError("__array_struct__")
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: object, **kwargs: object) -> object:
         self.recording.note_numpy()
         is_operator = ufunc in _REFLECTED and method == "__call__" and not kwargs
         if is_operator and type(inputs[0]) is np.float64:  # As in p[0] * x, where p is an array.
@@ -126,7 +127,7 @@ class Number(StandIn):
         self.recording.guard(self.node, is_exact=type(self.plain) in FLOATS)
         return self.plain
 
-    def as_type(self, kind: type) -> Any:
+    def as_type(self, kind: type) -> object:
         own = type(self.plain)
         if kind is own or kind not in KINDS:
             return self if kind is own else kind(self.settle())
@@ -139,7 +140,7 @@ class Number(StandIn):
             graph.made(table.identity, [self.node], 0.0), kind(self.plain)
         )
 
-    def _record(self, op: Op, inputs: Sequence[Any]) -> Any:
+    def _record(self, op: Op, inputs: Sequence[object]) -> object:
         if any(isinstance(x, Value) for x in inputs):
             return lift(self)._record(op, inputs)
         if isinstance(self.plain, np.generic):
@@ -148,7 +149,7 @@ class Number(StandIn):
         result = op.value(*map(graph.number, nodes))
         return self.recording.stand_in(graph.made(op, nodes, result), result)
 
-    def _apply(self, op: Op, python: Callable[..., Any], *xs: Any) -> Any:
+    def _apply(self, op: Op, python: Callable[..., Any], *xs: Any) -> object:
         recording = self.recording
         plains = [x.plain if type(x) is Number else x for x in xs]
         if not recording.is_on:
@@ -208,25 +209,25 @@ class Number(StandIn):
         is_whole = type(self.plain) is np.float64 and self == table.floor(self)
         return int(self) if is_whole else operator.index(self.settle())
 
-    def __pow__(self, other: Any, *modulus: Any) -> Any:
+    def __pow__(self, other: object, *modulus: object) -> object:
         return pow(*map(settled, (self, other, *modulus))) if modulus else self._power(other)
 
-    def __divmod__(self, other: Any) -> Any:
+    def __divmod__(self, other: object) -> object:
         return self // other, self % other
 
-    def __rdivmod__(self, other: Any) -> Any:
+    def __rdivmod__(self, other: Any) -> object:
         return other // self, other % self
 
-    def __neg__(self) -> Any:
+    def __neg__(self) -> object:
         return self._apply(table.neg, operator.neg, self)
 
-    def __pos__(self) -> Any:
+    def __pos__(self) -> object:
         return self._apply(table.identity, operator.pos, self)
 
-    def __abs__(self) -> Any:
+    def __abs__(self) -> object:
         return self._apply(table.absolute, abs, self)
 
-    def __invert__(self) -> Any:
+    def __invert__(self) -> object:
         return self == 0 if type(self.plain) is np.bool_ else ~self.settle()
 
     def __bool__(self) -> bool:
@@ -249,15 +250,15 @@ class Number(StandIn):
             self.recording.abandon(Reason.TEXT)
         return self.plain
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self.plain), (self.settle(),)
 
-    def __copy__(self, *memo: Any) -> Number:
+    def __copy__(self, *memo: object) -> Number:
         return self
 
     __deepcopy__ = __copy__
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("_"):
             raise AttributeError(name)
         if name in ("real", "conjugate", "copy"):
@@ -270,12 +271,12 @@ class Number(StandIn):
         return getattr(self.plain, name)
 
 
-def _may_raise(op: Op, last: Any) -> bool:
+def _may_raise(op: Op, last: object) -> bool:
     """Where Python raises or turns complex, machine code gives an infinity or a NaN."""
     return op is table.power or (op.name in _DIVISIONS and type(last) is Number)
 
 
-def _guard_the_cause(op: Op, xs: Sequence[Any]) -> None:
+def _guard_the_cause(op: Op, xs: Sequence[object]) -> None:
     """Whether Python raises here depends on nothing but what this guards."""
     if op.name in _DIVISIONS:
         bool(xs[1] == 0)
@@ -284,9 +285,9 @@ def _guard_the_cause(op: Op, xs: Sequence[Any]) -> None:
             settled(x)
 
 
-def _is_whole(x: Any) -> bool:
+def _is_whole(x: object) -> bool:
     return isinstance(x, int | np.integer)
 
 
-def settled(x: Any) -> Any:
+def settled(x: object) -> Any:
     return x.settle() if type(x) is Number else x

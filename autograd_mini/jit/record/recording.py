@@ -46,7 +46,7 @@ class Recording(Effects):
         elements = sum(max(map(nodes.size, (x, *x.inputs))) for x in blocks)
         return len(path) < _SCALARS_PER_ARRAY * len(blocks) + elements // _ELEMENTS_PER_SCALAR
 
-    def take(self, rows: Any, index: Any) -> Any:
+    def take(self, rows: Any, index: object) -> object:
         i: Any = index.data if isinstance(index, Value) else index
         if not (isinstance(rows, list | tuple | range | np.ndarray) or is_ours(rows)) or not len(
             rows

@@ -6,7 +6,7 @@ pivot is found by swapping with `choose`, so one path serves matrices that pivot
 
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from itertools import chain
 from typing import Any
@@ -16,6 +16,7 @@ from numpy.linalg import LinAlgError
 
 from autograd_mini.arrays import factors as lu
 from autograd_mini.arrays.operands import as_array, numpy_number
+from autograd_mini.arrays.value_array import ValueArray
 from autograd_mini.engine import Value, structure, table
 from autograd_mini.engine.structure import Shape
 from autograd_mini.engine.tracing import StandIn
@@ -24,21 +25,21 @@ Row = list[Any]
 Matrix = list[Row]
 
 
-def choose(condition: Any, a: Any, b: Any) -> Any:
+def choose(condition: bool | StandIn, a: object, b: object) -> Any:
     """a if condition else b, which is recorded only if the condition is not yet known."""
     return table.where(condition, a, b) if isinstance(condition, StandIn) else a if condition else b
 
 
-def _rows(array: Any) -> Iterator[Row]:
+def _rows(array: ValueArray) -> Iterator[Row]:
     for row in array.reshape(-1, array.shape[-1]):
         yield [float(x) if type(x) is np.float64 else x for x in row]
 
 
-def _matrices(stack: Any) -> Iterator[Matrix]:
+def _matrices(stack: ValueArray) -> Iterator[Matrix]:
     return (list(_rows(stack[place])) for place in np.ndindex(stack.shape[:-2]))
 
 
-def _array(shape: Shape, numbers: Any) -> Any:
+def _array(shape: Shape, numbers: Iterable[object]) -> Any:
     return structure.assemble(shape, [numpy_number(x, 0) for x in numbers])
 
 
@@ -50,7 +51,7 @@ def _changed(change: Callable[..., Matrix], *stacks: Any) -> Any:
     return _array(stacks[-1].shape, [x for matrix in changed for x in chain(*matrix)])
 
 
-LINEAR_ALGEBRA: dict[Any, Callable[..., Any]] = {
+LINEAR_ALGEBRA: dict[object, Callable[..., object]] = {
     np.linalg.solve: lambda a, b: _changed(_solved, a, b),
     lu.solve_transposed: lambda a, b: _changed(_solved, a.swapaxes(-1, -2), b),
     np.linalg.inv: lambda a: _changed(_solved, a, np.eye(a.shape[-1])),
@@ -62,7 +63,7 @@ LINEAR_ALGEBRA: dict[Any, Callable[..., Any]] = {
 }
 
 
-def in_order(a: Any, axis: int) -> tuple[Any, Any]:
+def in_order(a: Any, axis: int) -> tuple[ValueArray, ValueArray]:
     """As np.sort, and as np.argsort with kind="stable"."""
     lanes = np.moveaxis(a, axis, -1)
     columns = zip(*map(_sorted, _rows(lanes.astype(float, copy=False))), strict=True)
@@ -91,15 +92,15 @@ def _comparators(n: int) -> Iterator[tuple[int, int]]:
         p //= 2
 
 
-def _precedes(a: Any, b: Any) -> Any:
+def _precedes(a: float, b: float) -> bool:
     return (a < b) | ((a == a) & (b != b))
 
 
-def _size(x: Any) -> Any:
+def _size(x: Any) -> float:
     return abs(x.data if isinstance(x, Value) else x)
 
 
-def _bring_up(rows: Matrix, sizes: Row, start: int = 0) -> Any:
+def _bring_up(rows: Matrix, sizes: Row, start: int = 0) -> float:
     """Swap the row of the largest size into place `start`. Returns the determinant's factor, ±1."""
     sign, best = 1.0, sizes[0]
     for i, size in enumerate(sizes[1:], start + 1):
@@ -111,7 +112,7 @@ def _bring_up(rows: Matrix, sizes: Row, start: int = 0) -> Any:
     return sign
 
 
-def _less_product(x: Any, row: Row, column: Row) -> Any:
+def _less_product(x: object, row: Row, column: Row) -> Any:
     return x - table.dot(*row, *column) if row else x
 
 

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autograd_mini.engine import Value, graph
 
@@ -25,7 +26,7 @@ class Sort(NamedTuple):
         return Sort(min(self.level, other.level), self.is_numpy and other.is_numpy)
 
 
-def sort_of(x: Any) -> Sort:
+def sort_of(x: object) -> Sort:
     if isinstance(x, Value):
         return Sort(VALUE, graph.is_numpy(x))
     level = (
@@ -38,7 +39,7 @@ def sort_of(x: Any) -> Sort:
     return Sort(level, isinstance(x, np.generic))
 
 
-def sort_in(array: Any) -> Sort | None:
+def sort_in(array: NDArray[np.generic] | np.generic) -> Sort | None:
     """Of an array's elements, if a float holds each, and computes with it as its dtype does."""
     level = {"b1": BOOL, "i8": INT, "f8": FLOAT}.get(array.dtype.str[1:])
     if level == INT and array.size:

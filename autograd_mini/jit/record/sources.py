@@ -1,11 +1,12 @@
 """What a loop or `take` reads its rows from, as blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autograd_mini.arrays.moves import Pack
 from autograd_mini.arrays.operands import is_ours
@@ -82,7 +83,7 @@ def sources_of(trace: Blocks, xs: Any, sources: list[Source]) -> Layout:
     return Layout(window.shape[1:])
 
 
-def _plain_array(xs: Any) -> tuple[Any, Sort] | None:
+def _plain_array(xs: Any) -> tuple[NDArray[np.generic], Sort] | None:
     is_array = type(xs) in (np.ndarray, np.memmap)
     if not is_array and not (type(xs) in (list, tuple, range) and _of_one_kind(xs)):
         return None
@@ -91,7 +92,7 @@ def _plain_array(xs: Any) -> tuple[Any, Sort] | None:
     return sort and (array, sort if is_array else sort_of(xs[0]))
 
 
-def _of_one_kind(xs: Any) -> bool:
+def _of_one_kind(xs: Sequence[object]) -> bool:
     kinds = set(map(type, xs))
     return len(kinds) == 1 and kinds <= KINDS
 
@@ -106,9 +107,9 @@ def is_block(xs: Any) -> bool:
     return not storage.is_live and type(graph.operation(storage.sources[0])) is not Pack
 
 
-def items_of(rows: Any) -> tuple[Layout, list[Any], list[Sort], list[Sort]]:
+def items_of(rows: Iterable[object]) -> tuple[Layout, list[object], list[Sort], list[Sort]]:
     """The layout of each row, all their numbers, and the widest and narrowest sorts in a row."""
-    items: list[Any] = []
+    items: list[object] = []
     layouts = [split(row, items) for row in rows]
     if not are_exact(items) or not all(same(layout, layouts[0]) for layout in layouts):
         raise UnlikeRowsError
@@ -118,7 +119,7 @@ def items_of(rows: Any) -> tuple[Layout, list[Any], list[Sort], list[Sort]]:
     return layouts[0], items, widest, narrowest
 
 
-def are_exact(items: list[Any]) -> bool:
+def are_exact(items: list[object]) -> bool:
     """Whether floats can stand for them all."""
     return all(
         isinstance(x, (*RECORDED, float, np.bool_))

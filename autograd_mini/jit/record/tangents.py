@@ -33,7 +33,7 @@ from autograd_mini.jit.record.trace import has_no_nan, under
 
 MAX_DIRECTIONS = 64
 Arrived = dict[Value, Arrivals]
-Slopes = list[dict[int, Any]]
+Slopes = list[dict[int, object]]
 
 
 def derivatives(
@@ -95,13 +95,13 @@ def _through_loops(outputs: Sequence[Value], inputs: Sequence[Value], *, is_last
     ]
 
 
-def _directions(x: Value) -> list[Any]:
+def _directions(x: Value) -> list[object]:
     if not nodes.is_block(x):
         return [1.0]
     return [nodes.data(row.reshape(shape_of(x))) for row in np.eye(nodes.size(x))]
 
 
-def _block(tangents: dict[int, Any], output: Value, x: Value, span: tuple[int, int]) -> Any:
+def _block(tangents: dict[int, object], output: Value, x: Value, span: tuple[int, int]) -> object:
     """The derivative of one output by one input, each a number or an array."""
     zeros = np.zeros(shape_of(output))[()]
     columns = [held(lift(tangents[d])) if d in tangents else zeros for d in range(*span)]
@@ -169,7 +169,7 @@ def _push(order: Sequence[Value], arrived: Arrived, *, now: bool, is_last: bool)
     return checks
 
 
-def _condition(op: Op, a: Any, b: Any) -> Value:
+def _condition(op: Op, a: object, b: object) -> Value:
     return graph.mark(graph.made(op, (lift(a), lift(b)), 1.0), varies=False, is_numpy=False)
 
 

@@ -130,13 +130,13 @@ class Guarded:
             return plain
         return Number(self, node, plain)
 
-    def held_as(self, sort: Sort, node: Value) -> Any:
+    def held_as(self, sort: Sort, node: Value) -> object:
         """A new node as the user's code is to hold it."""
         if sort.level == VALUE:
             return graph.mark(node, varies=True, is_numpy=sort.is_numpy)
         return self.stand_in(node, sort.type(graph.number(node)))
 
-    def compare(self, op: Op, a: Value, b: Value) -> Any:
+    def compare(self, op: Op, a: Value, b: Value) -> object:
         kind = np.bool_ if graph.is_numpy(a) or graph.is_numpy(b) else bool
         holds = op.value(graph.number(a), graph.number(b))
         if op in (table.less, table.less_equal):

@@ -81,14 +81,18 @@ def on_trial(watch: Watch) -> Iterator[Trial]:
 # While any trial is under way, these stand in for the real functions. Other threads see no change.
 
 
-def _print(*args: Any, **kwargs: Any) -> None:
+def _print(*args: object, **kwargs: object) -> None:
     if _trial.get():
         abandon(Reason.OUTPUT)
     _replaced[builtins, "print"](*args, **kwargs)
 
 
 def _warn(
-    message: Any, category: Any = None, stacklevel: int = 1, *args: Any, **kwargs: Any
+    message: str | Warning,
+    category: type[Warning] | None = None,
+    stacklevel: int = 1,
+    *args: object,
+    **kwargs: object,
 ) -> None:
     if _trial.get():
         abandon(Reason.OUTPUT)
@@ -108,7 +112,7 @@ def _is_silent(logger: logging.Logger, level: int) -> bool:
     return not logger.isEnabledFor(level)
 
 
-def _sum(terms: Iterable[Any], /, start: Any = 0) -> Any:
+def _sum(terms: Iterable[object], /, start: Any = 0) -> object:
     """From Python 3.12, `sum` makes up for its roundings, but only if it is given real floats."""
     real_sum = _replaced[builtins, "sum"]
     if not _trial.get():
@@ -127,7 +131,7 @@ def _sum(terms: Iterable[Any], /, start: Any = 0) -> Any:
     return total + table.pick(abs(correction) < math.inf, correction, 0.0)
 
 
-_STAND_INS: dict[tuple[object, str], Callable[..., Any]] = {
+_STAND_INS: dict[tuple[object, str], Callable[..., object]] = {
     (builtins, "print"): _print,
     (warnings, "warn"): _warn,
     (logging.Logger, "isEnabledFor"): _is_enabled_for,

@@ -10,6 +10,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from autograd_mini.arrays.arithmetic import Elementwise
 from autograd_mini.arrays.flows import Primitive
@@ -22,6 +23,8 @@ from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.record.numbers import KINDS
 from autograd_mini.jit.record.trials import abandon
 
+Axes = int | tuple[int, ...] | None
+Reducer = Callable[..., ArrayLike]
 _ON_BOOLS = {
     np.add: table.either, np.bitwise_or: table.either, np.maximum: table.either,
     np.multiply: table.both, np.bitwise_and: table.both, np.minimum: table.both,
@@ -35,7 +38,7 @@ _ON_INTS = {
 }  # fmt: skip
 
 
-def of_ufunc(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
+def of_ufunc(ufunc: np.ufunc, inputs: Sequence[object]) -> Any:
     """None if the rule for floats serves."""
     xs: Any = [x if isinstance(x, int | float | np.generic) else as_array(x) for x in inputs]
     dtype = _result_dtype(ufunc, *map(_sample, xs))
@@ -57,28 +60,28 @@ def of_ufunc(ufunc: np.ufunc, inputs: Sequence[Any]) -> Any:
     return record(Elementwise(op), xs, ufunc)
 
 
-def _sample(x: Any) -> Any:
+def _sample(x: object) -> Any:
     """What NumPy chooses a result's dtype by: an array's dtype, or the type of a Python number."""
     return getattr(x, "dtype", None) or x.__class__
 
 
 @cache
-def _result_dtype(ufunc: np.ufunc, *samples: Any) -> Any:
+def _result_dtype(ufunc: np.ufunc, *samples: object) -> np.dtype[np.generic]:
     shape = (1, 1) if ufunc.signature else (1,)
     found = ufunc(*(x(1) if isinstance(x, type) else np.ones(shape, x) for x in samples))
     return np.float64().dtype if ufunc.signature else (found[0] if ufunc.nout > 1 else found).dtype
 
 
-def _count(a: Any, axis: Any = None, *, keepdims: bool = False, where: Any = True) -> Any:
+def _count(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False, where: Any = True) -> Any:
     a = as_array(a)
     return np.sum(a if a.dtype == bool else a != 0, axis, keepdims=keepdims, where=where)
 
 
-def _all(a: Any, axis: Any = None, **options: Any) -> Any:
+def _all(a: ArrayLike, axis: Axes = None, **options: bool) -> Any:
     return _count(np.logical_not(a), axis, **options) == 0
 
 
-def _place(best: Any, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _place(best: Reducer, a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Any:
     """Of the first of the best numbers, or of the first NaN."""
     a = as_array(a)
     if axis is None:
@@ -89,29 +92,39 @@ def _place(best: Any, a: Any, axis: Any = None, *, keepdims: bool = False) -> An
     return np.min(np.where(is_best, places, a.shape[axis]), axis, keepdims=keepdims)
 
 
-def _place_without_nan(best: Any, worst: float, a: Any, axis: Any = None, **options: Any) -> Any:
+def _place_without_nan(
+    best: Reducer, worst: float, a: ArrayLike, axis: Axes = None, **options: bool
+) -> Any:
     if np.any(np.all(is_nan := np.isnan(a), axis)):
         raise ValueError("All-NaN slice encountered")
     return _place(best, np.where(is_nan, worst, a), axis, **options)
 
 
-def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
+def _isclose(
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
+) -> Any:
     a, b, rtol, atol = (as_array(x) * 1.0 for x in (a, b, rtol, atol))
     close = (np.abs(a - b) <= atol + rtol * np.abs(b)) & np.isfinite(b) | (a == b)
     return close | np.isnan(a) & np.isnan(b) if equal_nan else close
 
 
-def _array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
+def _array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> bool:
     return np.shape(a1) == np.shape(a2) and np.all(_isclose(a1, a2, 0.0, 0.0, equal_nan)).item()
 
 
-def _searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
+def _searchsorted(
+    a: ArrayLike, v: ArrayLike, side: str = "left", sorter: ArrayLike | None = None
+) -> Any:
     """A bisection with no branch. NaN comes last."""
     a, v = as_array(a), as_array(v)
     if sorter is not None or not len(a) or not np.all(a[:-1] <= a[1:]) or not a[0] == a[0]:
         return None
 
-    def is_past(i: Any) -> Any:
+    def is_past(i: object) -> Any:
         entry = Gather(-1)(a, i)
         return ~(v <= entry if side == "left" else v < entry)
 
@@ -121,7 +134,7 @@ def _searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any
     return i + is_past(i)
 
 
-RULES: dict[Any, Callable[..., Any]] = {
+RULES: dict[object, Callable[..., object]] = {
     np.count_nonzero: _count, np.all: _all, np.any: lambda *a, **options: _count(*a, **options) > 0,
     np.argmax: partial(_place, np.max), np.argmin: partial(_place, np.min),
     np.nanargmax: partial(_place_without_nan, np.max, -math.inf),
@@ -135,15 +148,17 @@ RULES: dict[Any, Callable[..., Any]] = {
 class Places(Primitive):
     """np.argsort or the like, which NumPy computes at each call."""
 
-    def __init__(self, function: Any, dtype: Any, *args: Any, **options: Any) -> None:
+    def __init__(
+        self, function: Reducer, dtype: DTypeLike, *args: object, **options: object
+    ) -> None:
         self.name, self.function, self.dtype = function.__name__, function, dtype
         self.args, self.options = args, options
 
-    def value(self, a: Any) -> Any:
+    def value(self, a: Any) -> ArrayLike:
         return self.function(a.astype(self.dtype, copy=False), *self.args, **self.options)
 
 
-def places(function: Any, a: Any, *args: Any, **options: Any) -> Any:
+def places(function: Reducer, a: Any, *args: object, **options: Any) -> Any:
     if not is_ours(a) or any(
         isinstance(x, StandIn) or is_ours(x) for x in (*args, *options.values())
     ):

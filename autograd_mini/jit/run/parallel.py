@@ -2,7 +2,6 @@
 
 from functools import cached_property, partial
 from itertools import compress, pairwise
-from typing import Any
 
 import numpy as np
 
@@ -43,7 +42,9 @@ def worker_for(kind: Repeat) -> Worker:
 class Chunks:
     """Sweeps rows. `fields` are what every worker's context is to hold."""
 
-    def __init__(self, kind: Repeat, function: Any, most_rows: int, **fields: int) -> None:
+    def __init__(
+        self, kind: Repeat, function: machine.Entry | None, most_rows: int, **fields: int
+    ) -> None:
         self.kind, self.function, self.fields = kind, function, fields
         self.size = chunk_rows(kind, most_rows)
         count, width = -(-most_rows // self.size), rows.partial_size(kind.body)
@@ -51,7 +52,7 @@ class Chunks:
         self.fields |= {"partials": self.partials.ctypes.data, "partial_size": width}
         self.workers: list[Worker] = []
 
-    def sweep(self, count: int, *, alone: bool = False, **fields: int) -> Any:
+    def sweep(self, count: int, *, alone: bool = False, **fields: int) -> Floats | None:
         """Returns each chunk's partial results, or None if the call must be made again."""
         chunks = -(-count // self.size)
         used = 1 if alone or chunks == 1 else min(chunks, threads.available())

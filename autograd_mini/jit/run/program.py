@@ -106,7 +106,7 @@ class Workspace:
         self.addresses = self.values.view(np.int64).data
         for slot, array in tape.references.items():
             self.addresses[slot] = array.ctypes.data
-        self.arguments: list[tuple[Any, Any, int]] = []
+        self.arguments: list[tuple[Any, object, int]] = []
         """For its owner: (where, under which key, and which) of a call's numbers is to be put."""
         self._program, self._worker = weakref.proxy(program), Worker()  # It keeps its spares.
         self._worker.context.values = self.values.ctypes.data

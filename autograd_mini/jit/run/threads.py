@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from autograd_mini.jit.emit.context import OUT_OF_STACK, OUT_OF_TIME, TOO_MANY_STEPS, Context
+from autograd_mini.jit.llvm.machine import Entry
 
 MAX_STATE_BYTES = 2**31
 SHORT = 20_000_000  # The work that the calling thread may do itself, deaf to Ctrl-C.
@@ -46,10 +47,10 @@ class _Pool:
     """ThreadPoolExecutor would refuse all work once the main thread has ended."""
 
     def __init__(self) -> None:
-        self._jobs: SimpleQueue[tuple[Future[int], Any, int]] = SimpleQueue()
+        self._jobs: SimpleQueue[tuple[Future[int], Entry, int]] = SimpleQueue()
         self._idle = threading.Semaphore(0)
 
-    def submit(self, function: Any, address: int) -> Future[int]:
+    def submit(self, function: Entry, address: int) -> Future[int]:
         if not self._idle.acquire(blocking=False):
             threading.Thread(target=self._serve, name="autograd-mini", daemon=True).start()
         future: Future[int] = Future()

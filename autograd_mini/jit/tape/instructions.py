@@ -215,7 +215,7 @@ class Transfer(Kind):
 class Update(Kind):
     """(out, shared, *columns): a rule, applied to each of `count` rows."""
 
-    rule: Callable[..., Sequence[Any]]
+    rule: Callable[..., Sequence[object]]
     shared: int
     columns: int
     count: int

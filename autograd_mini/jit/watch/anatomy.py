@@ -36,7 +36,7 @@ _WITHOUT_STATE = {"builtins", "abc", "typing", "collections.abc", "types", "_thr
 
 
 class Anatomy(NamedTuple):
-    slots: dict[str, Any]
+    slots: dict[str, object]
     has_hidden_state: bool
     """Whether an instance is larger than its slots and `__dict__` explain."""
     is_python: bool
@@ -76,20 +76,20 @@ def of(kind: type) -> Anatomy:
     )
 
 
-def namespace(x: object) -> dict[str, Any] | None:
+def namespace(x: object) -> dict[str, object] | None:
     """`x.__dict__`, without running any code of x's."""
     owner: Any = threading.local if issubclass(type(x), threading.local) else object
     try:
-        found: dict[str, Any] = owner.__getattribute__(x, "__dict__")
+        found: dict[str, object] = owner.__getattribute__(x, "__dict__")
     except AttributeError:
         return None
     return found
 
 
-def attributes(x: Any) -> list[tuple[str, probes.Reading, Any, Any]]:
+def attributes(x: object) -> list[tuple[str, probes.Reading, object, object]]:
     """The name of each attribute of an instance, and the kind, holder and key of its probe."""
     own = namespace(x) or {}
-    kind: Any = type(x)
+    kind: type = type(x)
     slots = [(name, probes.SLOT, x, slot) for name, slot in of(kind).slots.items()]
     return [*slots, *((str(name), probes.ENTRY, own, name) for name in list(own))]
 

@@ -87,7 +87,7 @@ def _term(walk: Walk, x: Any, term: Term, label: Label) -> object:
     return x
 
 
-def _follow(walk: Walk, x: Any, term: Term, label: Label, *, is_whole: bool) -> None:
+def _follow(walk: Walk, x: object, term: Term, label: Label, *, is_whole: bool) -> None:
     """`is_whole` says that no attribute follows x in the term."""
     first, second = [*(term.arguments or []), None, None][:2]
     if term.is_only_tested and is_whole and type(x) is type:
@@ -109,7 +109,7 @@ def stream(walk: Walk) -> None:
         walk.offer(name, OUTSIDE, None, "a file")
 
 
-def library_function(walk: Walk, f: Any, label: Label) -> None:
+def library_function(walk: Walk, f: object, label: Label) -> None:
     name = getattr(f, "__name__", "")
     walk.refuse(purity.complaint(f), label)
     walk.mention(libraries.FUNCTION_USES.get(name, ()), label.place)

@@ -92,7 +92,7 @@ def hidden_state(x: object) -> list[object]:
     return [os.environ] if x is os.getenv else []
 
 
-def global_generators() -> dict[str, Any]:
+def global_generators() -> dict[str, object]:
     """Any library may draw from these, so they are watched whether or not f names them."""
     found = {"random": vars(random)["_inst"], "numpy.random": vars(np.random.mtrand)["_rand"]}
     torch = getattr(sys.modules.get("torch"), "default_generator", None)
@@ -113,7 +113,7 @@ def state_of(generator: Any) -> object:
     return generator.get_state().numpy().tobytes()  # torch
 
 
-def _frozen(state: Any) -> object:
+def _frozen(state: object) -> object:
     if isinstance(state, dict):
         return tuple(map(_frozen, state.values()))
     return state.tobytes() if isinstance(state, np.ndarray) else state

@@ -7,7 +7,6 @@ forty times as much. The routine keeps the GIL, so no list can move while it is 
 import ctypes
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 from autograd_mini.jit.llvm import machine
 
@@ -54,7 +53,7 @@ none:
 
 
 @cache
-def comparer() -> Callable[[list[list[Any]], int], int]:
+def comparer() -> Callable[[list[list[object]], int], int]:
     """`first_unlike([a, copy of a, b, copy of b, ...], start)`: a list's position, or else -1."""
     routine = machine.Code(_IR, machine.host()).function("first_unlike")
     signature = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.py_object, ctypes.c_int64)

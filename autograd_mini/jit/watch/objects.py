@@ -59,7 +59,7 @@ def explore(f: object, fixed: Sequence[object], classes: Sequence[type]) -> Walk
 
 
 def _open(walk: Walk, x: Any, label: Label) -> None:
-    kind: Any = type(x)
+    kind: type = type(x)
     if kind in probes.CONTAINERS:
         _container(walk, x, kind, label)
     elif kind is FunctionType:
@@ -105,7 +105,7 @@ def _open(walk: Walk, x: Any, label: Label) -> None:
 
 
 def _instance(walk: Walk, x: Any, label: Label) -> None:
-    kind: Any = type(x)
+    kind: type = type(x)
     parts = anatomy.of(kind)
     if issubclass(kind, io.IOBase) or hasattr(kind, "__next__"):
         is_output = x is sys.stdout or x is sys.stderr
@@ -146,7 +146,7 @@ def _instance(walk: Walk, x: Any, label: Label) -> None:
 
 def _builtin_part(walk: Walk, x: Any, label: Label) -> bool:
     """Watch what x keeps outside its attributes. False if it is of no kind known here."""
-    kind: Any = type(x)
+    kind: type = type(x)
     if base := next((base for base in probes.CONTAINERS if issubclass(kind, base)), None):
         _container(walk, x, base, label)
     elif issubclass(kind, tuple | frozenset):
@@ -175,7 +175,7 @@ def _builtin_part(walk: Walk, x: Any, label: Label) -> bool:
     return True
 
 
-def _container(walk: Walk, x: Any, base: Any, label: Label) -> None:
+def _container(walk: Walk, x: object, base: Any, label: Label) -> None:
     walk.spend(base.__len__(x), MAX_ITEMS, "items", label)
     kind = probes.CONTAINERS[base]
     if type(x) is dict and not x:  # As most partials' keywords are.
@@ -185,7 +185,7 @@ def _container(walk: Walk, x: Any, base: Any, label: Label) -> None:
         walk.reach_all(items, label)
 
 
-def _array(walk: Walk, x: Any, label: Label) -> None:
+def _array(walk: Walk, x: object, label: Label) -> None:
     view = np.asarray(x)
     walk.spend(view.nbytes, MAX_BYTES, "bytes of arrays", label)
     *_, contents = walk.probe(probes.ARRAY, x, None, "array", label)
@@ -255,7 +255,7 @@ def _module(walk: Walk, module: ModuleType, label: Label) -> None:
             walk.offer(name, probes.ENTRY, namespace, name)
 
 
-def _current(variable: ContextVar[Any]) -> object:
+def _current(variable: ContextVar[object]) -> object:
     try:
         return variable.get()
     except LookupError:

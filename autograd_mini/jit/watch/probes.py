@@ -77,29 +77,29 @@ def same(first: Any, second: Any) -> bool:
     return True
 
 
-def _slot(holder: object, descriptor: Any) -> Any:
+def _slot(holder: object, descriptor: Any) -> object:
     try:
         return descriptor.__get__(holder)
     except (AttributeError, ValueError):  # An empty slot; an empty cell.
         return ABSENT
 
 
-def _items(holder: Any, base: Any) -> tuple[Any, ...]:
+def _items(holder: object, base: Any) -> tuple[object, ...]:
     return tuple(base.__iter__(holder))
 
 
-def _pairs(holder: Any, base: Any) -> tuple[Any, ...]:
+def _pairs(holder: Any, base: Any) -> tuple[object, ...]:
     return tuple(base.keys(holder)), tuple(dict.values(holder))
 
 
-def _array(holder: Any, _: None) -> tuple[Any, ...]:
+def _array(holder: object, _: None) -> tuple[object, ...]:
     array = np.asarray(holder)
     if array.dtype.hasobject:
         return array.shape, array.dtype, tuple(array.ravel().tolist())
     return array.shape, array.dtype, array.tobytes()
 
 
-def _is_same_array(holder: Any, seen: tuple[Any, ...], raw: bytes) -> bool:
+def _is_same_array(holder: object, seen: tuple[object, ...], raw: bytes) -> bool:
     """`raw` has the bytes in the order of memory; those of objects are their addresses."""
     array, (shape, dtype, _) = np.asarray(holder), seen
     return array.shape == shape and array.dtype is dtype and (
@@ -107,7 +107,7 @@ def _is_same_array(holder: Any, seen: tuple[Any, ...], raw: bytes) -> bool:
     )  # fmt: skip
 
 
-def _cached(function: Any, _: None) -> tuple[Any, ...]:
+def _cached(function: Any, _: None) -> tuple[object, ...]:
     """The results in an `lru_cache` that could be changed in place."""
     pending, mutable = [], []
     for held in gc.get_referents(function):

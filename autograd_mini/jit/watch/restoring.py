@@ -4,7 +4,6 @@ import random
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from autograd_mini.jit.watch import probes
 from autograd_mini.jit.watch.probes import ABSENT, Probe
 
 
-def rewinder(generator: Any) -> Callable[[], None] | None:
+def rewinder(generator: object) -> Callable[[], None] | None:
     """What takes a random generator back to its present state."""
     if isinstance(generator, random.Random):
         return partial(random.Random.setstate, generator, random.Random.getstate(generator))

@@ -44,10 +44,10 @@ class Walk:
         self.named: list[object] = []
         self.items: list[Sequence[object]] = []
         """The numbers, texts and Values that were met under a name, and in containers."""
-        self.pending: deque[tuple[Any, Label]] = deque()
+        self.pending: deque[tuple[object, Label]] = deque()
         self._names: dict[str, str] = {}  # The attributes mentioned so far, each with its place.
         self._unnamed: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
-        self.namespaces: dict[int, tuple[Mapping[str, Any], Label]] = {}
+        self.namespaces: dict[int, tuple[Mapping[str, object], Label]] = {}
         self.classes: set[type] = set()
         self._probed: set[tuple[Reading, int, int | str]] = set()
         self.seeds: list[tuple[str, Label]] = []
@@ -64,7 +64,7 @@ class Walk:
         if self._spent[what] > limit:
             raise TooMuchError(f"more than {limit:,} {what}, the last in {label}")
 
-    def probe(self, kind: Reading, holder: object, key: Any, noun: str, label: Label) -> Any:
+    def probe(self, kind: Reading, holder: object, key: object, noun: str, label: Label) -> Any:
         seen = kind.read(holder, key)
         if (place := (kind, id(holder), key if type(key) is str else id(key))) not in self._probed:
             self._probed.add(place)
@@ -114,7 +114,7 @@ class Walk:
     def has_met(self, name: str) -> bool:
         return name in self._names
 
-    def _attribute(self, kind: Reading, holder: Any, key: Any, label: Label) -> None:
+    def _attribute(self, kind: Reading, holder: object, key: Any, label: Label) -> None:
         if kind is OUTSIDE:
             self.refuse(key, label)
         elif kind is SEEDED:
@@ -126,8 +126,8 @@ class Walk:
         self,
         name: str,
         kind: Reading,
-        holder: Any,
-        key: Any,
+        holder: object,
+        key: object,
         now: bool = False,
         by: Label | None = None,
     ) -> None:
@@ -166,7 +166,7 @@ class Walk:
         read, noun = libraries.state_of, "state of the generator"
         return among.append(Probe(probes.READING, x, read, read(x), noun, label))
 
-    def namespace(self, namespace: Mapping[str, Any], label: Label) -> None:
+    def namespace(self, namespace: Mapping[str, object], label: Label) -> None:
         self.namespaces[id(namespace)] = namespace, label
         for name in list(namespace):
             self.offer(name, probes.ENTRY, namespace, name)

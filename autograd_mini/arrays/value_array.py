@@ -15,7 +15,7 @@ from autograd_mini.arrays.array import BareArray
 from autograd_mini.arrays.flows import made
 from autograd_mini.arrays.storage import Storage, is_parameter
 from autograd_mini.arrays.windows import Window
-from autograd_mini.engine import Value, border, calls, graph, table, tracing
+from autograd_mini.engine import Value, border, branches, calls, graph, table, tracing
 from autograd_mini.engine.border import MeetsNumPy
 from autograd_mini.engine.calls import ConversionError, RefusedError
 from autograd_mini.engine.fields import ARGUMENT, BARE, NUMPY, VARIES
@@ -241,7 +241,7 @@ class ValueArray(MeetsNumPy, NDArrayOperatorsMixin):
         if np.dtype(dtype) == self.dtype:
             return self.copy("K") if copy else self
         if np.dtype(dtype).kind in "biu":
-            return self.data.astype(dtype)
+            return branches.decided(self.data.astype(dtype), self)
         return np.array(self, dtype)
 
     def item(self, *index: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.integrate
 import scipy.sparse
 
-from autograd_mini.arrays.flows import Array
+from autograd_mini.arrays.flows import Array, Floats
 from autograd_mini.arrays.operands import as_floats, as_values
 from autograd_mini.arrays.sweeps import new_argument
 from autograd_mini.engine import Value
@@ -18,7 +18,8 @@ from autograd_mini.engine.calls import RefusedError, expecting_refusals
 from autograd_mini.engine.evaluation import evaluate, keeping_graph
 from autograd_mini.engine.structure import holds_value, values_in
 from autograd_mini.jit.compiled import Compiled
-from autograd_mini.scipy.jumps import Lookout, choices_of
+from autograd_mini.scipy.choices import choices_of
+from autograd_mini.scipy.jumps import Lookout
 from autograd_mini.scipy.parameters import (
     MoreParametersError,
     Parameters,
@@ -26,7 +27,7 @@ from autograd_mini.scipy.parameters import (
     inwards,
     order_needed,
     plain,
-    stay_in_python,
+    solver,
 )
 from autograd_mini.scipy.results import spoilt, with_derivatives, with_slopes
 
@@ -38,6 +39,7 @@ _ABOUT_THE_JACOBIAN = ("jac", "jac_sparsity", "lband", "uband")
 Field = Callable[[Any, Array, Array], Array]  # (t, the state, the parameters) -> the rates
 
 
+@solver
 def solve_ivp(
     fun: Callable[..., Any], t_span: Any, y0: Any, method: Any = "RK45", t_eval: Any = None,
     dense_output: bool = False, events: Any = None, vectorized: bool = False, args: Any = None,
@@ -49,7 +51,6 @@ def solve_ivp(
     They are held to `rtol` and `atol`, and are NaN if the solver fails. Events and dense output are
     refused where a derivative is needed.
     """
-    stay_in_python("solve_ivp")
     if args is not None and not np.iterable(args):
         raise TypeError(f"args must be a tuple; write args=({args!r},)")
     arguments = () if args is None else tuple(args)
@@ -60,8 +61,14 @@ def solve_ivp(
     elif jac is not None:
         options["jac"] = plain(jac)
     start, numbers = parameters.template
+    tried: list[float] = []
+
+    def plainly(t: float, *rest: Any) -> Any:
+        tried.append(t)
+        return parameters.plain_call(fun, t, *rest)
+
     solution = scipy.integrate.solve_ivp(
-        partial(parameters.plain_call, fun), span, start, method, plain(t_eval),
+        plainly, span, start, method, plain(t_eval),
         dense_output, events, vectorized, None if args is None else numbers, **options,
     )  # fmt: skip
     if not (parameters or holds_value([t_span, t_eval])):
@@ -90,8 +97,8 @@ def solve_ivp(
         parameters = Parameters((moved(first, as_floats(y0), span[0] - first), arguments))
         parameters.closed_over = known
     if parameters:
-        solver = _Sensitivities(fun, vectorized, arguments, parameters, method, options)
-        solution.y = solver.attached(span, solution)
+        equations = _Sensitivities(fun, vectorized, np.unique(tried), parameters, method, options)
+        solution.y = equations.attached(span, solution)
     times = list(solution.t) if t_eval is None else list(t_eval)
     if t_eval is None:
         times[0], times[-1] = first, last
@@ -143,24 +150,40 @@ def _by_state(fun: Callable[..., Any], vectorized: bool, t: Any, y: Array, args:
     return evaluate(lambda y: _rates(fun, vectorized, t, y, args), (y,), {}, 0)[0].jacobian()
 
 
-def _shown_to(lookout: Lookout, t: float, state: Array) -> float:
-    """An event that never happens. SciPy asks about it at each step that it accepts."""
-    lookout.visit(np.append(t, state))
-    return 1.0
+class _Steps:
+    """An event that never happens. SciPy asks about it at each step that it accepts.
+
+    A step may hold a whole pulse, so the lookout also sees the times `tried` within each.
+    """
+
+    def __init__(self, lookout: Lookout, tried: Floats) -> None:
+        self.lookout, self.tried = lookout, tried
+        self.last: Floats | None = None
+
+    def __call__(self, t: float, state: Floats) -> float:
+        start, self.last = self.last, np.append(t, state)
+        if start is not None:
+            first, last = self.tried.searchsorted(sorted([start[0], t]))
+            for share in sorted((self.tried[first:last] - start[0]) / (t - start[0])):
+                self.lookout.visit(start + share * (self.last - start))
+        self.lookout.visit(self.last)
+        return 1.0
 
 
 class _Sensitivities:
     def __init__(
-        self, fun: Callable[..., Any], vectorized: bool, arguments: tuple[Any, ...],
+        self, fun: Callable[..., Any], vectorized: bool, tried: Floats,
         parameters: Parameters, method: Any, options: dict[str, Any],
     ) -> None:  # fmt: skip
         self.fun, self.vectorized, self.parameters = fun, vectorized, parameters
-        self.arguments = arguments
+        self.tried = tried
+        """The times at which the value's solver called the function."""
         self.method, self.name = method, getattr(method, "__name__", method)
         self.options = {key: x for key, x in options.items() if key not in _ABOUT_THE_JACOBIAN}
 
     def attached(self, span: list[float], solution: Any) -> Array:
         """The solution's states, with their derivatives."""
+        span = [span[0], solution.t[-1]] if solution.t[-1] != span[0] else span
         while True:
             theta = self.parameters.vector()
             order = order_needed(theta)
@@ -171,7 +194,7 @@ class _Sensitivities:
             if found.success:
                 return with_derivatives("solve_ivp", solution.y, theta, found.y, order, found.jump)
             message = f"solve_ivp could not find the derivatives, so they are NaN: {found.message}"
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
             return spoilt("solve_ivp", solution.y, theta)
 
     def _solved(self, span: list[float], solution: Any, theta: Array, order: int) -> Any:
@@ -212,23 +235,31 @@ class _Sensitivities:
                 message = "the function has no finite slope at y0; start a little away from it"
                 return SimpleNamespace(success=False, message=message)
             lookout = Lookout(
-                lambda at: self._on_values(at[0].item(), at[1 : 1 + size]),
-                lambda at: field(at[0], at[1:]), len(theta), order, np.min(atol[:size]), (*span,),
+                parameters, partial(self._near, theta, size), lambda at: field(at[0], at[1:]),
+                order, np.min(atol[:size]), with_kinks=order > 1, ends=(*span,),
             )  # fmt: skip
-            if self._may_branch(span[0], state[:size], order):
-                options["events"] = partial(_shown_to, lookout)
+            if self._may_branch(span[0], state[:size], theta, order):
+                options["events"] = _Steps(lookout, self.tried)
             found = scipy.integrate.solve_ivp(field, span, state, self.method, times, **options)
         found.jump = lookout.jump
         return found
 
-    def _on_values(self, t: float | Value, y: Array) -> Array:
-        return _rates(self.fun, self.vectorized, t, new_argument(y), self.arguments)
+    def _on_values(self, t: float | Value, y: Array, theta: Array) -> Array:
+        arguments = self.parameters.slots.filled(self.parameters.template, theta)[1]
+        return _rates(self.fun, self.vectorized, t, y, arguments)
 
-    def _may_branch(self, t: float, y: Array, order: int) -> bool:
+    def _near(self, numbers: Floats, size: int, at: Floats, theta: Array) -> Array:
+        """The rates at parameters near these numbers. The state moves by its first derivatives."""
+        rows = at[1:].reshape(-1, size)
+        y = rows[0] + (theta - numbers) @ rows[1 : 1 + len(numbers)]
+        return self._on_values(at[0].item(), y, theta)
+
+    def _may_branch(self, t: float, y: Floats, theta: Floats, order: int) -> bool:
         """A function that takes no branch here, even on the time, runs the same lines anywhere."""
+        call = partial(self._on_values, Value(t), new_argument(y), new_argument(theta))
         try:
             with expecting_refusals():
-                return bool(choices_of(lambda: self._on_values(Value(t), y), order))
+                return bool(choices_of(call, with_kinks=order > 1))
         except Exception:  # It needs its time to be a float.
             return True
 

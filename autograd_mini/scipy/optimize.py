@@ -12,7 +12,7 @@ from autograd_mini.engine import roots
 from autograd_mini.engine.calls import RefusedError
 from autograd_mini.engine.structure import values_in
 from autograd_mini.engine.transforms import jacobian
-from autograd_mini.scipy.parameters import Parameters, order_needed, plain, stay_in_python
+from autograd_mini.scipy.parameters import Parameters, order_needed, plain, solver
 from autograd_mini.scipy.results import spoilt
 
 __all__ = ["brentq", "root"]
@@ -20,6 +20,7 @@ __all__ = ["brentq", "root"]
 _NEAR = 1e-3  # A Newton step longer than this share of x shows that x is no root.
 
 
+@solver
 def root(
     fun: Callable[..., Any], x0: Any, args: Any = (), method: str = "hybr", jac: Any = None,
     tol: float | None = None, callback: Any = None, options: Any = None,
@@ -28,7 +29,6 @@ def root(
 
     They are NaN if the search fails, or if the Jacobian is singular at the root.
     """
-    stay_in_python("root")
     args = args if isinstance(args, tuple) else (args,)
     parameters = Parameters(args)
     found = scipy.optimize.root(
@@ -67,6 +67,7 @@ def _inverse(matrix: Any) -> Any:
         return np.nan * matrix
 
 
+@solver
 def brentq(
     f: Callable[..., Any], a: Any, b: Any, args: Any = (), xtol: float = 2e-12,
     rtol: float = 4 * float(np.finfo(float).eps), maxiter: int = 100, full_output: bool = False,
@@ -76,7 +77,6 @@ def brentq(
 
     They are NaN if the search fails, or ends where f jumps across 0.
     """
-    stay_in_python("brentq")
     args = args if isinstance(args, tuple) else (args,)
     parameters, a, b = Parameters(args), plain(a), plain(b)
 

@@ -6,8 +6,9 @@ since by the time of the backward pass a closure may hold other numbers.
 
 import math
 from collections.abc import Callable, Sequence
+from functools import wraps
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -16,17 +17,34 @@ from autograd_mini.arrays.custom import cut
 from autograd_mini.arrays.flows import Array
 from autograd_mini.arrays.operands import as_floats, as_values, held, node_of, numbers_of
 from autograd_mini.arrays.value_array import ValueArray
-from autograd_mini.engine import Value, calls, graph, structure, tracing
+from autograd_mini.engine import Value, branches, calls, graph, structure, tracing
 from autograd_mini.engine.evaluation import keeping_graph
 from autograd_mini.engine.fields import ARGUMENT, next_serial
 from autograd_mini.engine.structure import Shape, holds_value
 from autograd_mini.jit.compiled import Compiled
-from autograd_mini.scipy.jumps import Decisions
+from autograd_mini.scipy.choices import Decisions
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
-def stay_in_python(name: str) -> None:
-    if trace := tracing.current.get():
-        trace.abandon(f"SciPy's {name} calls a function from Python; compile that function instead")
+def solver(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A compiled caller stays in Python. A solver around this one does not hear of its branches."""
+
+    @wraps(function)
+    def solve(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        if trace := tracing.current.get():
+            trace.abandon(
+                f"SciPy's {function.__name__} calls a function from Python; compile that function "
+                "instead"
+            )
+        token = branches.listener.set(None)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            branches.listener.reset(token)
+
+    return solve
 
 
 def is_plain(*operands: object) -> bool:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -20,11 +21,14 @@ from autograd_mini.scipy.parameters import (
     inwards,
     order_needed,
     plain,
-    stay_in_python,
+    solver,
 )
 from autograd_mini.scipy.results import spoilt, with_derivatives, with_slopes, with_slopes_of
 
+_PLACES_PER_PART = 42  # Each time that SciPy halves an interval, it looks at so many more.
 
+
+@solver
 def quad(
     func: Callable[..., Any], a: Any, b: Any, args: Any = (), full_output: int = 0,
     epsabs: float = 1.49e-8, epsrel: float = 1.49e-8, limit: int = 50, **options: Any,
@@ -33,7 +37,6 @@ def quad(
 
     They are held to `epsabs` and `epsrel`, and are NaN if SciPy cannot reach those.
     """
-    stay_in_python("quad")
     args = args if isinstance(args, tuple) else (args,)
     parameters = Parameters(args)
     if holds_value(options):
@@ -67,9 +70,7 @@ def quad(
         )
     if _failure(solve(full_output=1)):
         return spoilt("quad", value, inputs), *rest
-    inside = (
-        _inside(func, args, parameters, integral, value, sorted(heights)) if parameters else 0.0
-    )
+    inside = _inside(func, parameters, integral, value, sorted(heights)) if parameters else 0.0
     swept = partial(_swept, lambda x: func(x, *args), order_needed(inputs), plain([a, b]))
     return with_slopes_of("quad", value, inside + swept(b) - swept(a)), *rest
 
@@ -79,42 +80,78 @@ def _failure(full_output: tuple[Any, ...]) -> str | None:
 
 
 def _inside(
-    func: Callable[..., Any], args: tuple[Any, ...], parameters: Parameters,
-    integral: "partial[Any]", value: float, places: list[float],
+    func: Callable[..., Any], parameters: Parameters, integral: "partial[Any]", value: float,
+    places: list[float],
 ) -> Array:  # fmt: skip
-    """Each derivative is an integral of its own, so that it is divided as finely as it needs."""
+    """Each derivative is an integral of its own, so that it is divided as finely as it needs.
+    `places` are those at which the value's integral has looked."""
     theta = parameters.vector()
     order, numbers = order_needed(theta), plain(theta)
 
     def height(x: float, theta: Array) -> Array:
-        found = func(x, *parameters.slots.filled(parameters.template, theta))
-        return parameters.rebound(np.ravel(as_floats(found)), theta)
+        return func(x, *parameters.slots.filled(parameters.template, theta))
+
+    def rebound(x: float, theta: Array) -> Array:
+        return parameters.rebound(np.ravel(as_floats(height(x, theta))), theta)
 
     @cache
     def heights(x: float) -> Array:
-        jets: Callable[[Array], Array] = partial(height, x)
+        jets: Callable[[Array], Array] = partial(rebound, x)
         for _ in range(order):
             jets = partial(with_slopes, jets)
         return parameters.numbers_of(jets(numbers))
 
+    lookout = Lookout(
+        parameters, lambda at, theta: height(at.item(), theta), lambda at: heights(at.item()),
+        order, integral.keywords["epsabs"], with_kinks=True,
+    )  # fmt: skip
     try:
-        found = [
-            integral(lambda x, i=i: heights(x)[i], full_output=1)
-            for i in range(1, (1 + len(theta)) ** order)
-        ]
-        lookout = Lookout(
-            lambda at: func(at.item(), *args), lambda at: heights(at.item()),
-            len(theta), order, integral.keywords["epsabs"],
-        )  # fmt: skip
         for x in places:
             lookout.visit(np.array([x]))
+        if lookout.jump and not lookout.jump.order:
+            return with_derivatives("quad", value, theta, np.array([value]), 0, lookout.jump)
+        parts = _parts(integral, lookout.changes, lambda x: plain(height(x, numbers)))
+        found = [
+            [part(lambda x, i=i: heights(x)[i], full_output=1) for part in parts]
+            for i in range(1, (1 + len(theta)) ** order)
+        ]
     except MoreParametersError:
-        return _inside(func, args, parameters, integral, value, places)
-    for failure in {*map(_failure, found)} - {None}:
+        return _inside(func, parameters, integral, value, places)
+    for failure in {*map(_failure, chain(*found))} - {None}:
         message = f"quad could not find a derivative, so it is NaN: {failure}"
-        warnings.warn(message, scipy.integrate.IntegrationWarning, stacklevel=3)
-    jets = np.array([value, *(np.nan if _failure(x) else x[0] for x in found)])
-    return with_derivatives("quad", value, theta, jets, order, lookout.jump)
+        warnings.warn(message, scipy.integrate.IntegrationWarning, stacklevel=4)
+    slopes = [sum(np.nan if _failure(x) else x[0] for x in each) for each in found]
+    return with_derivatives("quad", value, theta, np.array([value, *slopes]), order, lookout.jump)
+
+
+def _parts(
+    integral: "partial[Any]", changes: list[float], height: Callable[[float], float]
+) -> list["partial[Any]"]:
+    """Integrals that add up to this one. A derivative may be 0 but for a narrow band, which a fresh
+    start would miss. So we cut where the function changes branch, and where it needs care."""
+    options = integral.keywords
+    if options.get("weight") not in (None, "cos", "sin"):  # The others depend on the ends.
+        return [integral]
+    a, b, given = options["a"], options["b"], options.get("points")
+    cuts = {
+        a,
+        b,
+        *changes,
+        *[x for x in ([] if given is None else given) if min(a, b) < x < max(a, b)],
+    }
+    for low, high in pairwise(sorted(cuts)):
+        places: list[float] = []
+        noted = partial(_noted, places, height)
+        integral(noted, a=low, b=high, points=None, full_output=1)
+        cuts.update(sorted(places)[_PLACES_PER_PART::_PLACES_PER_PART])
+    share = options["epsabs"] / len(cuts)
+    spans = pairwise(sorted(cuts, reverse=bool(b < a)))
+    return [partial(integral, a=low, b=high, points=None, epsabs=share) for low, high in spans]
+
+
+def _noted(places: list[float], height: Callable[[float], float], x: float) -> float:
+    places.append(x)
+    return height(x)
 
 
 def _swept(height: Callable[[Any], Any], order: int, ends: list[float], end: Any) -> Any:

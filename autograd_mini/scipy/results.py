@@ -1,7 +1,7 @@
 """A solver's result as a node, with derivatives that were found before it returned."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,25 @@ from autograd_mini.arrays.operands import as_floats
 from autograd_mini.engine.calls import RefusedError
 from autograd_mini.engine.evaluation import evaluate
 from autograd_mini.engine.structure import holds_value
-from autograd_mini.scipy.jumps import Jump
+
+
+class Jump(NamedTuple):
+    """One that moves with the parameters, and so spoils the derivatives above its order."""
+
+    order: int
+    """The lowest derivative that jumps: 0 for the function itself, and 1 at a kink."""
+    place: float
+
+    def refusal(self, name: str) -> RefusedError:
+        what = f"derivative of order {self.order + 1}" if self.order else "gradient"
+        where = f"{'x' if name == 'quad' else 't'} = {self.place:.6g}"
+        return RefusedError(
+            f"{name} has no {what} here: at {where} its "
+            f"function has a {'kink' if self.order else 'jump'} that moves with the parameters. "
+            "Compute that place from the parameters, with optimize.brentq if need be, and call "
+            f"{name} on each side of it. Or smooth the function, as with ag.sigmoid. "
+            "If the place is fixed, read it with ag.plain"
+        )
 
 
 def with_slopes(f: Callable[[Array], Array], theta: Array) -> Array:
@@ -42,13 +60,7 @@ def with_derivatives(
 
     def derivative(k: int, theta: Array) -> Array:
         if jump and k > jump.order:
-            raise RefusedError(
-                f"{name} has no {f'derivative of order {k}' if jump.order else 'gradient'} here: "
-                f"at {jump.place:.6g} its function has a {'kink' if jump.order else 'jump'} that "
-                "moves with the parameters. Solve up to that place and on from it in two calls, "
-                "or smooth it, as with ag.sigmoid or ag.softplus. If it does not move, compare "
-                "ag.plain numbers"
-            )
+            raise jump.refusal(name)
         if k > order:
             raise TypeError(f"{name} was solved for {order} derivative(s); call it inside ag.grad")
 

@@ -26,17 +26,15 @@ class Outputs:
     def __init__(self, name: str, recorded: Recorded, found: Assembled, also: list[int]) -> None:
         """`also` are the slots that a call fills, besides those of its inputs and of Values."""
         self.name, count, since = name, found.listing.held, recorded.recording.since
-        self.program = Program(found.tape)
-        """The path's tape alone, which neither reads nor writes anything outside it."""
-        self.program.reverse  # noqa: B018 (compiled now, since a primitive may refuse)
-        end = int(found.placement.sizes[:count].sum())
-        self.given = np.r_[:end, also].astype(int) if also else slice(end)
-        """The slots that a call fills before the tape runs."""
-
+        slopes, self.program = recorded.plan.slopes, None
+        if slopes is None:
+            self.program = Program(found.tape)  # It neither reads nor writes anything outside.
+            self.program.reverse  # noqa: B018 (compiled now, since a primitive may refuse)
         positions = {x: i for i, x in enumerate(recorded.inputs)}
         sources = [
             x for x in found.listing.nodes[:count] if graph.serial(x) < since and graph.varies(x)
         ]
+        sources = sources if slopes is None else list(slopes)
         if any(map(nodes.is_block, sources)):
             raise TraceError(Reason.OLD_ARRAY)
         self._closed_over = tuple(x for x in sources if x not in positions)
@@ -44,6 +42,13 @@ class Outputs:
         self._passed = [positions[x] for x in passed]
         self.sources = np.array(found.slots_of([*self._closed_over, *passed]), np.int64)
         """The slots of the Values from outside."""
+        end = int(found.placement.sizes[:count].sum())
+        self.kept = np.r_[:end, also].astype(int) if also else slice(end)
+        """The slots that a result keeps: those that the call has filled, or else its slopes."""
+        if slopes is not None:
+            self.kept = np.array(
+                found.slots_of(map(slopes.__getitem__, [*self._closed_over, *passed])), int
+            )
         results = [recorded.plan.roots[i] for i in recorded.plan.values]
         self.shapes = list(map(shape_of, results))
         pairs = zip(found.slots_of(results), map(nodes.size, results), strict=True)
@@ -53,7 +58,7 @@ class Outputs:
     def of_call(self, inputs: list[object], values: Floats) -> list[object]:
         """Just after a run, whose slots are `values`."""
         sources = self._closed_over + tuple([inputs[i] for i in self._passed])
-        op, found = CallOp(self, values[self.given].copy()), values[self.results]
+        op, found = CallOp(self, values[self.kept].copy()), values[self.results]
         were = tuple(values[self.sources].tolist())
         if self.shapes == [()]:
             result = node(op, sources, were, found.item(), self.flags[0])
@@ -68,13 +73,13 @@ class Outputs:
 
 
 class CallOp(Primitive):
-    """It keeps the numbers that the call was given, and runs the tape again from those. So no later
-    call or write changes its gradient."""
+    """It keeps its slopes, or else the numbers that the call was given, to run the tape again from
+    those. So no later call or write changes its gradient."""
 
     is_light = False
 
-    def __init__(self, outputs: Outputs, given: Floats) -> None:
-        self.name, self.outputs, self.given = outputs.name, outputs, given
+    def __init__(self, outputs: Outputs, kept: Floats) -> None:
+        self.name, self.outputs, self.kept = outputs.name, outputs, kept
 
     def pull(self, at: Visit, flow: Flow) -> list[Flow | None]:
         raise TypeError(
@@ -83,12 +88,21 @@ class CallOp(Primitive):
         )
 
     def pass_back(self, node: Value, adjoint: dict[Value, Any]) -> None:
-        outputs, program = self.outputs, self.outputs.program
+        program = self.outputs.program
+        amounts = self._swept(program, node, adjoint) if program else self.kept
+        is_reached = (amounts != 0) | ~np.signbit(amounts)
+        factor = 1.0 if program else adjoint[node]
+        pairs = zip(node.inputs, amounts.tolist(), strict=True)
+        for source, amount in compress(pairs, is_reached.tolist()):
+            adjoint[source] += factor * amount
+
+    def _swept(self, program: Program, node: Value, adjoint: dict[Value, Any]) -> Floats:
+        outputs = self.outputs
         try:
             workspace = program.spare.pop()
         except IndexError:
             workspace = Workspace(program)
-        workspace.values[outputs.given] = self.given
+        workspace.values[outputs.kept] = self.kept
         workspace.run()
         flow = adjoint[node].flow() if nodes.is_block(node) else Flow(adjoint[node])
         workspace.run_back(outputs.results, spread(nodes.as_adjoints(flow), outputs.results.shape))
@@ -96,11 +110,7 @@ class CallOp(Primitive):
         if nodes.is_block(node):  # One result may have been computed from another.
             adjoint[node].whole = Flow(workspace.adjoints[outputs.results] + 0.0)
         program.spare.append(workspace)
-        is_reached = (amounts != 0) | ~np.signbit(amounts)
-        for source, amount in compress(
-            zip(node.inputs, amounts.tolist(), strict=True), is_reached.tolist()
-        ):
-            adjoint[source] += amount
+        return amounts
 
     def formula(self) -> Primitive:
         return self

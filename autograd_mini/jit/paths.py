@@ -43,7 +43,7 @@ class Path:
         guards = recording.assumed.guards.values()
         listing = _listing(recorded, [*plan.roots, *writes.nodes, *guards])
         fusion = _fusion(recorded, listing, writes)
-        tables = frozenset([] if plan.values else read_by_maps_alone(listing))
+        tables = frozenset([] if plan.needs_reverse else read_by_maps_alone(listing))
         assembled = assemble(listing, Setting(referenced=tables), fusion)
         self.tape, self._nodes, slots = assembled.tape, listing.nodes, assembled.slots_of
         self._traffic = traffic = Traffic(recorded, listing, writes, slots)
@@ -63,7 +63,7 @@ class Path:
         made = [x for x in plan.roots if x in outside]
         self._made = list(zip(map(shape_of, made), slots(made), strict=True))
         """The results that it writes straight into new arrays."""
-        self._is_lending = bool(outside)
+        self._is_lending, self._count = bool(outside), len(recorded.inputs)
         places = dict(zip(plan.roots, slots(plan.roots), strict=True))
         places.update(zip(made, range(-len(made), 0), strict=True))
         self._read = plan.make_reader([places[x] for x in plan.roots])
@@ -103,7 +103,8 @@ class Path:
             spare.append(workspace)
             return miss
         if self._outputs:
-            inputs = inputs + self._outputs.of_call(inputs, workspace.values)
+            new = self._outputs.of_call(inputs, workspace.values)
+            inputs = [*inputs[: self._count], *new, *inputs[self._count :]]
         result = self._read(workspace.values, workspace.cells, inputs)
         spare.append(workspace)
         self.hits += 1
@@ -153,11 +154,12 @@ def _fusion(recorded: Recorded, listing: Listing, writes: Writes) -> Fusion | No
     """A nest has no reverse, so it cannot take the rows that a sweep must go back through."""
     if not recorded.recording.large_arrays:
         return None
-    plan, is_swept = recorded.plan, np.full(len(listing.nodes), bool(recorded.plan.values))
+    plan, is_swept = recorded.plan, np.full(len(listing.nodes), recorded.plan.needs_reverse)
     for row in listing.computed(nodes.SweepOp):
         is_swept[listing.row_after(listing.op(row).after) : row] = True  # type: ignore[attr-defined]
     counts = Counter([*plan.roots, *writes.nodes])
-    outside = [] if plan.values else [*recorded.inputs, *[x for x in plan.plain if counts[x] == 1]]
+    outside = [*recorded.inputs, *[x for x in plan.plain if counts[x] == 1]]
+    outside *= not plan.needs_reverse
     return Fusion(listing, ~(is_swept & listing.varies), listing.rows(outside).tolist())
 
 

@@ -40,7 +40,7 @@ class Reason:
     INNER_WRITE = "it writes to a Value that is not a leaf; make a new Value"
     OLD_GRAPH = "backward() reaches a graph from before the call; compute that inside the function"
     OLD_GRAD = "it reads an inner node's .grad after a later backward(); read it sooner"
-    ELEMENTS_GRAD = "it reads the .grad of a number in an array that it computed; use ag.grad"
+    ELEMENTS_GRAD = "it reads the .grad of a number that it computed with arrays; use ag.grad"
     WRITE_IN_GRAD = "it writes .data inside a transformation; write it afterwards"
     WRITE_AND_GRAPH = "it writes .data and returns a graph; return .data, or write outside"
     RETURNS_LEAF = "it returns a leaf that it has made; make the Value outside, or return .data"

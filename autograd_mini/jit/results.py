@@ -47,6 +47,8 @@ class Plan:
         """The nodes that the result is read from."""
         self.values: list[int] = []
         """The positions of the roots that are to be Values."""
+        self.slopes: dict[Value, Value] | None = None
+        """If there is one such, its adjoints may be among the roots, by the Values from outside."""
         self.plain: list[Value] = []
         """The roots that are to be arrays of floats in C order. For these, a slot below 0 is a
         place among the call's inputs, where the array lies ready."""
@@ -63,6 +65,10 @@ class Plan:
         if type(real) is Spent:
             self.make_reader = _as_spent(self.make_reader)
         self._held, self._outside, self._comparison = (), [], Comparison()
+
+    @property
+    def needs_reverse(self) -> bool:
+        return bool(self.values) and self.slopes is None
 
     def _add(self, real: object, traced: object) -> MakeReader:
         position = self._positions.get(id(real))

@@ -185,3 +185,42 @@ def test_the_tape_does_not_grow_with_the_arrays():
         return len(assert_fused_as_eager(f, (n,)).splitlines())
 
     assert length(400_000) <= length(4000) + 3 < 30
+
+
+@pytest.mark.parametrize("is_inside", [True, False], ids=["in the call", "after the call"])
+@pytest.mark.parametrize("name", STEPS)
+def test_backward_through_each_step_is_nests(name, is_inside):
+    ws, scale = [ag.Value(x) for x in NOISE[:7]], ag.Value(0.5)
+
+    def loss(x, shift):
+        a = x * np.stack(ws) + shift
+        total = np.sum(STEPS[name](a, a * a) * _data(*x.shape)) * scale
+        if is_inside:
+            total.backward()
+        return total
+
+    def gradients(f, x):
+        for w in (*ws, scale):
+            w.grad = 1.0
+        leaf = ag.Value(x[0, 0])
+        result = f(x, leaf if is_inside else 2 * leaf)
+        if not is_inside:
+            (result * result).backward()
+        return [ag.plain(result), *[w.grad for w in (*ws, scale, leaf)]]
+
+    compiled = ag.compile(loss)
+    with small_tiles(500), np.errstate(invalid="ignore"):
+        for x in np.random.default_rng(0).normal(size=(4, 82, 7)):
+            np.testing.assert_allclose(gradients(compiled, x), gradients(loss, x), 1e-9)
+    assert compiled.stats.native == 2, compiled.stats.reason
+    assert "sweep" not in str(compiled.tape)
+    assert ("call[" in str(compiled.tape)) == (name == "a call-out")
+
+
+def test_slopes_that_were_found_ahead_leave_out_a_branch_not_taken():
+    w, other = ag.Value(-1.0), ag.Value(0.0)
+    loss = ag.compile(lambda x: np.sum(np.where(x * w > 0, x * w, 0.0)) + other)
+    for _ in range(3):
+        w.grad = other.grad = 0.0
+        loss(np.ones(1000)).sqrt().backward()
+    assert (w.grad, other.grad, loss.stats.native) == (0, math.inf, 1)

@@ -13,16 +13,19 @@ from typing import NamedTuple
 import numpy as np
 
 from autograd_mini.arrays.moves import CONSTANT
-from autograd_mini.engine import Value, graph, state, table
+from autograd_mini.engine import Value, graph, state, table, tracing
 from autograd_mini.engine.coercion import as_float
 from autograd_mini.engine.fields import next_serial
 from autograd_mini.engine.state import Memory
+from autograd_mini.engine.sweeps import nodes_between
 from autograd_mini.engine.tracing import StandIn
 from autograd_mini.engine.value import leaf, lift
 from autograd_mini.jit import nodes
 from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.record.blocks import Blocks
 from autograd_mini.jit.record.trace import under
+
+_SCALARS_PER_ARRAY, _ELEMENTS_PER_SCALAR = 200, 20
 
 
 @dataclass
@@ -68,6 +71,7 @@ class Effects(Blocks):
         self.passes: list[BackwardPass] = []
         self._backwards: list[BackwardPass] = []
         """Those of the passes that `backward()` made, and not a transformation."""
+        self._has_no_inner_grads = False
 
     def _effect(self) -> None:
         self.last_effect = next_serial()
@@ -101,7 +105,8 @@ class Effects(Blocks):
             if self._backwards and self._backwards[-1] is self.passes[-1]
             else None
         )
-        if graph.operation(value).has_arrays and not graph.is_leaf(value) and self._backwards:
+        is_element = graph.operation(value).has_arrays and self._backwards
+        if (is_element or self._has_no_inner_grads) and not graph.is_leaf(value):
             self.abandon(Reason.ELEMENTS_GRAD)
         if value.inputs and last and value in last.adjoints:
             node = self._adjoint(last, lift(0.0), [value])
@@ -132,16 +137,40 @@ class Effects(Blocks):
             is_inner = graph.varies(node) and not graph.is_leaf(node)
             if is_inner and adjoints[node] is not graph.UNREACHED:
                 self.abandon(Reason.OLD_GRAPH)
+        if self._as_more_arrays(root, leaves := graph.leaves(adjoints)):
+            return
         # A product may run sooner than its dots were recorded, but never before a sweep. So this
         # one starts at the last sweep that precedes all of its nodes.
         oldest = next((graph.serial(x) for x in adjoints if not graph.is_leaf(x)), next_serial())
         earlier = (graph.serial(each.node) for each in reversed(self.passes))
         found = self._pass(root, next((at for at in earlier if at < oldest), self.since), adjoints)
         self._backwards.append(found)
-        leaves = graph.leaves(adjoints)
         bases = list(map(self._grad, leaves))  # First, so that the adjoints lie side by side.
         for value, base in zip(leaves, bases, strict=True):
             self.grads[value] = self._adjoint(found, base, [value, *self.versions.get(value, ())])
+
+    def _as_more_arrays(self, root: Value, leaves: list[Value]) -> bool:
+        """Record a backward pass through large arrays as `grad` does, if that serves better."""
+        journal = tracing.journal.get()
+        is_plain = self.versions.keys().isdisjoint(leaves) and not any(map(graph.is_array, leaves))
+        if not (journal and leaves and is_plain and self.fuses([root], leaves)):
+            return False
+        [slopes] = journal.derivatives([root], leaves, symbolic=False, forward=False)
+        for j, slope in slopes.items():
+            total = lift(table.add(self._grad(leaves[j]), slope))
+            self.grads[leaves[j]] = graph.made(table.detach, [total], graph.number(total))
+        self.is_rounded = self._has_no_inner_grads = True
+        return True
+
+    def fuses(self, outputs: Sequence[Value], inputs: Sequence[Value]) -> bool:
+        """Whether the gradient is better recorded as more arrays, which fuse with the value's."""
+        path = nodes_between(outputs, inputs) if self.large_arrays else []
+        if any(isinstance(graph.operation(x), nodes.LoopOp) for x in path):
+            return False
+        blocks = [x for x in path if graph.operation(x).has_arrays]
+        blocks = [x for x in blocks if not isinstance(graph.operation(x), nodes.SINGLE)]
+        elements = sum(max(map(nodes.size, (x, *x.inputs))) for x in blocks)
+        return len(path) < _SCALARS_PER_ARRAY * len(blocks) + elements // _ELEMENTS_PER_SCALAR
 
     def gradient(self, output: Value, inputs: Sequence[Value]) -> dict[int, object]:
         """Of a transformation, as stand-ins. It leaves every .grad alone."""

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from autograd_mini.arrays.flows import Flow
 from autograd_mini.arrays.operands import is_ours
+from autograd_mini.arrays.sweeps import Sweep
 from autograd_mini.engine import Value, graph, loops, table, tracing
 from autograd_mini.engine.sweeps import Row, nodes_between
 from autograd_mini.engine.value import lift
@@ -14,8 +16,6 @@ from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.record import sources
 from autograd_mini.jit.record.effects import Effects
 from autograd_mini.jit.record.numbers import settled
-
-_SCALARS_PER_ARRAY, _ELEMENTS_PER_SCALAR = 200, 20
 
 
 class Recording(Effects):
@@ -31,20 +31,23 @@ class Recording(Effects):
         is_wide = not forward and len(outputs) < sum(map(nodes.size, inputs))
         is_narrow = len(outputs) == 1 or (journal.has_loops and is_wide)
         is_narrow = is_narrow and not any(map(graph.is_array, outputs))
-        if not symbolic and is_narrow and self.active is None and not self._fuses(outputs, inputs):
+        if not symbolic and is_narrow and self.active is None and not self.fuses(outputs, inputs):
             return [self.gradient(output, inputs) for output in outputs]  # The tape runs backward.
         self.is_rounded |= not symbolic
         return journal.derivatives(outputs, inputs, symbolic=symbolic, forward=forward)
 
-    def _fuses(self, outputs: Sequence[Value], inputs: Sequence[Value]) -> bool:
-        """Whether the gradient is better recorded as more arrays, which fuse with the value's."""
-        path = nodes_between(outputs, inputs) if self.large_arrays else []
-        if any(isinstance(graph.operation(x), nodes.LoopOp) for x in path):
-            return False
-        blocks = [x for x in path if graph.operation(x).has_arrays]
-        blocks = [x for x in blocks if not isinstance(graph.operation(x), nodes.SINGLE)]
-        elements = sum(max(map(nodes.size, (x, *x.inputs))) for x in blocks)
-        return len(path) < _SCALARS_PER_ARRAY * len(blocks) + elements // _ELEMENTS_PER_SCALAR
+    def slopes_ahead(self, result: Value) -> dict[Value, Value] | None:
+        """For a number that comes from large arrays: a node of its adjoint for each Value from
+        outside. They fuse with the result, and so cost less than a later sweep would."""
+        if not self.large_arrays or graph.is_array(result):
+            return None
+        behind = graph.topological_order([result], since=self.since)
+        sources = [x for x in behind if graph.serial(x) < self.since and graph.varies(x)]
+        if not sources or any(map(graph.is_array, sources)) or not self.fuses([result], sources):
+            return None
+        sweep = Sweep(nodes_between([result], sources), sources, is_graph=True, is_last=True)
+        totals = sweep.back([(result, Flow(1.0))])
+        return {x: lift(nodes.as_adjoints(totals[x].flow())) for x in sources if x in totals}
 
     def take(self, rows: Any, index: object) -> object:
         i: Any = index.data if isinstance(index, Value) else index

@@ -60,7 +60,7 @@ class Learner:
             return self.plainly(call.args, call.kwargs)
         novelty = None if paths else cache.novelty(call)
         is_familiar = cache.is_familiar(call)
-        if not is_familiar and not stats.native:
+        if not is_familiar and self.last is None:
             reason = novelty if stats.eager and novelty else Reason.FIRST_CALL
             self.explain(reason, warns=self.pace.misses >= _NEVER_NATIVE)
             return self.plainly(call.args, call.kwargs)

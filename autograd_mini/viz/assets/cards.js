@@ -101,6 +101,7 @@ function showCards(scene, count) {
     const { text = card.isData ? "none" : "…", exact = "", cells = null } = gradients.get(i) ?? {};
     const sign = /^(0|…|none)$| to |NaN/.test(text) ? "unsigned" : text[0] === "−" ? "negative" : "positive";
     card.valueText.textContent = updates.has(i) ? `${updates.get(i).text} (new)` : computed.has(i) ? card.value : "…";
+    card.valueText.style.fontSize = updates.has(i) ? "9px" : ""; // The longer text must fit the card.
     card.gradientText.textContent = text;
     card.gradientText.setAttribute("class", `gradient ${sign}`);
     card.element.dataset.gradient = exact;

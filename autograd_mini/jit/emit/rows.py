@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from autograd_mini.jit import nodes
-from autograd_mini.jit.emit.bodies import IS_KNOWN, BodyCode
+from autograd_mini.jit.emit.bodies import IS_KNOWN, BodyCode, RowPart
 from autograd_mini.jit.emit.context import DONE, spend
 from autograd_mini.jit.emit.frame import UNREACHED, Frame
 from autograd_mini.jit.emit.site import Site
@@ -138,43 +138,49 @@ class Tiles(BodyCode):
         offsets = function.vector([function.constant(float(i)) for i in range(lanes)])
         frame.set(self.body.bound, offsets < (stop - row).convert("sitofp", FLOAT))
         is_whole = (row + lanes <= stop) & ~self.has_order
-        for slot, width, _, start, down, across in self.run_list:
+        for run in self.run_list:
+            slot, width, _, start, down, across = run
             is_dense = is_whole & down.equals(1)
             with function.when(is_dense):
                 for k in self.each(width):
                     frame.set(slot + k, values.at(start + row + across * k).load(lanes))
             with function.when(~is_dense):
-                self._gather_run(frame, slot, width, self._rows(row, stop) * down + start, across)
+                self._gather_run(frame, run, row, stop)
 
-    def _gather_run(self, frame: Frame, slot: int, width: int, places: Reg, across: Reg) -> None:
-        function, values, side = self.function, self.outer.values, self.site.target.lanes
+    def _gather_run(self, frame: Frame, run: RowPart, row: Reg, stop: Reg) -> None:
+        function, side = self.function, self.site.target.lanes
+        slot, width, _, start, down, across = run
+
+        def starts(first: Reg, count: int) -> list[Reg]:
+            return [self.outer.value(start + i * down) for i in self._rows(first, count, stop)]
+
         is_flat = across.equals(1) & (width >= side and not self.body.is_inline)
         if width >= side and not self.body.is_inline:
             with function.when(is_flat), function.loop(self.lanes, side) as lane:
-                rows = [values.at(places.lane(lane + i)) for i in range(side)]
+                rows = starts(row + lane, side)
                 with function.loop(width, side) as at:
                     k = at.at_most(width - side)  # The last square overlaps the one before.
                     for i, column in enumerate(_transposed([x.at(k).load(side) for x in rows])):
                         frame.value(slot + k + i).at(lane).store(column)
         with function.when(~is_flat):
+            rows = starts(row, self.lanes)
             for k in self.each(width):
-                frame.set(slot + k, values.at(across * k).gather(places))
+                frame.set(slot + k, function.vector([x.at(across * k).load() for x in rows]))
 
     def _scatter(self, frame: Frame, row: Reg, stop: Reg) -> None:
-        rows = self._rows(row, stop)
-        for slot, width, varies, start, down, across in self.run_list:
-            for k in self.each(width * varies):
-                adjoint, places = frame.get_adjoint(slot + k), rows * down + (start + across * k)
-                for i in range(self.lanes):
-                    self.outer.adjoint(places.lane(i)).accumulate(adjoint.lane(i))
+        rows = self._rows(row, self.lanes, stop)
+        for run in self.run_list:
+            for k in self.each(run.width * run.varies):
+                adjoint = frame.get_adjoint(run.slot + k)
+                for lane, i in enumerate(rows):
+                    self.outer.adjoint(run.place(i, k)).accumulate(adjoint.lane(lane))
 
-    def _rows(self, row: Reg, stop: Reg) -> Reg:
-        function = self.function
-        offsets = function.vector([function.constant(i) for i in range(self.lanes)])
-        rows = Variable((offsets + row).at_most(stop - 1))
-        with function.when(self.has_order):
-            rows.set(self.order.gather(rows.get(), INT))
-        return rows.get()
+    def _rows(self, first: Reg, count: int, stop: Reg) -> list[Reg]:
+        rows = [Variable((first + i).at_most(stop - 1)) for i in range(count)]
+        with self.function.when(self.has_order):
+            for row in rows:
+                row.set(self.order.word(row.get()))
+        return [row.get() for row in rows]
 
     def _panels(self, count: Reg | int) -> Iterator[tuple[Frame, Reg | int]]:
         if self.most == 1:

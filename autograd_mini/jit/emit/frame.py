@@ -183,11 +183,12 @@ class Registers(Frame):
         for step in steps:
             self.forward(cast(Apply, step.kind), step.words)
 
-    def run_back(self, steps: Sequence[Instruction]) -> None:
+    def run_back(self, steps: Sequence[Instruction], kept: Collection[Slot] = ()) -> None:
+        """The flows that reach the `kept` slots stay in `flows`, and are not stored."""
         for kind, words, varies in reversed(steps):
             if varies and (flow := self.pull(words[0])):
                 self.reverse(cast(Apply, kind), words, flow)
         for slot, flow in self.flows.items():
-            if slot not in self.inert:
+            if slot not in self.inert and slot not in kept:
                 super().push(slot, flow)
         self.finish()

@@ -9,7 +9,7 @@ from itertools import count
 from autograd_mini.jit import nodes
 from autograd_mini.jit.emit.bodies import FIRST_STATE, GOES_ON, IS_KNOWN, BodyCode
 from autograd_mini.jit.emit.context import DONE, OUT_OF_STACK, TOO_MANY_STEPS, spend
-from autograd_mini.jit.emit.frame import UNREACHED, Frame, Reference
+from autograd_mini.jit.emit.frame import UNREACHED, Flow, Frame, Reference, is_reached
 from autograd_mini.jit.emit.site import Site
 from autograd_mini.jit.llvm.ir import FLOAT, INT, Operand, Reg, Variable
 from autograd_mini.jit.tape.instructions import Repeat
@@ -28,6 +28,7 @@ class Steps(BodyCode):
         self.state, self.next_state = body.bound + 1, body.outputs + FIRST_STATE
         self.final = self.out + nodes.HEADER
         self.one = self.function.constant(1)
+        self._flows: list[tuple[Variable, Variable]] = []
 
     def forward(self) -> None:
         body, own, outer = self.body, self.own, self.outer
@@ -57,11 +58,17 @@ class Steps(BodyCode):
         for k in self.each(body.states):
             own.set(carried + k, outer.get_adjoint(self.final + k))
 
+        # Reading "reached" back from the sign of a zero would hold up each step of a short body.
+        is_short = body.is_inline and self.lanes == 1
+        last = [own.get(carried + k) for k in range(body.states * is_short)]
+        self._flows = [(Variable(x), Variable(is_reached(x))) for x in last]
         left = Variable(steps)
         with function.as_long_as(lambda: (left.get() > 0) & context["status"].equals(DONE)):
             left.set(left.get() - 1)
             self._undo_step(left.get(), self._kept(bottom, left.get()), carried)
         context["stack"] = bottom
+        for k, (amount, reached) in enumerate(self._flows):
+            own.set(carried + k, Flow(amount.get(), frozenset([reached.get()])).stored())
         for k in self.each(body.states):
             outer.add_adjoint(self.initial.word(k), own.get(carried + k))
         for own_slot, outer_slot in self._free():
@@ -78,7 +85,7 @@ class Steps(BodyCode):
 
         self._load_row(i)
         self.clear_adjoints(own)
-        for k in self.each(body.states):
+        for k in () if self._flows else self.each(body.states):
             own.set_adjoint(self.next_state + k, if_active(own.get(carried + k), UNREACHED))
         for k in self.each(body.ys):
             own.set_adjoint(self.y + k, outer.get_adjoint(self.final + body.states + k))
@@ -86,13 +93,31 @@ class Steps(BodyCode):
             for k in self.each(body.ys):
                 own.add_adjoint(self.y + k, outer.get_adjoint(self.stacked(i, k)))
         self.step(self.one)
-        self.step_back(self.one)
-        for k in self.each(body.states):
-            own.set(carried + k, if_active(own.get_adjoint(self.state + k), own.get(carried + k)))
+        if self._flows:
+            self._step_back_in_registers()
+        else:
+            self.step_back(self.one)
+            for k in self.each(body.states):
+                adjoint = own.get_adjoint(self.state + k)
+                own.set(carried + k, if_active(adjoint, own.get(carried + k)))
         for home, run in zip(self.homes, self.runs(), strict=True):
             for k in self.each(run.width * run.varies):
                 home.add_adjoint(run.place(i, k), own.get_adjoint(run.slot + k))
         spend(self.site.context, body.cost * self.lanes)
+
+    def _step_back_in_registers(self) -> None:
+        """The state's adjoints go from step to step as an amount and a flag."""
+        registers, count = self._registers, self.body.states
+        assert registers
+        following = range(self.next_state, self.next_state + count)
+        registers.exposed = {*registers.exposed}.difference(following)
+        for slot, (amount, reached) in zip(following, self._flows, strict=True):
+            registers.push(slot, Flow(amount.get(), frozenset([reached.get()])))
+        registers.run_back(list(self.body.tape), range(self.state, self.state + count))
+        for slot, (amount, reached) in enumerate(self._flows, self.state):
+            flow = None if slot in registers.inert else registers.flows.get(slot)
+            amount.set(flow.amount if flow else 0.0)
+            reached.set(flow.is_reached() if flow and flow.reached else flow is not None)
 
     def _start(self) -> None:
         own, outer = self.own, self.outer

@@ -452,3 +452,14 @@ def test_a_map_reads_large_arguments_where_they_lie_and_sweeps_them_once():
     assert sweep.call_count == 1
     assert fast.stats.native >= 2
     assert fast.tape.size < 100
+
+
+def test_a_short_loop_learns_the_paths_that_its_inner_loop_takes_in_every_row():
+    def f(p, xs):
+        def of_row(x):
+            return max(x, ag.dot(ag.map(lambda y: max(y, p[1] * p[0], 0.21), xs * x), xs), 0.21)
+
+        return ag.sum(ag.map(of_row, xs))
+
+    xs = np.random.default_rng(9).normal(size=9)
+    assert_same(native(ag.hessian(f))(P, xs), ag.hessian(f)(P, xs))

@@ -62,6 +62,10 @@ class StepPath:
         return [graph.number(self.made_from.get(x, x)) for x in self.outputs]
 
     @property
+    def has_loops(self) -> bool:
+        return bool(_size_of_loops(self.order))
+
+    @property
     def weight(self) -> int:
         return len(self.order) + _size_of_loops(self.order)
 
@@ -151,7 +155,7 @@ class StepPaths:
         path = self.learn(numbers, expected)
         if any(path is known for known in self.paths):
             return
-        if not _size_of_loops(path.order):  # Only rounding can have turned it aside.
+        if not path.has_loops:  # Only rounding can have turned it aside.
             raise Abandoned(Reason.at(Reason.LOOP_PATHS))
         self.add(path)  # Its inner loop has other paths than those of the known one.
 

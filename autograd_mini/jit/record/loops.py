@@ -283,9 +283,12 @@ class _Unit:
         return [*map(number_in, step.state), *self._row(step.position)]
 
     def _stepped_through(self, first: StepPath) -> Value | None:
-        """A short loop's numbers come from recording each step, so that they are Python's own."""
+        """A short loop's numbers come from recording each step, so that they are Python's own.
+
+        Not if it has a loop inside: only a native run can tell whether that one knows enough paths.
+        """
         count, paths, start = self.request.count, self.paths, next_serial()
-        if (count or 0) > LONG_IF_COMPARED:
+        if (count or 0) > LONG_IF_COMPARED or first.has_loops:
             return None
         steps, restarts = [first.numbers], paths.restarts
         while len(steps) != count and steps[-1][0]:
@@ -294,6 +297,8 @@ class _Unit:
             steps.append(
                 paths.learn([*steps[-1][1 : 1 + paths.states], *self._row(len(steps))]).numbers
             )
+        if any(path.has_loops for path in paths.paths):
+            return None
         if paths.restarts != restarts:
             return self._stepped_through(paths.learn(self._numbers(self.first)))
         ys = np.array(steps)[:, 1 + paths.states :].T

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import chain, pairwise
+from math import inf, isclose
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from autograd_mini.scipy.parameters import (
 from autograd_mini.scipy.results import spoilt, with_derivatives, with_slopes, with_slopes_of
 
 _PLACES_PER_PART = 42  # Each time that SciPy halves an interval, it looks at so many more.
+_NEGLIGIBLE = 1e-50
 
 
 @solver
@@ -70,7 +72,7 @@ def quad(
         )
     if _failure(solve(full_output=1)):
         return spoilt("quad", value, inputs), *rest
-    inside = _inside(func, parameters, integral, value, sorted(heights)) if parameters else 0.0
+    inside = _inside(func, parameters, integral, value, heights) if parameters else 0.0
     swept = partial(_swept, lambda x: func(x, *args), order_needed(inputs), plain([a, b]))
     return with_slopes_of("quad", value, inside + swept(b) - swept(a)), *rest
 
@@ -81,10 +83,10 @@ def _failure(full_output: tuple[Any, ...]) -> str | None:
 
 def _inside(
     func: Callable[..., Any], parameters: Parameters, integral: "partial[Any]", value: float,
-    places: list[float],
+    seen: dict[float, Any],
 ) -> Array:  # fmt: skip
     """Each derivative is an integral of its own, so that it is divided as finely as it needs.
-    `places` are those at which the value's integral has looked."""
+    `seen` has the function's height at each place where the value's integral has looked."""
     theta = parameters.vector()
     order, numbers = order_needed(theta), plain(theta)
 
@@ -94,19 +96,22 @@ def _inside(
     def rebound(x: float, theta: Array) -> Array:
         return parameters.rebound(np.ravel(as_floats(height(x, theta))), theta)
 
+    is_far_out = _tails(seen, integral.keywords["a"], integral.keywords["b"])
+
     @cache
     def heights(x: float) -> Array:
         jets: Callable[[Array], Array] = partial(rebound, x)
         for _ in range(order):
             jets = partial(with_slopes, jets)
-        return parameters.numbers_of(jets(numbers))
+        found = parameters.numbers_of(jets(numbers))
+        return np.where(np.isfinite(found), found, 0.0) if is_far_out(x, found[0]) else found
 
     lookout = Lookout(
         parameters, lambda at, theta: height(at.item(), theta), lambda at: heights(at.item()),
         order, integral.keywords["epsabs"], with_kinks=True,
     )  # fmt: skip
     try:
-        for x in places:
+        for x in sorted(seen):
             lookout.visit(np.array([x]))
         if lookout.jump and not lookout.jump.order:
             return with_derivatives("quad", value, theta, np.array([value]), 0, lookout.jump)
@@ -116,12 +121,22 @@ def _inside(
             for i in range(1, (1 + len(theta)) ** order)
         ]
     except MoreParametersError:
-        return _inside(func, parameters, integral, value, places)
+        return _inside(func, parameters, integral, value, seen)
     for failure in {*map(_failure, chain(*found))} - {None}:
         message = f"quad could not find a derivative, so it is NaN: {failure}"
         warnings.warn(message, scipy.integrate.IntegrationWarning, stacklevel=4)
     slopes = [sum(np.nan if _failure(x) else x[0] for x in each) for each in found]
     return with_derivatives("quad", value, theta, np.array([value, *slopes]), order, lookout.jump)
+
+
+def _tails(seen: dict[float, Any], a: float, b: float) -> Callable[[float, float], bool]:
+    """A test of a place and its height: has the function died away there, on its way to an infinite
+    end? Its slopes may then be 0 × ∞, as those of 1 / cosh(x) are."""
+    least = _NEGLIGIBLE * max(map(abs, seen.values()), default=0.0)
+    body = [x for x, height in seen.items() if abs(height) > least] or [a, b]
+    low = min(body) if min(a, b) == -inf else -inf
+    high = max(body) if max(a, b) == inf else inf
+    return lambda x, height: abs(height) <= least and not low <= x <= high
 
 
 def _parts(
@@ -133,12 +148,10 @@ def _parts(
     if options.get("weight") not in (None, "cos", "sin"):  # The others depend on the ends.
         return [integral]
     a, b, given = options["a"], options["b"], options.get("points")
-    cuts = {
-        a,
-        b,
-        *changes,
-        *[x for x in ([] if given is None else given) if min(a, b) < x < max(a, b)],
-    }
+    cuts = {a, b}
+    for x in chain([] if given is None else given, changes):  # SciPy fails on a mere sliver.
+        if min(a, b) < x < max(a, b) and not any(isclose(x, cut, rel_tol=1e-12) for cut in cuts):
+            cuts.add(x)
     for low, high in pairwise(sorted(cuts)):
         places: list[float] = []
         noted = partial(_noted, places, height)

@@ -194,3 +194,9 @@ def test_steep_steps_tents_and_double_integrals_have_their_slopes():
 def test_a_cusp_is_no_jump():
     slope = ag.grad(lambda s: quad(lambda z: np.sqrt(abs(z - s)), 0, 1)[0])(0.3)
     assert slope == pytest.approx(0.3**0.5 - 0.7**0.5, rel=1e-6)
+
+
+@pytest.mark.parametrize("place", [0.3, 0.5, 1e-3, 0.77])
+def test_a_kink_at_a_point_that_quad_was_told_of(place):
+    slope = ag.grad(lambda p: quad(lambda x: abs(x - p), 0, 1, points=[place])[0])(place)
+    assert slope == pytest.approx(2 * place - 1, abs=1e-9)

@@ -224,3 +224,21 @@ def test_the_checker_does_not_blame_a_solver_for_its_tolerance():
         lambda k: solve_ivp(decay, (0, 1), [1.0], args=(k,)).y[0, -1], [0.7]
     )
     assert report.verdict in ("ok", "inconclusive")
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize(
+    ("f", "start", "area", "power"),
+    [
+        (lambda x, p: 1 / np.cosh(x / p), -np.inf, np.pi, 1),
+        (lambda x, p: 1 / (1 + np.exp(x / p)), 0, np.log(2), 1),
+        (lambda x, p: x**3 / np.expm1(x / p), 0, np.pi**4 / 15, 4),
+    ],
+)
+def test_a_tail_that_overflows_adds_nothing_to_a_derivative(f, start, area, power):
+    def squared(p):
+        return quad(f, start, np.inf, (p,))[0] ** 2
+
+    n = 2 * power
+    assert ag.grad(squared)(1.5) == pytest.approx(area**2 * n * 1.5 ** (n - 1))
+    assert ag.hessian(squared)(1.5) == pytest.approx(area**2 * n * (n - 1) * 1.5 ** (n - 2))

@@ -100,7 +100,7 @@ class Learner:
     def _keep(self, recorded: Recorded, occasion: "_Occasion") -> "_Attempt":
         path, recording = Path(recorded, self._name("compiled")), recorded.recording
         reason = occasion.novelty or Reason.located(Reason.NEW_PATH, recording.guarded_at)
-        debt = pace.debt_of_path(path.guards)
+        debt = pace.debt_of_path(path.guards + recording.settled_numbers)
         if recording.settled_at is not None:
             reason, debt = Reason.located(Reason.NEEDS_FLOAT, recording.settled_at), pace.UNLIKELY
         elif not occasion.is_familiar and not occasion.paths.known:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from traceback import walk_stack, walk_tb
 from types import FrameType
 
+from autograd_mini.engine.structure import holds_value
 from autograd_mini.engine.tracing import NotCompiledWarning
 from autograd_mini.jit.watch.purity import is_library
 
@@ -40,7 +41,7 @@ class Reason:
     INNER_WRITE = "it writes to a Value that is not a leaf; make a new Value"
     OLD_GRAPH = "backward() reaches a graph from before the call; compute that inside the function"
     OLD_GRAD = "it reads an inner node's .grad after a later backward(); read it sooner"
-    ELEMENTS_GRAD = "it reads the .grad of a number that it computed with arrays; use ag.grad"
+    ELEMENTS_GRAD = "it reads an inner node's .grad after backward() through arrays; use ag.grad"
     WRITE_IN_GRAD = "it writes .data inside a transformation; write it afterwards"
     WRITE_AND_GRAPH = "it writes .data and returns a graph; return .data, or write outside"
     RETURNS_LEAF = "it returns a leaf that it has made; make the Value outside, or return .data"
@@ -69,6 +70,8 @@ class Reason:
                 "it was given a new shape, type or text, and each is recorded anew; pad arrays to "
                 "a few shapes, and turn text into numbers outside the function"
             )
+        if holds_value(objects[0]) and hasattr(objects[0], "dtype"):
+            return "it was given a new array of Values; pass the same one again, or a list of them"
         if (dtype := getattr(objects[0], "dtype", None)) is not None and dtype.kind in "iuf":
             return f"it was given numbers of {dtype}; convert them to float64 or int64 first"
         return (

@@ -27,6 +27,7 @@ from scipy import linalg, stats
 import autograd_mini as ag
 from autograd_mini import Value
 from autograd_mini.jit import cache, checking, paths
+from autograd_mini.jit.checking import CheckedCall
 from autograd_mini.jit.record import trace
 from tests.jit.calls import assert_same, native, run
 
@@ -608,3 +609,19 @@ def test_many_shapes_that_all_return_earn_no_warning(recwarn):
         assert fast(2.0, [1] * length) == 3 * length
     assert fast.stats.native >= 14
     assert not recwarn
+
+
+def test_large_masks_that_never_repeat_are_soon_left_to_python(monkeypatch):
+    recordings, record = [], CheckedCall.record
+    monkeypatch.setattr(CheckedCall, "record", lambda self: recordings.append(0) or record(self))
+    f = ag.compile(lambda x: np.sum(x[x > 0]))
+    with pytest.warns(ag.NotCompiledWarning, match="do not repeat"):
+        [f(x) for x in np.random.default_rng(0).normal(size=(30, 1000))]
+    assert len(recordings) == 2
+
+
+@pytest.mark.parametrize("array", [np.stack, np.array])
+def test_a_new_array_of_values_is_named_as_the_reason(array):
+    f, weights = ag.compile(lambda w: np.sum(w * w)), [ag.Value(1.0), ag.Value(2.0)]
+    assert [f(w).data for w in [array(weights) for _ in range(3)]] == [5, 5, 5]
+    assert "a new array of Values" in f.stats.reason

@@ -35,6 +35,8 @@ class Blocks(Guarded):
     def __init__(self, *, needs_real_bools: bool = False) -> None:
         super().__init__(needs_real_bools=needs_real_bools)
         self.large_arrays = 0
+        self.settled_numbers = 0
+        """Of large arrays, each of which has one guard for all its numbers."""
         self._items = Items()
         self._constants: dict[object, Value] = {}
 
@@ -88,13 +90,10 @@ class Blocks(Guarded):
             return
         if dtype == float:
             self.settled_at = self.settled_at or running_line() or ""
+        self.settled_numbers += numbers.size
         x = self.array(node, float)
-        bool(
-            np.all(
-                (x == numbers) & (np.signbit(x) == np.signbit(numbers))
-                | np.isnan(x) & np.isnan(numbers)
-            )
-        )
+        is_equal = (x == numbers) & (np.signbit(x) == np.signbit(numbers))
+        bool(np.all(is_equal | np.isnan(x) & np.isnan(numbers)))
 
     def array_node(self, node: Value) -> Value:
         op, numbers = graph.operation(node), np.asarray(graph.number(node))

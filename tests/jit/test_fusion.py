@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import autograd_mini as ag
 from autograd_mini.jit.fusion import fusing
 from autograd_mini.jit.run import threads
+from tests.jit.calls import native
 from tests.jit.targets import TARGETS, compiling_for
 
 NOISE = np.random.default_rng(0).normal(size=300_000)
@@ -224,3 +225,29 @@ def test_slopes_that_were_found_ahead_leave_out_a_branch_not_taken():
         w.grad = other.grad = 0.0
         loss(np.ones(1000)).sqrt().backward()
     assert (w.grad, other.grad, loss.stats.native) == (0, math.inf, 1)
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "unit"), [(0, 705, 1), (-700, -690, 1e-30)], ids=["overflow", "underflow"]
+)
+def test_a_logarithm_brings_back_slopes_that_are_out_of_range(start, end, unit):
+    w, ordinary = ag.Value(1.0), np.linspace(0, 1, 400)
+    total = ag.compile(lambda x, unit: np.sum(np.exp(x + unit * (w - 1) * x)))
+    for x, scale in [(ordinary, 1.0)] * 3 + [(np.linspace(start, end, 400), float(unit))] * 2:
+        w.grad = 0.0
+        ag.log(total(x, scale)).backward()
+        assert w.grad / scale == pytest.approx(np.average(x, weights=np.exp(x - x.max())))
+    assert total.stats.native == 2, total.stats.reason
+
+
+def test_the_inner_grads_of_a_later_graph_are_native():
+    w = ag.Value(1.0)
+
+    @native
+    def step(x):
+        np.sum(np.tanh(w * x)).backward()
+        inner = w * 2
+        (inner * inner).backward()
+        return inner.grad
+
+    assert step(np.ones(1000)) == 4

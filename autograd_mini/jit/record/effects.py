@@ -71,7 +71,8 @@ class Effects(Blocks):
         self.passes: list[BackwardPass] = []
         self._backwards: list[BackwardPass] = []
         """Those of the passes that `backward()` made, and not a transformation."""
-        self._has_no_inner_grads = False
+        self._fused: list[Mapping[Value, float]] = []
+        """The nodes of each `backward()` that became more arrays, and so left no inner grads."""
 
     def _effect(self) -> None:
         self.last_effect = next_serial()
@@ -106,7 +107,8 @@ class Effects(Blocks):
             else None
         )
         is_element = graph.operation(value).has_arrays and self._backwards
-        if (is_element or self._has_no_inner_grads) and not graph.is_leaf(value):
+        is_fused = any(value in each for each in self._fused)
+        if (is_element or is_fused) and not graph.is_leaf(value):
             self.abandon(Reason.ELEMENTS_GRAD)
         if value.inputs and last and value in last.adjoints:
             node = self._adjoint(last, lift(0.0), [value])
@@ -138,6 +140,7 @@ class Effects(Blocks):
             if is_inner and adjoints[node] is not graph.UNREACHED:
                 self.abandon(Reason.OLD_GRAPH)
         if self._as_more_arrays(root, leaves := graph.leaves(adjoints)):
+            self._fused.append(adjoints)
             return
         # A product may run sooner than its dots were recorded, but never before a sweep. So this
         # one starts at the last sweep that precedes all of its nodes.
@@ -159,7 +162,7 @@ class Effects(Blocks):
         for j, slope in slopes.items():
             total = lift(table.add(self._grad(leaves[j]), slope))
             self.grads[leaves[j]] = graph.made(table.detach, [total], graph.number(total))
-        self.is_rounded = self._has_no_inner_grads = True
+        self.is_rounded = True
         return True
 
     def fuses(self, outputs: Sequence[Value], inputs: Sequence[Value]) -> bool:

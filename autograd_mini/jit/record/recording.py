@@ -17,6 +17,8 @@ from autograd_mini.jit.record import sources
 from autograd_mini.jit.record.effects import Effects
 from autograd_mini.jit.record.numbers import settled
 
+_TINY = 1e-150
+
 
 class Recording(Effects):
     def derivatives(
@@ -47,7 +49,10 @@ class Recording(Effects):
             return None
         sweep = Sweep(nodes_between([result], sources), sources, is_graph=True, is_last=True)
         totals = sweep.back([(result, Flow(1.0))])
-        return {x: lift(nodes.as_adjoints(totals[x].flow())) for x in sources if x in totals}
+        slopes = {x: lift(nodes.as_adjoints(totals[x].flow())) for x in sources if x in totals}
+        # A later factor, such as a logarithm's, cannot undo an overflow or an underflow.
+        is_in_range = abs(result) + 0.0 * table.total(lift(0.0), *slopes.values()) > _TINY
+        return slopes if is_in_range else None
 
     def take(self, rows: Any, index: object) -> object:
         i: Any = index.data if isinstance(index, Value) else index

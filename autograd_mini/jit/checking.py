@@ -140,9 +140,8 @@ class CheckedCall:
 def _finish(recording: Recording, plan: Plan, has_loops: bool) -> None:
     if plan.values and any(graph.serial(x) < recording.since for x in recording.versions):
         abandon(Reason.WRITE_AND_GRAPH)
-    if len(plan.values) == 1:
-        plan.slopes = recording.slopes_ahead(plan.roots[plan.values[0]])
-        plan.roots += (plan.slopes or {}).values()
+    plan.slopes = recording.slopes_ahead([plan.roots[i] for i in plan.values])
+    plan.roots += (plan.slopes or {}).values()
     swept = (node for each in recording.passes for node in each.adjoints) if has_loops else ()
     if any(map(multiplies_by_zero, swept)) and not has_no_nan(recording.slopes):
         abandon(Reason.NAN)

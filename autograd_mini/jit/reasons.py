@@ -45,6 +45,10 @@ class Reason:
     WRITE_IN_GRAD = "it writes .data inside a transformation; write it afterwards"
     WRITE_AND_GRAPH = "it writes .data and returns a graph; return .data, or write outside"
     RETURNS_LEAF = "it returns a leaf that it has made; make the Value outside, or return .data"
+    RETURNS_ARRAYS = (
+        "it returns several Values that come from large arrays, which NumPy computes as fast; "
+        "return the loss alone as a Value, and the rest through ag.plain"
+    )
     RETURNS_VIEW = "it returns a view of an argument or of an array outside it; return a copy"
     RETURNS_TWICE = "it returns a list or an array twice, or one that it was given; return a copy"
     EFFECT_IN_LOOP = "a loop's body changes a Value or some other state; return it from the body"

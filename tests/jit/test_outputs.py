@@ -145,3 +145,28 @@ def test_why_nan_names_the_compiled_function():
         return ag.log(x - 5)
 
     assert repr(ag.why_nan(native(cost)(Value(1)))).startswith("cost is nan; to see where")
+
+
+def test_values_of_large_arrays_stay_in_python_and_the_advice_works():
+    w, x = Value(0.5), np.linspace(0, 1, 1000)
+
+    def both(x):
+        return np.sum(errors := (w * x - 1) ** 2), errors
+
+    slow = ag.compile(both)
+    for _ in range(3):
+        slow(x)
+    assert slow.stats.native == 0
+    assert "the rest through ag.plain" in slow.stats.reason
+    loss, errors = native(lambda x: (both(x)[0], ag.plain(both(x)[1])))(x)
+    loss.backward()
+    assert w.grad == pytest.approx(np.sum(2 * (0.5 * x - 1) * x))
+    np.testing.assert_allclose(errors, (0.5 * x - 1) ** 2)
+
+
+def test_a_large_array_behind_many_single_numbers_has_a_native_sweep():
+    w, x = Value(0.5), np.linspace(0, 1, 1000)
+    curve = native(lambda x: np.sin(sum(w / 200 for _ in range(200)) * x))
+    np.sum(curve(x) ** 2).backward()
+    assert w.grad == pytest.approx(np.sum(np.sin(x) * x))
+    assert "call[" in str(curve.compiled.tape)

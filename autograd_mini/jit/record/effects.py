@@ -165,15 +165,17 @@ class Effects(Blocks):
         self.is_rounded = True
         return True
 
-    def fuses(self, outputs: Sequence[Value], inputs: Sequence[Value]) -> bool:
-        """Whether the gradient is better recorded as more arrays, which fuse with the value's."""
+    def fuses(self, outputs: Sequence[Value], inputs: Sequence[Value], margin: int = 1) -> bool:
+        """Whether the gradient is better recorded as more arrays, which fuse with the value's. It
+        is if the arrays on the way outweigh the single numbers, by this factor."""
         path = nodes_between(outputs, inputs) if self.large_arrays else []
         if any(isinstance(graph.operation(x), nodes.LoopOp) for x in path):
             return False
         blocks = [x for x in path if graph.operation(x).has_arrays]
         blocks = [x for x in blocks if not isinstance(graph.operation(x), nodes.SINGLE)]
         elements = sum(max(map(nodes.size, (x, *x.inputs))) for x in blocks)
-        return len(path) < _SCALARS_PER_ARRAY * len(blocks) + elements // _ELEMENTS_PER_SCALAR
+        weight = _SCALARS_PER_ARRAY * len(blocks) + elements // _ELEMENTS_PER_SCALAR
+        return margin * len(path) < weight
 
     def gradient(self, output: Value, inputs: Sequence[Value]) -> dict[int, object]:
         """Of a transformation, as stand-ins. It leaves every .grad alone."""

@@ -18,6 +18,7 @@ from autograd_mini.jit.record.effects import Effects
 from autograd_mini.jit.record.numbers import settled
 
 _TINY = 1e-150
+_NOTHING_TO_GAIN = 10  # Arrays that a sweep must call NumPy for run slower than eager ones.
 
 
 class Recording(Effects):
@@ -38,14 +39,16 @@ class Recording(Effects):
         self.is_rounded |= not symbolic
         return journal.derivatives(outputs, inputs, symbolic=symbolic, forward=forward)
 
-    def slopes_ahead(self, result: Value) -> dict[Value, Value] | None:
-        """For a number that comes from large arrays: a node of its adjoint for each Value from
-        outside. They fuse with the result, and so cost less than a later sweep would."""
-        if not self.large_arrays or graph.is_array(result):
-            return None
-        behind = graph.topological_order([result], since=self.since)
+    def slopes_ahead(self, results: list[Value]) -> dict[Value, Value] | None:
+        """If the call returns one Value, which comes from large arrays: a node of its adjoint for
+        each Value from outside. They fuse with the result, and so cost less than a later sweep."""
+        behind = graph.topological_order(results, since=self.since) if self.large_arrays else []
         sources = [x for x in behind if graph.serial(x) < self.since and graph.varies(x)]
-        if not sources or any(map(graph.is_array, sources)) or not self.fuses([result], sources):
+        if not sources or any(map(graph.is_array, sources)) or not self.fuses(results, sources):
+            return None
+        if len(results) > 1 or graph.is_array(result := results[0]):
+            if self.fuses(results, sources, _NOTHING_TO_GAIN):
+                self.abandon(Reason.RETURNS_ARRAYS)
             return None
         sweep = Sweep(nodes_between([result], sources), sources, is_graph=True, is_last=True)
         totals = sweep.back([(result, Flow(1.0))])

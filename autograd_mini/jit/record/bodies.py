@@ -23,8 +23,8 @@ from autograd_mini.jit.record.trials import Abandoned, on_trial
 from autograd_mini.jit.watch import Watch
 
 MAX_PATHS = 64
-_SAMPLES = 12  # Recording a row in Python costs far less than compiling again for its path.
-_SAMPLED_NODES = 20_000
+# Recording a few rows costs less than compiling again for their paths, up to so many nodes.
+_SAMPLES, _SAMPLED_NODES = 12, 4000
 _MAY_RAISE = (table.div, table.power, careful.mod, careful.floordiv)
 _ADAPTERS = {0.0, "add", "identity", "detach"}
 _GOLDEN = 0.6180339887

@@ -66,13 +66,8 @@ def links(np, scale):
 
 def higher(scale):
     rows = []
-    for program, size in (
-        (programs.logistic_regression, 1),
-        (programs.rosenbrock, 0.003),
-        (programs.curve, 1),
-        (programs.gaussian_process, 1),
-    ):
-        (f, x), (g, _) = program(np, size * scale), program(autograd.numpy, size * scale)
+    for program, size in programs.hessians(scale):
+        (f, x), (g, _) = program(np, size), program(autograd.numpy, size)
         name = f"the Hessian in {x.size} variables: {title(program).partition(':')[0]}"
         rows.append([name, *cells(*race(ag.hessian(f), autograd.hessian(g), x))])
     for program in residuals, links:

@@ -181,3 +181,11 @@ PROGRAMS = [
 
 def title(program):
     return f"{program.__name__.replace('_', ' ')}: {program.__doc__}"
+
+
+def hessians(scale):
+    """Each with its scale. Rosenbrock's is made small, since its Hessian is dense."""
+    return [
+        (logistic_regression, scale), (rosenbrock, 0.003 * scale), (curve, scale),
+        (gaussian_process, scale),
+    ]  # fmt: skip

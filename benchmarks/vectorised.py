@@ -63,13 +63,8 @@ def gradients(scale, part):
 
 def higher(scale):
     rows = []
-    for program, size in (
-        (programs.logistic_regression, 1),
-        (programs.rosenbrock, 0.003),
-        (programs.curve, 1),
-        (programs.gaussian_process, 1),
-    ):
-        (f, x), (g, _) = program(np, size * scale), program(jnp, size * scale)
+    for program, size in programs.hessians(scale):
+        (f, x), (g, _) = program(np, size), program(jnp, size)
         name = f"the Hessian in {x.size} variables: {title(program).partition(':')[0]}"
         rows.append([name, *race(ag.hessian(f), jax.hessian(g), x)[0]])
     for program in residuals, links:

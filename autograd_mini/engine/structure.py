@@ -14,6 +14,7 @@ from autograd_mini.engine.value import Value
 
 Shape = tuple[int, ...]
 RECORDED = (Value, StandIn)
+_SINGLE = (*RECORDED, float)
 
 
 def is_array(x: object) -> bool:
@@ -166,7 +167,7 @@ _NUMBER = Layout(())
 
 def values_in(x: Any) -> list[Value]:
     """The nodes that a structure holds, also those of whole arrays."""
-    if isinstance(x, RECORDED):
+    if isinstance(x, _SINGLE):
         return [x] if isinstance(x, Value) else []
     if (found := opened(x)) is not None:
         return [value for item in found[1] for value in values_in(item)]
@@ -176,7 +177,7 @@ def values_in(x: Any) -> list[Value]:
 
 
 def holds_value(x: Any) -> bool:
-    if isinstance(x, RECORDED):
+    if isinstance(x, _SINGLE):
         return isinstance(x, Value)
     if hasattr(type(x), "_holds_values"):  # An array need not make its node to say so.
         return x._holds_values  # type: ignore[no-any-return]

@@ -134,10 +134,10 @@ def _extended(field: Field, t: Any, state: Array, theta: Array) -> Array:
 def _all_rates(
     fun: Callable[..., Any], vectorized: bool, slots: Slots, order: int,
     rebound: Callable[[Array, Array], Array] | None, t: Any, state: Array, theta: Array,
-    template: Any,
+    *args: Any,
 ) -> Array:  # fmt: skip
     def field(t: Any, y: Array, theta: Array) -> Array:
-        found = _rates(fun, vectorized, t, y, slots.filled(template, theta)[1])
+        found = _rates(fun, vectorized, t, y, slots.filled(args, theta))
         return rebound(found, theta) if rebound else found
 
     extended: Field = field
@@ -146,7 +146,7 @@ def _all_rates(
     return extended(t, state, theta)
 
 
-def _by_state(fun: Callable[..., Any], vectorized: bool, t: Any, y: Array, args: Any) -> Array:
+def _by_state(fun: Callable[..., Any], vectorized: bool, t: Any, y: Array, *args: Any) -> Array:
     return evaluate(lambda y: _rates(fun, vectorized, t, y, args), (y,), {}, 0)[0].jacobian()
 
 
@@ -224,10 +224,11 @@ class _Sensitivities:
         if self.name in ("Radau", "BDF", "LSODA"):
             options["jac"] = partial(self._jacobian, self._made(_by_state), size, copies)
         rebound = parameters.rebound if parameters.closed_over else None
-        rates = self._made(_all_rates, parameters.slots, order, rebound)
+        y0, args = parameters.template
+        rates = self._made(_all_rates, parameters.slots.after(y0), order, rebound)
 
         def field(t: float, state: Array) -> Array:
-            return parameters.numbers_of(rates(float(t), state, theta, parameters.template))
+            return parameters.numbers_of(rates(float(t), state, theta, *args))
 
         state, times = first(theta), None if span[0] == span[1] else solution.t
         with keeping_graph(False):
@@ -267,7 +268,7 @@ class _Sensitivities:
         self, of: Callable[..., Array], size: int, copies: int, t: float, z: Array
     ) -> Any:
         """Each derivative decays as the state does. That is all that Newton's method needs."""
-        block = plain(of(float(t), z[:size], self.parameters.template[1]))
+        block = plain(of(float(t), z[:size], *self.parameters.template[1]))
         block = np.where(np.isfinite(block), block, 0.0)
         if self.name == "LSODA" or size * copies <= _FEW:
             return np.kron(np.eye(copies), block)

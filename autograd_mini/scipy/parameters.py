@@ -87,14 +87,17 @@ class Slots(NamedTuple):
         positions = count()
         return structure.mapped(lambda x: parts.get(next(positions), x), template)
 
+    def after(self, first: Any) -> "Slots":
+        """Those of what follows this first part of the structure."""
+        skipped = len(_leaves(first))
+        return Slots(tuple((i - skipped, shape) for i, shape in self.shapes))
+
 
 class Parameters:
     def __init__(self, arguments: Any) -> None:
-        leaves: list[Any] = []
-        structure.mapped(leaves.append, arguments)
         self.given: dict[int, Array] = {
             i: x if isinstance(x, Value) else as_values(x)
-            for i, x in enumerate(leaves)
+            for i, x in enumerate(_leaves(arguments))
             if _is_numbers(x) and any(map(graph.varies, structure.values_in(x)))
         }
         self.slots = Slots(tuple((i, np.shape(x)) for i, x in self.given.items()))
@@ -168,6 +171,12 @@ class Parameters:
 
     def _is_outside(self, x: Value) -> bool:
         return graph.serial(x) <= self._since and graph.varies(x)
+
+
+def _leaves(x: object) -> list[Any]:
+    leaves: list[Any] = []
+    structure.mapped(leaves.append, x)
+    return leaves
 
 
 def _is_numbers(x: object) -> bool:

@@ -21,7 +21,7 @@ from autograd_mini.arrays.moves import CONSTANT, Gather, Move
 from autograd_mini.arrays.windows import Ints, Window, positions_in
 from autograd_mini.engine import Value, graph, table, tracing
 from autograd_mini.engine.backward import NO_INPUTS
-from autograd_mini.engine.fields import ARGUMENT, VARIES
+from autograd_mini.engine.fields import ARGUMENT, VARIES, next_serial
 from autograd_mini.engine.value import lift, node
 
 _FEW_WRITES, _SMALL = 16, 512
@@ -93,7 +93,7 @@ class Storage:
 
     def __init__(self, node: Value, memory: NDArray[Any]) -> None:
         """`memory` lies in C order. Views of it say which cells they see; its numbers go unread."""
-        self.memory, self.serial = memory, graph.serial(node)
+        self.memory, self.serial = memory, next_serial()
         self.version: object = None
         self.is_own = memory is node._number
         """Whether the memory holds the first node's numbers after all."""

@@ -23,6 +23,7 @@ EFFECTS = [
     "(w * x).backward()", "flag[0] = not flag[0]; s = s + flag[0]", "s = s + w.grad % 1",
     "cells[int(x) % 3] += 1.0; s = s + cells.sum() % 2", "print(end='.')",
     "s = s + inverse(x - 3.0)", "s = s + 1 / (x - 7.0)",
+    "kept[0] = x", "kept[1] += x; s = s + kept[1]", "c = kept.copy(); c[0] = x; s = s + c.sum()",
 ]  # fmt: skip
 WHEN = ["True", "x == 0", "x == 1", "x > 3", "x == 5", "s > 0.2", "False"]
 LOOPS = [
@@ -54,10 +55,10 @@ def functions(draw, depth):
     return [
         *inner,
         f"def f{depth}(a):",
-        "    own = []",
+        "    own, kept = [], np.ones(2) * ag.plain(a)",
         f"    def step{depth}(s, x):",
         *[f"        {line}" for line in [*step, "return ag.sin(s + 0.3 * x)"]],
-        f"    return ag.sin(total({loop}) + ag.sum(own))",
+        f"    return ag.sin(total({loop}) + ag.sum(own) + kept.sum())",
     ]
 
 
@@ -187,3 +188,63 @@ def test_fit_compares_each_path_with_python():
 
     with pytest.warns(ag.NotCompiledWarning, match="did not give what Python gave"):
         assert losses(True) == losses(False)
+
+
+def fills(w, xs):
+    out = np.zeros_like(xs)
+
+    def step(i, x):
+        out[i] = 2 * x
+        return i + 1, None
+
+    ag.scan(step, 0, xs)
+    return w * np.sum(out**2)
+
+
+def keeps_the_last_large_one(w, xs):
+    kept = xs[:2] * w
+
+    def step(total, x):
+        if x > 1:
+            kept[0] = x
+        return total + kept[0], None
+
+    return ag.scan(step, 0.0, xs)[0] + kept[0]
+
+
+def sees_its_state_through_a_view(w, xs):
+    state = xs[:2] * w
+    view = state[:1]
+
+    def step(s, x):
+        if x > 1:
+            s += x
+        return s, view[0]
+
+    return np.sum(ag.scan(step, state, xs)[1])
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, ag.grad], ids=["value", "grad"])
+@pytest.mark.parametrize("count", [8, 300])
+@pytest.mark.parametrize("f", [fills, keeps_the_last_large_one, sees_its_state_through_a_view])
+def test_a_step_writes_to_an_array_of_the_function_around_it(f, count, transform):
+    fast = ag.compile(transform(f))
+    for k, xs in enumerate(np.random.default_rng(0).uniform(-2, 2, (6, count))):
+        xs[0], xs[-1] = 0.5, 1.5 + k
+        if k == 1:  # In the call that is recorded, only the last step writes.
+            xs[:-1] = 0.5
+        assert_same(fast(1.0 + k, xs), transform(f)(1.0 + k, xs))
+
+
+def test_a_step_that_writes_to_its_own_copy_is_a_native_loop():
+    def f(base, xs):
+        def step(s, x):
+            own = base.copy()
+            own[0] = x
+            return s + own @ own, None
+
+        return ag.scan(step, 0.0, xs)[0]
+
+    fast = native(f)
+    assert fast(np.ones(3), np.full(1000, 2.0)) == 6000
+    assert len(fast.compiled.tape) < 100

@@ -19,7 +19,7 @@ class TracedArray(ValueArray):
     it."""
 
     __slots__ = ()
-    _holds_values, _read_by_traces = False, True
+    _holds_values = False
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # So that isinstance(x, np.ndarray) is as it would be.

@@ -76,6 +76,9 @@ class Blocks(Guarded):
         )
 
     def note_write(self, serial: int) -> None:
+        """A write cannot be put back. The watch has made a storage for each array from outside."""
+        if self.active is not None and serial < graph.serial(self.active):
+            self.abandon(Reason.EFFECT_IN_LOOP)
         if serial < self.since:
             self.abandon(Reason.changes("an array of Values"))
 

@@ -11,6 +11,7 @@ from autograd_mini.arrays.operands import is_ours
 from autograd_mini.engine import structure
 from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.record.trials import abandon
+from autograd_mini.jit.watch import Watch
 
 
 def _is_array(x: object) -> bool:
@@ -49,16 +50,26 @@ def differs(part: Any, before: list[object]) -> bool:
     return len(now) != len(before) or not all(map(operator.is_, now, before))
 
 
+def _overlap(a: Any, b: Any) -> bool:
+    if not (_is_array(a) and _is_array(b)):
+        return a is b
+    return np.shares_memory(*[x._layout if is_ours(x) else x for x in (a, b)])
+
+
 class InPlace:
     """Native code cannot change the user's objects. But if a part of the state that any step
-    changes is handed on by every step, it is enough to write the last numbers into it."""
+    changes is handed on by every step, and is seen in no other way, it is enough to write the last
+    numbers into it."""
 
-    def __init__(self, state: object) -> None:
-        self._state = state
+    def __init__(self, state: object, rows: object, watch: Watch) -> None:
+        self._state, self._rows, self._watch = state, rows, watch
         self._changed: set[int] = set()
         self._replaced: set[int] = set()
-        ids = [id(part) for part in parts_of(state)]
-        self._replaced.update(i for i, own in enumerate(ids) if ids.count(own) > 1)
+
+    def _is_shared(self, place: int) -> bool:
+        part = (others := list(parts_of(self._state))).pop(place)
+        others += [*parts_of(self._rows), *self._watch.arrays()]
+        return self._watch.has_reached(part) or any(_overlap(part, x) for x in others)
 
     @contextmanager
     def noting(self, state: object, row: object) -> Iterator[Callable[[object], None]]:
@@ -71,26 +82,26 @@ class InPlace:
             self._replaced.update(i for i, (a, b) in pairs if a is not b)
 
         yield returned
-        self._changed.update(i for i, part in enumerate(parts) if differs(part, before[i]))
+        changed = {i for i, part in enumerate(parts) if differs(part, before[i])} - self._changed
+        self._replaced.update(filter(self._is_shared, changed))
+        self._changed |= changed
         if self._changed & self._replaced or any(map(differs, row_parts, before[len(parts) :])):
             abandon(Reason.EFFECT_IN_LOOP)
 
     def written_back(self, final: object) -> object:
-        """The last state, in the user's own objects where those are changed in place."""
-        if not self._changed:
-            return final
-        own = dict(enumerate(parts_of(self._state)))
-        places = iter(own)
+        """The last state, in the user's own objects where the steps hand those on."""
+        own = enumerate(parts_of(self._state))
 
         def merged(new: Any) -> object:
             found = structure.opened(new)
             if not found and not _is_array(new):
                 return new
-            old = own[place] if (place := next(places)) in self._changed else None
+            place, old = next(own)
             items = list(map(merged, found[1])) if found else new
-            if old is None:
+            if place in self._changed:
+                _refill(old, found and found[0].keys, items)
+            elif place in self._replaced:
                 return found[0].holding(items) if found else new
-            _refill(old, found and found[0].keys, items)
             return old
 
         return merged(final)

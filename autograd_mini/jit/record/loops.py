@@ -230,7 +230,7 @@ class _Unit:
         self.trace.needs_real_bools |= watch.needs_real_bools
         self.may_start = may_start if run.recording else True
         self.sources: list[Source] = []
-        self.in_place = InPlace(run.state)
+        self.in_place = InPlace(run.state, self.request.columns, watch)
 
     def result(self, taken: list[_Taken], may_step_through: bool) -> tuple[object, object]:
         run = self.run

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from autograd_mini.arrays.value_array import ValueArray
 from autograd_mini.engine import Value
 from autograd_mini.jit.watch import mentions, objects, probes, restoring
 
@@ -54,7 +55,7 @@ class Watch:
         return id(x) in self._walk.reached
 
     def arrays(self) -> list[object]:
-        return [x for x in self._walk.reached.values() if isinstance(x, np.ndarray)]
+        return [x for x in self._walk.reached.values() if isinstance(x, np.ndarray | ValueArray)]
 
     def begin(self) -> None:
         """A call is about to start. Others may have drawn from the generators till now."""

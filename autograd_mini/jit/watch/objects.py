@@ -72,7 +72,7 @@ def _open(walk: Walk, x: Any, label: Label) -> None:
         _module(walk, x, label)
     elif getattr(kind, "_read_by_traces", False):
         pass
-    elif kind is ValueArray:
+    elif issubclass(kind, ValueArray):
         walk.probe(probes.READING, x._stored(), _VERSION, "array", label)
         walk.reach_all(x.cells() if x.is_live else (), label)
     elif issubclass(kind, Value):  # Only what a subclass adds.

@@ -83,11 +83,11 @@ class Custom(Primitive):
         self.shapes: list[Shape] | None = None
 
     def value(self, *inputs: Any) -> Any:
-        token = tracing.current.set(None)
         try:
-            result = self.primitive.value(*map(_read_only, inputs))
-        finally:
-            tracing.current.reset(token)
+            result = self._untraced(inputs)
+        except Exception:
+            tracing.note_error(self.name)
+            raise
         parts = result if isinstance(result, tuple) else (result,)
         if holds_value(parts) or any(np.iscomplexobj(part) or part is None for part in parts):
             raise TypeError(
@@ -98,6 +98,13 @@ class Custom(Primitive):
             return np.array(result, float)
         self.shapes = list(map(np.shape, parts))
         return np.concatenate([np.ravel(part) for part in parts], dtype=float)
+
+    def _untraced(self, inputs: Sequence[Array]) -> Any:
+        token = tracing.current.set(None)
+        try:
+            return self.primitive.value(*map(_read_only, inputs))
+        finally:
+            tracing.current.reset(token)
 
     def split(self, flat: Array) -> Any:
         return flat if self.shapes is None else cut(flat, self.shapes)

@@ -8,7 +8,7 @@ from importlib import import_module
 from types import MethodType
 from typing import Any, cast
 
-from autograd_mini.engine import naming
+from autograd_mini.engine import naming, tracing
 from autograd_mini.engine.coercion import real
 from autograd_mini.engine.functions import Function
 from autograd_mini.engine.op import Op
@@ -88,7 +88,11 @@ class _UserCode:
     user_partials: Callable[..., Any]
 
     def value(self, *inputs: Any) -> Any:
-        return self._run("value", lambda *xs: [self.user_value(*xs)], inputs)[0]
+        try:
+            return self._run("value", lambda *xs: [self.user_value(*xs)], inputs)[0]
+        except Exception:
+            tracing.note_error(self.name)
+            raise
 
     def partials(self, *seen: Any) -> list[Any]:
         partials = self._run("rule", self.user_partials, seen)

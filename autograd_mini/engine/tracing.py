@@ -125,3 +125,10 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=gradients_lock.release,
         after_in_child=gradients_lock.release,
     )
+
+
+def note_error(name: str) -> None:
+    """This operation has raised an error. No guard says when it would, so a recording must end even
+    if the function catches it."""
+    if trace := current.get():
+        trace.abandon(f"it catches an error of {name}; test for the cause with an if")

@@ -625,3 +625,28 @@ def test_a_new_array_of_values_is_named_as_the_reason(array):
     f, weights = ag.compile(lambda w: np.sum(w * w)), [ag.Value(1.0), ag.Value(2.0)]
     assert [f(w).data for w in [array(weights) for _ in range(3)]] == [5, 5, 5]
     assert "a new array of Values" in f.stats.reason
+
+
+def _root_of_the_first(x):
+    return math.sqrt(np.ravel(x)[0])
+
+
+@pytest.mark.filterwarnings("ignore::autograd_mini.NotCompiledWarning")
+@pytest.mark.parametrize(
+    "root",
+    [
+        lambda x: np.linalg.cholesky(x * np.eye(30))[0, 0],
+        ag.array_primitive("root", _root_of_the_first, lambda up, x, out: (up / 2 / out,)),
+        ag.primitive("root", math.sqrt, lambda x, out: (0.5 / out,)),
+    ],
+    ids=["LAPACK", "array_primitive", "primitive"],
+)
+def test_an_error_that_an_operation_raised_once_is_not_part_of_the_path(root):
+    @ag.compile
+    def f(x):
+        try:
+            return root(x)
+        except ValueError:
+            return -1.0
+
+    assert [f(x) for x in (-1.0, -1.0, -1.0, 4.0, 4.0, 9.0, -1.0)] == [-1, -1, -1, 2, 2, 3, -1]

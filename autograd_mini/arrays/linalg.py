@@ -5,7 +5,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -126,11 +126,7 @@ def _of_slogdet(at: Visit, up: Any, a: Array, out: Any) -> tuple[Array]:
 _slogdet = lapack(factors.slogdet, _of_slogdet)
 
 
-class SlogdetResult(NamedTuple):
-    sign: Any
-    logabsdet: Any
-
-
+SlogdetResult: Any = type(np.linalg.slogdet(np.eye(1)))
 linalg("slogdet")(lambda a: SlogdetResult(*_slogdet(a)))
 
 
@@ -168,9 +164,7 @@ def _of_qr(at: Visit, up: Any, a: Array, out: Any) -> tuple[Array]:
 _qr = lapack(np.linalg.qr, _of_qr)
 
 
-class QRResult(NamedTuple):
-    Q: Any
-    R: Any
+QRResult: Any = type(np.linalg.qr(np.eye(1)))
 
 
 @linalg("qr")

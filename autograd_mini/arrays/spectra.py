@@ -14,7 +14,7 @@ Otherwise there is no slope, and the gradient is NaN.
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -176,13 +176,11 @@ def _of_eigh(at: Visit, up: Any, a: Array, out: Any) -> tuple[Array]:
 _eigh = lapack(np.linalg.eigh, _of_eigh)
 
 
-class EighResult(NamedTuple):
-    eigenvalues: Any
-    eigenvectors: Any
+EighResult: Any = type(np.linalg.eigh(np.eye(1)))
 
 
 @linalg("eigh")
-def eigh(a: Any, UPLO: Any = "L") -> EighResult:  # noqa: N803
+def eigh(a: Any, UPLO: Any = "L") -> Any:  # noqa: N803
     if UPLO.upper() == "L":
         return EighResult(*_eigh(a))
     values, vectors = _eigh(turned(a := as_floats(a)))
@@ -232,10 +230,7 @@ def svd(a: Any) -> Any:
 _svd = lapack(svd, _of_svd)
 
 
-class SVDResult(NamedTuple):
-    U: Any
-    S: Any
-    Vh: Any
+SVDResult: Any = type(np.linalg.svd(np.eye(1)))
 
 
 @linalg("svd")

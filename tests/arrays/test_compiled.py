@@ -142,3 +142,21 @@ def test_an_array_with_nothing_traced_in_it_is_floats(f):
 def test_numpy_s_own_error_on_a_bare_array_gains_the_way_out():
     with pytest.raises(TypeError, match=r"(?s)det.*np\.block"):
         ag.grad(lambda t: np.linalg.det(np.array([[t, 1], [2, t]])))(1.0)
+
+
+@pytest.mark.filterwarnings("ignore::autograd_mini.NotCompiledWarning")
+@pytest.mark.parametrize("f", [np.linalg.inv, np.linalg.cholesky, np.linalg.slogdet])
+def test_lapack_decides_whether_a_small_matrix_is_singular(f):
+    def outcome(f, a):
+        try:
+            return np.ravel(f(a)).tolist()
+        except np.linalg.LinAlgError:
+            return "singular"
+
+    compiled, scales = ag.compile(f), np.diag([1e9, 1.0, 1e-9])
+    for _ in range(3):
+        compiled(scales)
+    assert compiled.stats.native == 1
+    assert "call[" not in str(compiled.tape)
+    for b in np.random.default_rng(0).integers(-4, 5, (100, 3, 2)) * 1.0:
+        assert outcome(compiled, b @ b.T) == outcome(f, b @ b.T)

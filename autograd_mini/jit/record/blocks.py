@@ -7,6 +7,7 @@ loop's body, which has no blocks of its own, every array counts as small.
 import hashlib
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -200,7 +201,8 @@ class Blocks(Guarded):
             is_small = is_small and (
                 is_in_a_body or args[0].size <= _SMALL_MATRIX**2 >= args[-1].size
             )
-            return small.LINEAR_ALGEBRA[function](*args) if is_small else None
+            with suppress(small.NearlySingularError):
+                return small.LINEAR_ALGEBRA[function](*args) if is_small else None
         sorts = function in (np.sort, np.argsort) and is_ours(a := args[0]) and a.size and a.ndim
         if sorts and (is_in_a_body or a.size <= SMALL // 4):
             return small.in_order(*args)[0] if function is np.sort else self._order(*args, **kwargs)

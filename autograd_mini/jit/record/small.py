@@ -23,6 +23,11 @@ from autograd_mini.engine.tracing import StandIn
 
 Row = list[Any]
 Matrix = list[Row]
+_NOISE = 1e-12  # Of a pivot, beside the numbers that it was computed from.
+
+
+class NearlySingularError(Exception):
+    """Whether a pivot comes out as exactly 0 depends on rounding, so LAPACK must decide."""
 
 
 def choose(condition: bool | StandIn, a: object, b: object) -> Any:
@@ -100,6 +105,10 @@ def _size(x: Any) -> float:
     return abs(x.data if isinstance(x, Value) else x)
 
 
+def _largest(row: Iterable[object]) -> float:
+    return reduce(table.maximum, map(_size, row))
+
+
 def _bring_up(rows: Matrix, sizes: Row, start: int = 0) -> float:
     """Swap the row of the largest size into place `start`. Returns the determinant's factor, ±1."""
     sign, best = 1.0, sizes[0]
@@ -116,22 +125,29 @@ def _less_product(x: object, row: Row, column: Row) -> Any:
     return x - table.dot(*row, *column) if row else x
 
 
-def _solved(a: Matrix, b: Matrix) -> Matrix:
-    """LU with row pivoting, a column at a time, on the matrix with b beside it."""
-    n, rows, is_singular = len(a), [left + right for left, right in zip(a, b, strict=True)], False
-    for k in range(n):
+def _eliminate(rows: Matrix) -> float:
+    """LU with row pivoting, in place, a column at a time. Returns the sign of its permutation."""
+    noise = [_NOISE * _largest(column) for column in list(zip(*rows, strict=True))[: len(rows)]]
+    sign, is_in_doubt = 1.0, False
+    for k in range(len(rows)):
         above = [row[k] for row in rows[:k]]
         for row in rows[k:]:
             row[k] = _less_product(row[k], row[:k], above)
-        _bring_up(rows, [_size(row[k]) for row in rows[k:]], k)
+        sign = sign * _bring_up(rows, [_size(row[k]) for row in rows[k:]], k)
         own = rows[k]
-        is_singular = (own[k] == 0) | is_singular
+        is_in_doubt = (_size(own[k]) <= noise[k]) | is_in_doubt
         for j in range(k + 1, len(own)):
             own[j] = _less_product(own[j], own[:k], [row[j] for row in rows[:k]])
         for row in rows[k + 1 :]:
             row[k] = table.div(row[k], own[k])
-    if is_singular:
-        raise LinAlgError("Singular matrix")
+    if is_in_doubt:
+        raise NearlySingularError
+    return sign
+
+
+def _solved(a: Matrix, b: Matrix) -> Matrix:
+    n, rows = len(a), [left + right for left, right in zip(a, b, strict=True)]
+    _eliminate(rows)
     for k, own in reversed(list(enumerate(rows))):
         for j in range(n, len(own)):
             below = [row[j] for row in rows[k + 1 :]]
@@ -139,14 +155,14 @@ def _solved(a: Matrix, b: Matrix) -> Matrix:
     return [row[n:] for row in rows]
 
 
-def _factors(rows: Matrix, spared: int) -> tuple[Row, Matrix]:
+def _factors(rows: Matrix) -> tuple[Row, Matrix]:
     """Numbers and a smaller matrix whose product and determinant multiply to the determinant.
 
     Each pivot is the largest element that is left, so a zero pivot comes as late as it can.
     """
     factors: Row = []
-    while len(rows) > spared:
-        sign = _bring_up(rows, [reduce(table.maximum, map(_size, row)) for row in rows])
+    while len(rows) > 2:
+        sign = _bring_up(rows, list(map(_largest, rows)))
         columns = list(map(list, zip(*rows, strict=True)))
         sign = sign * _bring_up(columns, [_size(column[0]) for column in columns])
         (pivot, *first), *others = columns
@@ -175,15 +191,14 @@ def _det_without_division(a: Matrix) -> Any:
 
 
 def _det(rows: Matrix) -> Any:
-    factors, rest = _factors(rows, spared=2)
+    factors, rest = _factors(rows)
     return reduce(operator.mul, factors, _det_without_division(rest))
 
 
 def _slogdet(rows: Matrix) -> Row:
-    factors, rest = _factors(rows, spared=0)
-    factors += [row[0] for row in rest[:1]]  # The zero pivot.
-    logs = [table.log(abs(factor)) for factor in factors]
-    return [math.prod(map(table.sign, factors)), table.total(*logs)]
+    sign, pivots = _eliminate(rows), [row[k] for k, row in enumerate(rows)]
+    logs = [table.log(abs(pivot)) for pivot in pivots]
+    return [sign * math.prod(map(table.sign, pivots)), table.total(*logs)]
 
 
 def _lower_root(a: Matrix) -> Matrix:
@@ -193,7 +208,9 @@ def _lower_root(a: Matrix) -> Matrix:
         own: Row = []
         for j, earlier in enumerate(lower):
             own.append(table.div(_less_product(row[j], own, earlier[:j]), earlier[j]))
-        if (square := _less_product(row[i], own, own)) <= 0:
+        if (square := _less_product(row[i], own, own)) <= _NOISE * _size(row[i]):
+            if square > -_NOISE * _size(row[i]):
+                raise NearlySingularError
             raise LinAlgError("Matrix is not positive definite")
         lower.append([*own, table.sqrt(square)] + [0.0] * (len(a) - i - 1))
     return lower

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 from autograd_mini.engine import border, structure
@@ -119,12 +120,22 @@ def _require_one_number(run: Evaluation) -> None:
 
 
 def _parts_like(x: Any, layout: Layout, name: str) -> list[Any]:
-    found, parts = argument_parts(x)
-    if found.shapes() != layout.shapes() or (
-        found.container and layout.container and found.container.keys != layout.container.keys
-    ):
+    found, parts = argument_parts(_in_order_of(layout, x, name))
+    if found.shapes() != layout.shapes():
         raise ValueError(f"the {name} must be like {layout}, but is {found}")
     return list(map(_numbers, parts))
+
+
+def _in_order_of(layout: Layout, x: Any, name: str) -> Any:
+    """Entries go by their keys, at every depth."""
+    if not layout.container or not (found := structure.opened(x)):
+        return x
+    (container, items), keys = found, layout.container.keys
+    if len(items) != len(layout.parts) or {*(container.keys or ())} != {*(keys or ())}:
+        raise ValueError(f"the {name} must be like {layout}, but is {argument_parts(x)[0]}")
+    if keys and container.keys:
+        items = list(map(dict(zip(container.keys, items, strict=True)).get, keys))
+    return layout.container.holding(list(map(_in_order_of, layout.parts, items, repeat(name))))
 
 
 def _numbers(part: Any) -> Any:

@@ -231,3 +231,11 @@ def test_the_checker_passes_everyday_calls(call):
 )
 def test_why_nan_names_the_element(f, said):
     assert repr(ag.why_nan(f(np.array([1, 2, -1]) * Value(1)))) == said
+
+
+def test_a_tangent_and_a_cotangent_go_by_their_keys_at_every_depth():
+    point, way = {"p": {"a": 1.0, "b": 2.0}, "q": 3.0}, {"q": 0.0, "p": {"b": 0.0, "a": 1.0}}
+    assert ag.jvp(lambda x: x["p"]["a"] + 10 * x["p"]["b"] + 100 * x["q"], (point,), (way,))[1] == 1
+    assert ag.vjp(lambda t: {"p": {"a": t, "b": 10 * t}, "q": 100 * t}, 1.0)[1](way) == (1,)
+    with pytest.raises(ValueError, match=r"must be like dict\(a: number, b: number\)"):
+        ag.jvp(lambda x: x["q"], (point,), ({"p": {"a": 1.0, "c": 0.0}, "q": 0.0},))

@@ -48,10 +48,14 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
         low = low if low is None else np.fmax(low, -math.inf)
         high = high if high is None else np.fmin(high, math.inf)
     are_apart = type(low) in (int, float) and type(high) in (int, float) and low < high
-    if low is None or high is None or hasattr(a, "iloc") or are_apart:
+    if low is None or high is None or hasattr(a, "iloc") or are_apart or _are_whole(a, low, high):
         above = np.positive(a) if low is None else np.maximum(a, low)
         return above if high is None else np.minimum(above, high)
     return each(functions.clipped, a, low, high)
+
+
+def _are_whole(*operands: Any) -> bool:
+    return not holds_value(operands) and all(as_array(x).dtype.kind in "bi" for x in operands)
 
 
 @implements("Rounding and remainders", "round around round_")

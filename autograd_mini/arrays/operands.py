@@ -140,7 +140,11 @@ def _recorded(op: Primitive, nodes: list[Value], number: Any, *, is_value: bool)
         return held(
             made(op, nodes, number.astype(float, copy=False) if shape_of(number) else number)
         )
-    return trace.held(made(op, nodes, number), dtype) if trace else branches.decided(number, nodes)
+    if trace is None:
+        return branches.decided(number, nodes)
+    return trace.held(
+        (trace.whole_numbers if dtype.kind == "i" else made)(op, nodes, number), dtype
+    )
 
 
 def _plain(x: Any, node: Value) -> Any:

@@ -73,6 +73,9 @@ class Trace(Protocol):
     def array_node(self, node: Value) -> Value:
         """What is to stand in the graph for a new node with arrays: itself, or single numbers."""
 
+    def whole_numbers(self, op: Any, inputs: list[Value], numbers: Any) -> Value:
+        """A new node for ints, which must act as ints do though floats hold them."""
+
     def constant(self, array: Any) -> Value: ...
     def item(self, node: Value, position: int) -> Value: ...
 

@@ -138,6 +138,8 @@ class CheckedCall:
 
 
 def _finish(recording: Recording, plan: Plan, has_loops: bool) -> None:
+    if plan.is_widened and not (has_loops or recording.has_tables):
+        abandon(Reason.DIFFERS)
     if plan.values and any(graph.serial(x) < recording.since for x in recording.versions):
         abandon(Reason.WRITE_AND_GRAPH)
     plan.slopes = recording.slopes_ahead([plan.roots[i] for i in plan.values])

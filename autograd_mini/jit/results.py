@@ -52,6 +52,9 @@ class Plan:
         self.plain: list[Value] = []
         """The roots that are to be arrays of floats in C order. For these, a slot below 0 is a
         place among the call's inputs, where the array lies ready."""
+        self.is_widened = False
+        """Whether the recording has a wider type somewhere. A loop or a table may make one sort of
+        number of several, and then the widest serves them all."""
         self._count, self._held, self._watch = len(call.inputs), held, watch
         self._since, self._comparison = since, comparison
         self._positions = {id(x): i for i, x in enumerate(call.inputs)}
@@ -143,9 +146,9 @@ class Plan:
         return lambda _: lambda values, cells, given: given[position]
 
     def _number(self, real: Any, traced: object) -> MakeReader:
-        # A loop or a table may make one sort of number of several. Then the widest serves them all.
         sort, root = sort_of(traced), self._root(lift(traced))
         kind = type(real) if sort_of(real).level == sort.level else sort.type
+        self.is_widened |= kind is not type(real)
 
         def make(slots: Sequence[int]) -> Reader:
             slot = slots[root]
@@ -197,7 +200,7 @@ class Plan:
             abandon(Reason.DIFFERS)
         self._outside.append(real)  # No later part of the result may be a view of it.
         self._comparison.add(real, graph.number(traced.node))
-        # A loop or a table may make one sort of number of several. Then the widest serves them all.
+        self.is_widened |= real.dtype != traced.dtype
         return self._view(traced.node, np.result_type(real.dtype, traced.dtype), order)
 
     def _bare(self, real: Any, traced: Any) -> MakeReader:

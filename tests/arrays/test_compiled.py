@@ -160,3 +160,26 @@ def test_lapack_decides_whether_a_small_matrix_is_singular(f):
     assert "call[" not in str(compiled.tape)
     for b in np.random.default_rng(0).integers(-4, 5, (100, 3, 2)) * 1.0:
         assert outcome(compiled, b @ b.T) == outcome(f, b @ b.T)
+
+
+@pytest.mark.filterwarnings("ignore::autograd_mini.NotCompiledWarning")
+@pytest.mark.parametrize("copies", [1, 100])
+@pytest.mark.parametrize(
+    ("f", "native"),
+    [
+        (lambda k, n: np.arctan2(-k, -1), 2),
+        (lambda k, n: np.arctan2(k * -n, -1), 2),
+        (lambda k, n: np.arctan2((k / -10).astype(int), -1), 2),
+        (lambda k, n: np.arctan2(np.prod(k[:3]), -1), 2),
+        (lambda k, n: np.arctan2(np.multiply(k[0], k[1]), -1), 2),
+        (lambda k, n: np.clip(k, 0, n), 2),
+        (lambda k, n: np.prod(k[2:3].repeat(18)), 1),  # In the last call it is beyond 2⁵³.
+        (lambda k, n: np.quantile(k, 0), 0),
+    ],
+)
+def test_arrays_of_ints_act_as_ints(f, native, copies):
+    compiled = ag.compile(f)
+    for last in 2, 2, 3, 9:
+        k = np.tile([-1, 0, last], copies)
+        np.testing.assert_allclose(compiled(k, 2), f(k, 2), 1e-15, strict=True)
+    assert compiled.stats.native == native, compiled.stats.reason

@@ -55,7 +55,7 @@ class TracedArray(ValueArray):
             if not np.all(abs(self) < EXACT):
                 return self.settle().astype(dtype)
             found = record(Elementwise(table.trunc), [self], lambda x: x.astype(dtype))
-        else:  # Adding 0 mends the -0.0 that floats make of a whole 0.
+        else:
             found = record(Elementwise(table.add), [self, 0], lambda x, _: x.astype(dtype))
         return found if self.ndim else np.reshape(found, ())
 

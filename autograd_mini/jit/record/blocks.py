@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from autograd_mini.arrays.arithmetic import Elementwise, Extreme, Fold, Product, Running
-from autograd_mini.arrays.flows import made, shape_of
+from autograd_mini.arrays.flows import Primitive, made, shape_of
 from autograd_mini.arrays.moves import CONSTANT, Gather, Move, Pack
 from autograd_mini.arrays.operands import is_ours
 from autograd_mini.arrays.scalars import Items, as_scalars
 from autograd_mini.arrays.windows import positions_in
-from autograd_mini.engine import Value, graph, table
+from autograd_mini.engine import Value, careful, graph, table
 from autograd_mini.engine.value import lift
 from autograd_mini.jit import nodes
 from autograd_mini.jit.reasons import Reason, running_line
@@ -30,6 +30,8 @@ from autograd_mini.jit.record.trace import Guarded
 
 SMALL, _SMALL_AMONG_BLOCKS = 256, 16
 _SMALL_PRODUCT, _SMALL_MATRIX, _MOST_IN_A_BODY = 2048, 12, 2_000_000
+_GROWING = (table.add, table.sub, table.mul, table.power)
+_MAY_GIVE_MINUS_ZERO = (table.neg, table.mul, table.trunc, careful.floordiv, careful.mod)
 
 
 class Blocks(Guarded):
@@ -114,13 +116,17 @@ class Blocks(Guarded):
         if numbers.dtype.kind in "bi":
             for each in (new, *new.inputs) if type(graph.operation(new)) is Pack else [new]:
                 graph.mark(each, varies=False, is_numpy=True)
-        if numbers.dtype.kind == "i" and _may_grow(node):
-            sizes = self.held(
-                made(Elementwise(table.absolute), [new], np.abs(numbers * 1.0)), float
-            )
-            if not np.max(sizes) < float(EXACT):  # Beyond that, a float loses its digits.
-                self.abandon(Reason.HUGE)
         return new
+
+    def whole_numbers(self, op: Primitive, inputs: list[Value], numbers: Any) -> Value:
+        node, rule = made(op, inputs, numbers), getattr(op, "op", None)
+        if _may_grow(op, inputs):
+            sizes = made(Elementwise(table.absolute), [node], np.abs(numbers * 1.0))
+            if not np.max(self.held(sizes, float)) < float(EXACT):  # A float would lose digits.
+                self.abandon(Reason.HUGE)
+        if isinstance(op, Product) or rule in _MAY_GIVE_MINUS_ZERO:
+            return made(Elementwise(table.add), [node, lift(0.0)], numbers)
+        return node
 
     def _is_small(self, node: Value) -> bool:
         op, size = graph.operation(node), math.prod(shape_of(node))
@@ -225,13 +231,7 @@ class Blocks(Guarded):
         return whole.places(np.argsort, a, axis, kind)  # Only NumPy knows how it breaks ties.
 
 
-def _may_grow(node: Value) -> bool:
-    op, counts = graph.operation(node), np.asarray(graph.number(node.inputs[0])).dtype == bool
+def _may_grow(op: Primitive, inputs: list[Value]) -> bool:
     if isinstance(op, Fold | Running):
-        return not counts and not isinstance(op, Extreme)
-    return isinstance(op, Product) or getattr(op, "op", None) in (
-        table.add,
-        table.sub,
-        table.mul,
-        table.power,
-    )
+        return not isinstance(op, Extreme) and np.asarray(graph.number(inputs[0])).dtype != bool
+    return isinstance(op, Product) or getattr(op, "op", None) in _GROWING

@@ -22,6 +22,8 @@ _NOTHING_TO_GAIN = 10  # Arrays that a sweep must call NumPy for run slower than
 
 
 class Recording(Effects):
+    has_tables = False
+
     def derivatives(
         self, outputs: Sequence[Value], inputs: Sequence[Value], *, symbolic: bool, forward: bool
     ) -> list[Row]:
@@ -66,7 +68,7 @@ class Recording(Effects):
         i, count = i.as_type(float), len(rows)
         if not (i == table.floor(i)) & (i >= -count) & (i < count):
             return rows[loops.whole_index(settled(i))]
-        position = table.where(i < 0, i + count, i)
+        position, self.has_tables = table.where(i < 0, i + count, i), True
         if sources.is_block(rows):
             found: list[sources.Source] = []
             layout = sources.sources_of(self, rows, found)

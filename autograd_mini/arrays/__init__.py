@@ -8,7 +8,7 @@ from autograd_mini.arrays.bare import compare_with_floats, condition
 from autograd_mini.arrays.custom import array_primitive
 from autograd_mini.arrays.dispatch import call_function
 from autograd_mini.arrays.flows import shape_of
-from autograd_mini.arrays.indexing import assign, fancy, moved
+from autograd_mini.arrays.indexing import assign, fancy, moved, taken
 from autograd_mini.arrays.inspection import origin_in
 from autograd_mini.arrays.masks import MaskedValues, under_a_mask
 from autograd_mini.arrays.operands import (
@@ -73,6 +73,7 @@ __all__ = [
     "settled",
     "shape_of",
     "softmax",
+    "taken",
     "under_a_mask",
     "values_in",
 ]  # fmt: skip

@@ -28,6 +28,18 @@ def fancy(array: ValueArray, key: Any) -> Any:
     return _result(array, storage.read(positions), positions, array.dtype)
 
 
+def taken(table: Any, indices: Any) -> Any:
+    """`ag.take`, at an array of indices."""
+    rows, indices, trace = as_array(table), as_array(indices), tracing.current.get()
+    if indices.size and indices.dtype.kind not in "iu":
+        raise IndexError(f"take needs whole numbers as its indices but got {indices.dtype}")
+    if is_ours(rows):
+        rows = rows.of(rows.node)  # Of leaves, the numbers that they hold now.
+    elif trace and is_ours(indices):
+        rows = trace.writable(np.array(rows))
+    return rows[indices if indices.size else np.zeros(indices.shape, int)]
+
+
 def _leading(array: ValueArray, key: Any) -> tuple[Any, Any] | None:
     """If the key is arrays of whole numbers for the first axes: those axes as one, and its
     index."""

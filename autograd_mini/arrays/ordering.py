@@ -37,13 +37,19 @@ def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any
 
 @ordering("partition")
 def partition(a: Any, kth: Any, axis: Any = -1) -> Any:
-    numbers, kth = settled(numbers_of(a)), settled(kth)
+    a, axis = (as_array(a).ravel(), 0) if axis is None else (as_array(a), axis)
+    given, trace = (numbers_of(a), settled(kth), axis), tracing.current.get()
+    places = trace.function(partition_order, given, {}) if trace else None
+    return np.take_along_axis(a, partition_order(*given) if places is None else places, axis)
+
+
+def partition_order(numbers: Any, kth: Any, axis: int) -> Any:
+    """np.argpartition need not leave the same order as np.partition on each side of the kth."""
     plain, places = np.partition(numbers, kth, axis), np.argpartition(numbers, kth, axis)
     if np.array_equal(np.take_along_axis(numbers, places, axis), plain):
-        return np.take_along_axis(as_array(a), places, axis)
-    # NumPy's two functions need not leave the same order on each side of the kth.
+        return places
     ranks = np.argsort(np.argsort(plain, axis, "stable"), axis)
-    return np.take_along_axis(sort(a, axis), ranks, axis)
+    return np.take_along_axis(np.argsort(numbers, axis, "stable"), ranks, axis)
 
 
 def _quantile(

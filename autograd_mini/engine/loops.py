@@ -39,7 +39,10 @@ def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], stat
 
 
 def take(table: Any, i: Any) -> Any:
-    """table[i], a number or a row. Unlike indexing, it compiles once for every i."""
+    """table[i]: a number or a row, or an array of them if i is an array. Unlike indexing, it
+    compiles once for every i."""
+    if not structure.is_number(i) and structure.is_array(i):
+        return border.arrays().taken(table, i)
     if (trace := tracing.current.get()) and isinstance(i, structure.RECORDED):
         return trace.take(table, i)
     return table[branches.decided(whole_index(i), i)]

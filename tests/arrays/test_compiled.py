@@ -183,3 +183,30 @@ def test_arrays_of_ints_act_as_ints(f, native, copies):
         k = np.tile([-1, 0, last], copies)
         np.testing.assert_allclose(compiled(k, 2), f(k, 2), 1e-15, strict=True)
     assert compiled.stats.native == native, compiled.stats.reason
+
+
+@pytest.mark.parametrize("count", [6, 1000])
+@pytest.mark.parametrize("f", [np.sort, np.median, lambda x: np.partition(x, 3)])
+def test_an_order_is_found_afresh_in_each_native_call(f, count):
+    points = np.random.default_rng(0).normal(size=(4, count)).round(1)
+    for g in f, ag.grad(lambda x: np.sum(f(x) * np.arange(count))):
+        assert difference(g, points) == (None, 2)
+
+
+@pytest.mark.parametrize("count", [6, 1000])
+def test_take_compiles_once_for_every_array_of_indices(count):
+    random = np.random.default_rng(0)
+    xs, ys = random.normal(size=(count, 2)), random.normal(size=count).tolist()
+    weights = np.stack([ag.Value(y) for y in ys])
+    loss = ag.compile(lambda k: (ag.take(xs, k)[:, 1] + ag.take(ys, k)) @ ag.take(weights, k))
+    for k in random.integers(-count, count, (4, count)):
+        weights[0].data, weights[0].grad = random.normal(), 0.0
+        (found := loss(k)).backward()
+        factors = xs[k, 1] + np.array(ys)[k]
+        assert found.data == pytest.approx(factors @ weights.data[k])
+        assert weights[0].grad == pytest.approx(factors[k % count == 0].sum())
+    assert loss.stats.native == 2, loss.stats.reason
+    with pytest.raises(IndexError):
+        loss(np.full(count, count))
+    with pytest.raises(IndexError, match="whole numbers"):
+        ag.take(ys, [0.5])

@@ -17,6 +17,7 @@ from autograd_mini.arrays.arithmetic import Elementwise, Extreme, Fold, Product,
 from autograd_mini.arrays.flows import Primitive, made, shape_of
 from autograd_mini.arrays.moves import CONSTANT, Gather, Move, Pack
 from autograd_mini.arrays.operands import is_ours
+from autograd_mini.arrays.ordering import partition_order
 from autograd_mini.arrays.scalars import Items, as_scalars
 from autograd_mini.arrays.windows import positions_in
 from autograd_mini.engine import Value, careful, graph, table
@@ -212,11 +213,10 @@ class Blocks(Guarded):
         sorts = function in (np.sort, np.argsort) and is_ours(a := args[0]) and a.size and a.ndim
         if sorts and (is_in_a_body or a.size <= SMALL // 4):
             return small.in_order(*args)[0] if function is np.sort else self._order(*args, **kwargs)
-        return (
-            whole.places(function, *args, **kwargs)
-            if function in (np.argsort, np.argpartition)
-            else None
-        )
+        has_no_slope = function is np.sort and type(args[0]) is TracedArray
+        if has_no_slope or function in (np.argsort, np.argpartition, partition_order):
+            return whole.places(function, *args, **kwargs)
+        return None
 
     def _order(
         self, a: Any, axis: Any = -1, kind: object = None, *, stable: object = None

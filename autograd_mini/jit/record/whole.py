@@ -146,7 +146,7 @@ RULES: dict[object, Callable[..., object]] = {
 
 
 class Places(Primitive):
-    """np.argsort or the like, which NumPy computes at each call."""
+    """np.argsort or the like, which has no slope, and which NumPy computes at each call."""
 
     def __init__(
         self, function: Reducer, dtype: DTypeLike, *args: object, **options: object
@@ -158,7 +158,7 @@ class Places(Primitive):
         return self.function(a.astype(self.dtype, copy=False), *self.args, **self.options)
 
 
-def places(function: Reducer, a: Any, *args: object, **options: Any) -> Any:
+def places(function: Callable[..., Any], a: Any, *args: object, **options: Any) -> Any:
     if not is_ours(a) or any(
         isinstance(x, StandIn) or is_ours(x) for x in (*args, *options.values())
     ):

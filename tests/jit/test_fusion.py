@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import autograd_mini as ag
 from autograd_mini.jit.fusion import fusing
+from autograd_mini.jit.fusion.loops import Draft
 from autograd_mini.jit.run import threads
 from tests.jit.calls import native
 from tests.jit.targets import TARGETS, compiling_for
@@ -142,6 +143,23 @@ def test_a_tile_need_not_hold_whole_vectors():
         tape = assert_fused_as_eager(ag.hessian(f), (3,))
     assert "tiles[" in tape
     assert "call[solve]" in tape
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_tiles_leave_a_product_enough_totals_to_hide_the_wait_for_each(target):
+    def noted(draft, lanes, tile):
+        found = arranged(draft, lanes, tile)
+        if draft.is_product and tile:
+            totals.append(math.prod(loop.block for loop in found.loops) // lanes)
+        return found
+
+    def f(w):
+        return np.tanh(_data(128, 100) @ w).sum(axis=1)
+
+    arranged, totals = Draft.arranged, []
+    with small_tiles(3000), compiling_for(target), mock.patch.object(Draft, "arranged", noted):
+        assert_fused_as_eager(f, (100, 64))
+    assert min(totals) >= (16 if target.lanes == 8 else 8)
 
 
 def test_threads_give_the_same_bits():

@@ -80,10 +80,8 @@ class Draft:
         inner = [x for x in order if not self.stores[0].at.factor(x)]
         is_short = vectors <= min(_UNROLLED_VECTORS, _UNROLLED_COST / self._cost_of_a_turn())
         if self.is_product and self.stores[0].at.factor(vector) and inner:
-            order = [
-                *self._patches([x for x in order if x not in inner], vector, blocks, lanes),
-                *inner,
-            ]
+            outer = [x for x in order if x not in inner]
+            order = [*self._patches(outer, vector, blocks, lanes, tile), *inner]
         elif is_short and not (tile and vector == 0):
             order, blocks[vector] = [vector, *order], self.counts[vector]
         else:
@@ -135,16 +133,21 @@ class Draft:
                 per_vector += 2 * self.is_product
         return (per_vector * math.ceil(count / lanes) + per_row) / count
 
-    def _patches(self, outer: list[int], vector: int, blocks: list[int], lanes: int) -> list[int]:
+    def _patches(
+        self, outer: list[int], vector: int, blocks: list[int], lanes: int, tile: int | None
+    ) -> list[int]:
         """A patch of a matrix product stays in registers while its terms are added."""
-        registers, vectors = 24 if lanes == 8 else 12, math.ceil(self.counts[vector] / lanes)
-        widths = range(registers // 6, 1, -1)
+        # Of sixteen registers, LLVM spills some if twelve hold totals.
+        registers, widths = (24, (4, 3, 2)) if lanes == 8 else (8, (2,))
+        vectors = math.ceil(self.counts[vector] / lanes)
         wide = vectors if vectors <= widths[0] else min(widths, key=lambda n: -vectors % n)
         blocks[vector] = wide * lanes
         along = next(x.at for x in self.accesses() if x.at.factor(vector))
         down = [x for x in outer if not along.factor(x)][-1:]
         for x in down:
             count, heights = self.counts[x], [n for n in (8, 6, 4, 3, 2) if n * wide <= registers]
+            if tile and x == 0:  # A tile holds whole patches.
+                heights = [math.gcd(n, tile) for n in heights]
             blocks[x] = min(heights, key=lambda n: (count + -count % n) * (1 + 0.5 / n))
         return [*[x for x in outer if x not in down], vector, *down]
 

@@ -126,7 +126,8 @@ def run(function: Any, workers: Sequence[Worker]) -> int:
             if worker is not own:
                 futures.append(_pool().submit(function, worker.address))
         statuses = [function(own.address)] if own else []
-        while wait(futures, timeout=0.1).not_done:  # On Windows, only a timeout lets a signal in.
+        # On Windows, only a timeout lets a signal in.
+        while futures and wait(futures, timeout=0.1).not_done:
             pass
     except BaseException:
         for worker in workers:

@@ -40,7 +40,7 @@ def softmax(x: Any, axis: Any = None) -> Any:
     if is_plain(x):
         return scipy.special.softmax(x, axis)
     x = as_floats(x)
-    scaled = np.exp(x - _top(x, axis))
+    scaled = np.exp(x - np.max(numbers_of(x), axis, keepdims=True))
     return scaled / np.sum(scaled, axis, keepdims=True)
 
 

@@ -162,6 +162,14 @@ def test_at_and_beyond_the_edges_of_the_support(name):
         assert np.isnan([value, slope]).all()
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("edge", [np.inf, -np.inf, np.nan])
+def test_softmax_beside_a_number_that_is_not_finite(edge):
+    x = np.array([[edge, 1, 2], [edge, edge, edge], [0, 1, 2]])
+    found = special.softmax(x * ag.Value(1), axis=1)
+    np.testing.assert_allclose(ag.plain(found), scipy.special.softmax(x, axis=1), 1e-14)
+
+
 def test_a_point_outside_the_support_spoils_no_other_gradient():
     gradient = ag.grad(lambda a: stats.gamma.pdf([-1, 1], a).sum())(1.0)
     assert gradient == pytest.approx(np.euler_gamma / np.e)

@@ -4,6 +4,7 @@ the same."""
 import builtins
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from itertools import repeat
 from typing import Any
 
@@ -30,12 +31,13 @@ def scan(step: Step, state: Any, xs: Any = None, length: int | None = None) -> t
         raise ValueError(f"scan's length must be 0 or more but is {count}")
     if xs is not None and (rows := _count("scan", [xs])) != count:
         raise ValueError(f"scan's length is {count} but xs has {rows} rows; leave length out")
-    return _run(plain_scan, step, state, xs, count)  # type: ignore[no-any-return]
+    state, ys = _run(plain_scan, step, state, xs, count)
+    return _copied(state), ys
 
 
 def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
     """state = body(state), for as long as condition(state) holds."""
-    return _run(plain_while, condition, body, state)
+    return _copied(_run(plain_while, condition, body, state))
 
 
 def take(table: Any, i: Any) -> Any:
@@ -84,6 +86,11 @@ def _run(plain_loop: Callable[..., Any], *arguments: Any) -> Any:
         raise TypeError(f"a loop takes its function first, not a {type(arguments[0]).__name__}")
     journal = tracing.journal.get()
     return journal.loop(plain_loop, *arguments) if journal else plain_loop(*arguments)
+
+
+def _copied(state: Any) -> Any:
+    """Native code cannot tell if the last state is the first one, or a row, so it never is."""
+    return structure.mapped(lambda x: copy(x) if hasattr(x, "__array__") else x, state)
 
 
 def state_and_y(result: Any) -> tuple[Any, Any]:

@@ -165,7 +165,7 @@ def test_a_state_that_is_changed_in_place_stays_native_and_stays_the_users(nativ
 
     v = np.zeros(2)
     state = {"v": v, "n": 0}
-    assert ag.compile(lambda s: ag.scan(step, s, length=9000)[0])(state) is state
+    assert_same(ag.compile(lambda s: ag.scan(step, s, length=9000)[0])(state), state)
     assert (state["v"] is v, v.tolist(), state["n"], native_steps) == (
         True,
         [4500] * 2,
@@ -248,3 +248,41 @@ def test_a_step_that_writes_to_its_own_copy_is_a_native_loop():
     fast = native(f)
     assert fast(np.ones(3), np.full(1000, 2.0)) == 6000
     assert len(fast.compiled.tape) < 100
+
+
+def sometimes_replaces(start, rows):
+    return ag.scan(lambda s, x: (s if x[0] < 0 else s + x, None), start, rows)[0]
+
+
+def sometimes_replaces_a_list(start, rows):
+    given = list(start)
+    last = ag.scan(lambda s, x: (s if x[0] < 0 else [s[0] + x[0], s[1]], None), given, rows)[0]
+    last[1] = 0.0
+    start[1] = given[1]
+    return last
+
+
+def keeps_its_row(start, rows):
+    return ag.scan(lambda s, x: (x, None), start, rows)[0]
+
+
+def swaps(start, rows):
+    return ag.while_loop(lambda s: s[2] < 3, lambda s: (s[1], s[0], s[2] + 1), (rows[0], start, 0))[
+        0
+    ]
+
+
+@pytest.mark.parametrize("count", [5, 6000])
+@pytest.mark.parametrize(
+    "loop", [sometimes_replaces, sometimes_replaces_a_list, keeps_its_row, swaps]
+)
+def test_a_write_to_the_last_state_reaches_nothing_else(loop, count):
+    def f(a, xs):
+        start, rows = np.ones(2) * a, xs * a
+        loop(start, rows)[0] = 99.0
+        return start.sum() + rows.sum()
+
+    fast, mixed = ag.compile(f), np.random.default_rng(0).normal(size=(count, 2))
+    for xs in *[mixed] * 3, -abs(mixed):
+        assert [f(1.0, xs), fast(1.0, xs)] == pytest.approx([2 + xs.sum()] * 2)
+    assert fast.stats.native

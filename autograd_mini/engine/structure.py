@@ -64,6 +64,8 @@ class Container(NamedTuple):
 def opened(x: Any) -> tuple[Container, Sequence[Any]] | None:
     """A container and what it holds; None for anything else."""
     kind = type(x)
+    if kind is float or kind is int or kind is Value:  # The commonest, and slow to rule out below.
+        return None
     if kind is list or kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make")):
         return Container(kind), x
     if kind is dict or kind is OrderedDict:

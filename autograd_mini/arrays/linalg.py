@@ -49,6 +49,11 @@ def turned(a: Array) -> Array:
     return a.swapaxes(-1, -2)
 
 
+def mirrored(a: Array) -> Array:
+    """The symmetric matrix with a's lower triangle."""
+    return np.tril(a) + turned(np.tril(a, -1))
+
+
 def _to_shape(x: Array, like: Array) -> Array:
     return x if x.shape == like.shape else added_to(x, x.shape, like.shape, ())
 
@@ -156,8 +161,7 @@ def _of_qr(at: Visit, up: Any, a: Array, out: Any) -> tuple[Array]:
     (by_q, by_r), (q, r), k = up, out, min(a.shape[-2:])
     by_q = by_q + a[..., k:] @ turned(by_r[..., k:])  # In a wide matrix, the rest of R is Qᵀ·A.
     square, upper = r[..., :k], np.triu(by_r[..., :k])
-    middle = np.tril(square @ turned(upper) - turned(by_q) @ q)
-    both = by_q + q @ (middle + turned(np.tril(middle, -1)))
+    both = by_q + q @ mirrored(square @ turned(upper) - turned(by_q) @ q)
     return (np.concatenate([both @ turned(_inverse_or_nan(square)), q @ by_r[..., k:]], -1),)
 
 

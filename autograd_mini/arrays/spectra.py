@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from autograd_mini.arrays.flows import Array, Floats, Flow, ReverseOnlyError, Visit, shape_of
-from autograd_mini.arrays.linalg import from_lower, lapack, linalg, turned
+from autograd_mini.arrays.linalg import from_lower, lapack, linalg, mirrored, turned
 from autograd_mini.arrays.operands import as_array, as_floats, node_of, numbers_of, settled
 from autograd_mini.arrays.sweeps import Sweep
 from autograd_mini.engine import Value, functions, graph, tracing
@@ -163,7 +163,7 @@ def _of_eigh(at: Visit, up: Any, a: Array, out: Any) -> tuple[Array]:
 
     def change(tangent: Any) -> Any:
         basis = numbers_of(vectors)
-        return turned(basis) @ (np.tril(tangent) + turned(np.tril(tangent, -1))) @ basis
+        return turned(basis) @ mirrored(tangent) @ basis
 
     ratios = None
     if at.is_used(values.size, len(at.out)):

@@ -8,6 +8,7 @@ import scipy.linalg
 
 from autograd_mini.arrays.custom import array_primitive
 from autograd_mini.arrays.flows import Array
+from autograd_mini.arrays.linalg import mirrored, turned
 from autograd_mini.arrays.operands import as_floats, numbers_of
 from autograd_mini.scipy.parameters import is_plain
 
@@ -31,8 +32,8 @@ def _through_expm(upstream: Array, a: Array, out: Array) -> tuple[Array]:
     """The corner of exp [[Aᵀ, G], [0, Aᵀ]]. A large G would cost it digits, so G is scaled."""
     size, scale = a.shape[-1], np.max(abs(numbers_of(upstream)))
     scale = np.where(scale > 0, scale, 1.0)
-    top = np.concatenate([_flipped(a), upstream / scale], -1)
-    bottom = np.concatenate([np.zeros(a.shape), _flipped(a)], -1)
+    top = np.concatenate([turned(a), upstream / scale], -1)
+    bottom = np.concatenate([np.zeros(a.shape), turned(a)], -1)
     return (_expm(np.concatenate([top, bottom], -2))[..., :size, size:] * scale,)
 
 
@@ -83,7 +84,7 @@ def cho_factor(
     if is_plain(a):
         return scipy.linalg.cho_factor(a, lower, overwrite_a, check_finite)  # type: ignore[no-any-return]
     factor = np.linalg.cholesky(_symmetric(np.atleast_2d(as_floats(a)), lower))
-    return factor if lower else _flipped(factor), lower
+    return factor if lower else turned(factor), lower
 
 
 def cho_solve(
@@ -98,13 +99,8 @@ def cho_solve(
     return solve_triangular(factor, halfway, int(lower), lower)
 
 
-def _flipped(a: Array) -> Array:
-    return np.swapaxes(a, -1, -2)
-
-
 def _symmetric(a: Array, lower: bool) -> Array:
-    a = a if lower else _flipped(a)
-    return np.tril(a) + _flipped(np.tril(a, -1))
+    return mirrored(a if lower else turned(a))
 
 
 def _solved(
@@ -114,7 +110,7 @@ def _solved(
 
     def backward(upstream: Array, a: Array, b: Array, x: Array) -> tuple[Array, Array]:
         by_b = _solved(name, solver, a, upstream, not flip)
-        return -(x @ _flipped(by_b) if flip else by_b @ _flipped(x)), by_b
+        return -(x @ turned(by_b) if flip else by_b @ turned(x)), by_b
 
     b = np.atleast_1d(as_floats(b))
     columns = b[:, None] if b.ndim == 1 else b

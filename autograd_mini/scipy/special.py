@@ -6,7 +6,6 @@ import numpy as np
 import scipy.special
 
 from autograd_mini.arrays.arithmetic import Fold
-from autograd_mini.arrays.flows import Array
 from autograd_mini.arrays.operands import as_floats, numbers_of
 from autograd_mini.engine.op import OPS
 from autograd_mini.scipy.parameters import is_plain
@@ -25,7 +24,8 @@ def logsumexp(
         axes = np.arange(a.ndim)[slice(None) if axis is None else np.atleast_1d(axis)]
         return Fold(OPS["logsumexp"], tuple(sorted(axes.tolist())), keepdims)(a)
     a, b = np.broadcast_arrays(a, as_floats(1.0 if b is None else b))
-    top = _top(np.where(b == 0, -np.inf, a), axis)
+    top = np.max(numbers_of(np.where(b == 0, -np.inf, a)), axis, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0.0)  # It cancels, so it needs no gradient.
     with np.errstate(all="ignore"):
         scaled = np.exp(a - top)  # A term whose weight is 0 may overflow.
         total = np.sum(
@@ -42,9 +42,3 @@ def softmax(x: Any, axis: Any = None) -> Any:
     x = as_floats(x)
     scaled = np.exp(x - np.max(numbers_of(x), axis, keepdims=True))
     return scaled / np.sum(scaled, axis, keepdims=True)
-
-
-def _top(x: Array, axis: Any) -> Array:
-    """It cancels, so it needs no gradient."""
-    top = np.max(numbers_of(x), axis, keepdims=True)
-    return np.where(np.isfinite(top), top, 0.0)

@@ -307,8 +307,7 @@ class _Unit:
         return self._node(np.concatenate([[1, len(steps)], state, ys.sum(axis=1), columns.ravel()]))
 
     def _node(self, numbers: nodes.Floats | None = None, count: int | None = None) -> Value:
-        shapes: list[Shape] = []
-        (self.run.ys.layout or Layout()).build(shapes.append)
+        shapes = (self.run.ys.layout or Layout()).shapes()
         runs = [(source.block, *run) for source in self.sources for run in source.runs()]
         widths, groups = tuple(width for _, width, _ in runs), tuple(map(math.prod, shapes))
         count, enabled = count or self.request.count, self._enabled()

@@ -1,6 +1,7 @@
 """The paths through a loop's body. Each is recorded once, and kept only if it agrees with
 Python."""
 
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
@@ -129,6 +130,7 @@ class StepPaths:
         self.y_sorts: list[Sort] = []
         self._divides = False
         self._checked_narrow: set[object] = set()
+        self._tried: dict[object, tuple[StepPath, list[Sort]]] = {}
         self.restarts = 0
         """How often a wider sort of state has made the known paths useless."""
 
@@ -152,6 +154,7 @@ class StepPaths:
 
     def discover(self, numbers: Sequence[float], expected: Sequence[float] | None = None) -> None:
         """Learn a step that native code has found to be on no known path."""
+        self._tried.clear()  # An earlier trial would pass for the new path.
         path = self.learn(numbers, expected)
         if any(path is known for known in self.paths):
             return
@@ -243,6 +246,15 @@ class StepPaths:
 
     def _trial(
         self, numbers: Sequence[float], sorts: list[Sort], *, guards_division: bool
+    ) -> tuple[StepPath, list[Sort]]:
+        """Each is made once: what a wider state has made useless serves as the narrow check."""
+        key = array("d", numbers).tobytes(), guards_division, *sorts
+        if key not in self._tried:
+            self._tried[key] = self._new_trial(numbers, sorts, guards_division)
+        return self._tried[key]
+
+    def _new_trial(
+        self, numbers: Sequence[float], sorts: list[Sort], guards_division: bool
     ) -> tuple[StepPath, list[Sort]]:
         trace, since, journal = self.trace, next_serial(), self.journal.for_trial()
         bound = [placeholder(x, varies=False) for x in (1.0, *numbers)]

@@ -50,7 +50,9 @@ def as_array(x: Any) -> Any:
         return x.origin
     if isinstance(x, RECORDED):
         return _of_numbers([x], np.empty(()))
-    if kind in (list, tuple) and not _PLAIN_NUMBERS.issuperset(map(type, x)):
+    if kind in (list, tuple) and not _PLAIN_NUMBERS.issuperset(kinds := set(map(type, x))):
+        if kinds == {Value}:
+            return ValueArray.of_cells(x, np.empty(len(x)))
         if all(isinstance(item, RECORDED) or type(item) in _PLAIN_NUMBERS for item in x):
             return _of_numbers(x, np.empty(len(x)))
         parts = list(map(as_array, x))

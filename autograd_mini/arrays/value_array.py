@@ -55,8 +55,9 @@ class ValueArray(MeetsNumPy, NDArrayOperatorsMixin):
         """`cells` are in C order."""
         new = cls.of(_laid_like(moves.pack(cells, layout.shape), layout), layout)
         if any(map(is_parameter, cells)):
-            storage, order = new._stored(), np.argsort(new._seen().positions(), None)
-            storage.hold([cells[i] for i in order.tolist()])
+            if not layout.flags.c_contiguous:
+                cells = [cells[i] for i in np.argsort(new._seen().positions(), None).tolist()]
+            new._stored().hold(cells)
             new._version = _UNREAD
         return new
 

@@ -141,11 +141,13 @@ def split(
     if isinstance(x, RECORDED) or type(x) is float:
         items.append(x)
         return _NUMBER
+    if x is None:
+        return _NOTHING
     if (found := opened(x)) is not None:
         start = len(items)
-        parts = tuple(split(item, items, as_arrays, whole=whole) for item in found[1])
-        shapes = {part.shape for part in parts} or {()}
-        if type(x) in as_arrays and len(shapes) == 1 and (shape := shapes.pop()) is not None:
+        parts = tuple([split(item, items, as_arrays, whole=whole) for item in found[1]])
+        shapes = ({part.shape for part in parts} or {()}) if type(x) in as_arrays else set()
+        if len(shapes) == 1 and (shape := shapes.pop()) is not None:
             if whole:
                 items[start:] = [items[start:]]
             return Layout((len(parts), *shape))
@@ -164,7 +166,7 @@ def split(
     return Layout(shape)
 
 
-_NUMBER = Layout(())
+_NUMBER, _NOTHING = Layout(()), Layout()
 
 
 def values_in(x: Any) -> list[Value]:

@@ -237,7 +237,7 @@ class Running(Linear):
     def value(self, x: Any) -> Any:
         return self._turned(self._turned(x).cumsum(self.axis))
 
-    def transposed(self, at: Visit) -> Linear:
+    def transposed(self) -> Linear:
         return Running(self.axis, not self.is_reversed)
 
     def scalars(self, node: Value, pick: Pick) -> list[Value]:
@@ -345,7 +345,7 @@ class SparseProduct(Linear):
         result = self.matrix @ rows.reshape(len(rows), -1)
         return np.moveaxis(result.reshape(-1, *rows.shape[1:]), 0, self.axis)
 
-    def transposed(self, at: Visit) -> Linear:
+    def transposed(self) -> Linear:
         return SparseProduct(self.matrix.T, self.axis)
 
     def pattern(self) -> Linear:

@@ -3,6 +3,7 @@ way."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -139,7 +140,7 @@ def _placed(flow: Flow, window: Window | None, shape: Shape, batch: Shape) -> Fl
 class Linear(Primitive):
     """An operation that is linear in its first input. Any others are positions."""
 
-    def transposed(self, at: Visit) -> "Linear":
+    def transposed(self) -> "Linear":
         raise NotImplementedError
 
     def pattern(self) -> "Linear":
@@ -152,7 +153,7 @@ class Linear(Primitive):
         return Flow(amount, live)
 
     def pull(self, at: Visit, flow: Flow) -> Iterable[Flow | None]:
-        return [self.transposed(at).carried(flow, at.batch + at.shape, *at.inputs[1:])]
+        return [self.transposed().carried(flow, at.batch + at.shape, *at.inputs[1:])]
 
     def push(self, at: Visit, flows: Sequence[Flow | None]) -> Iterable[Flow | None]:
         return [flows[0] and self.carried(flows[0], at.batch + at.shapes[0], *at.inputs[1:])]
@@ -167,14 +168,20 @@ class Roll(Linear):
         self.shift, self.axis = shift, axis
 
     def value(self, x: Any) -> Any:
-        cut, rest = -self.shift % x.shape[self.axis], (slice(None),) * (-1 - self.axis)
-        return np.concatenate((x[..., cut:, *rest], x[..., :cut, *rest]), self.axis)
+        tail, head = _cut(-self.shift % x.shape[self.axis], self.axis)
+        return np.concatenate((x[tail], x[head]), self.axis)
 
-    def transposed(self, at: Visit) -> Linear:
+    def transposed(self) -> Linear:
         return Roll(-self.shift, self.axis)
 
     def scalars(self, node: Value, pick: Pick) -> list[Value]:
         return pick(node.inputs[0], self.value(positions_in(shape_of(node))))
+
+
+@lru_cache(maxsize=256)
+def _cut(at: int, axis: int) -> list[tuple[object, ...]]:
+    """The keys of what lies from a place on, and of what lies before it."""
+    return [(..., part, *[slice(None)] * (-1 - axis)) for part in (slice(at, None), slice(at))]
 
 
 class Spots(NamedTuple):
@@ -229,7 +236,7 @@ class AddAt(Linear):
         np.add.at(found := np.zeros(math.prod(shape)), positions, source.ravel())
         return found.reshape(shape)
 
-    def transposed(self, at: Visit) -> Linear:
+    def transposed(self) -> Linear:
         return Gather(self.axis)
 
     def push(self, at: Visit, flows: Sequence[Flow | None]) -> list[Flow | None]:

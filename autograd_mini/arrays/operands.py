@@ -186,8 +186,10 @@ def each(rule: Callable[..., Any], *operands: Any, compute: Any = None) -> Any:
 
 
 def _single(x: Any) -> Any:
+    if type(x) is float or isinstance(x, RECORDED):
+        return x
     x = x[()] if isinstance(x, np.ndarray | ValueArray) else x
-    return x if type(x) is float or isinstance(x, RECORDED) else as_float(x)
+    return x if isinstance(x, RECORDED) else as_float(x)
 
 
 def numpy_number(x: Any, since: int) -> Any:

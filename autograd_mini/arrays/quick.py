@@ -5,16 +5,16 @@ wrong by making a NaN, and then the careful sweep runs instead.
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
-from autograd_mini.arrays.arithmetic import Elementwise, slope_rule
+from autograd_mini.arrays.arithmetic import Elementwise, Fold, slope_rule
 from autograd_mini.arrays.custom import Custom
-from autograd_mini.arrays.flows import Array, Flow, Primitive, Visit, added_to, has_nan
+from autograd_mini.arrays.flows import Array, Flow, Primitive, Visit, added_to, has_nan, spread
 from autograd_mini.arrays.formulas import Formula
-from autograd_mini.arrays.moves import Item, Total, total_of
+from autograd_mini.arrays.moves import Item, Linear, Total, total_of
 from autograd_mini.engine import Value, backward, table
 from autograd_mini.engine.backward import UNREACHED
 from autograd_mini.engine.fields import VARIES
@@ -42,41 +42,73 @@ def _amount(adjoint: Array) -> Array:
 
 
 def _step(node: Value, adjoint: dict[Value, Any]) -> None:
-    op, upstream, inputs = node._operation, adjoint[node], node._left
-    kind = type(op)
-    if kind is Item:
-        total_of(node.inputs[0], adjoint).items.append(Flow(upstream, True, op.offset))
-    elif kind is Elementwise and type(inputs) is tuple and OPS.get(op.name) is op.op:
-        if type(upstream) is Total:
-            upstream = upstream.flow(is_exact=False).amount
-        seen, out = node._left_was, node._was
-        wanted = tuple([x._flags & VARIES for x in inputs])
-        is_fixed = op.op is table.power and not wanted[1] and type(seen[1]) is float
-        rule = _shares(op.op, wanted, seen[1] if is_fixed else None)
-        for source, x, share in zip(inputs, seen, rule(upstream, *seen, out)):  # noqa: B905
-            if share is not False:
-                shape = () if type(x) is float else x.shape
-                if not shape and type(share) is np.ndarray and share.shape == out.shape:
-                    share = np.add.reduce(share, None)
-                elif shape != out.shape:
-                    share = added_to(share, out.shape, shape, ())
-                _add(adjoint, source, share if shape else float(share))
-    elif kind.pass_back is Primitive.pass_back:
-        inputs = inputs if type(inputs) is tuple else (inputs,)
-        at = Visit(node, [x._flags & VARIES != 0 for x in inputs], adjoint)
-        at.is_exact = isinstance(op, Custom)
-        flow = upstream.flow(is_exact=at.is_exact) if type(upstream) is Total else Flow(upstream)
-        for source, shape, share in zip(inputs, at.shapes, op.pull(at, flow)):  # noqa: B905
-            if share is not None and share.place is not None:
-                total_of(source, adjoint).add(share)
-            elif share is not None:
-                _add(adjoint, source, share.amount if shape else float(share.amount))
-    else:
-        if type(node._was) is not float:
-            total_of(node, adjoint)
-        op.pass_back(node, adjoint)
+    op = node._operation
+    _step_for(op.__class__)(op, node, adjoint)
     if type(node._was) is not float:
         adjoint[node] = UNREACHED  # Its memory can serve again.
+
+
+@cache
+def _step_for(kind: type[Primitive]) -> Callable[[Any, Value, dict[Value, Any]], None]:
+    if kind is Elementwise:
+        return _elementwise
+    if kind.pull is Linear.pull:
+        return _linear
+    if kind.pass_back is not Primitive.pass_back:
+        return Item.pass_back if kind is Item else _by_itself
+    return _fold if kind is Fold else _by_pulling
+
+
+def _elementwise(op: Elementwise, node: Value, adjoint: dict[Value, Any]) -> None:
+    inputs, seen, out, rule = node._left, node._left_was, node._was, op.op
+    if type(inputs) is not tuple or OPS.get(op.name) is not rule:
+        _by_pulling(op, node, adjoint)
+        return
+    wanted = 0
+    for x in inputs:
+        wanted = 2 * wanted + (x._flags & VARIES)
+    is_fixed = rule is table.power and wanted == 0b10 and type(seen[1]) is float
+    shares = _shares(rule, len(inputs), wanted, seen[1] if is_fixed else None)
+    for i, share in enumerate(shares(_amount(adjoint[node]), *seen, out)):
+        if share is False:
+            continue
+        if type(x := seen[i]) is not float:
+            share = share if x.shape == out.shape else added_to(share, out.shape, x.shape, ())
+        elif type(share) is np.ndarray and share.shape == out.shape:
+            share = float(np.add.reduce(share, None))
+        else:
+            share = float(added_to(share, out.shape, (), ()))
+        _add(adjoint, inputs[i], share)
+
+
+def _linear(op: Linear, node: Value, adjoint: dict[Value, Any]) -> None:
+    upstream = spread(_amount(adjoint[node]), node._was.shape)
+    _add(adjoint, node.inputs[0], op.transposed().value(upstream, *node._seen[1:-1]))
+
+
+def _fold(op: Fold, node: Value, adjoint: dict[Value, Any]) -> None:
+    if op.op is table.total and type(node._was) is float:
+        _add(adjoint, node.inputs[0], adjoint[node])
+    else:
+        _by_pulling(op, node, adjoint)
+
+
+def _by_pulling(op: Primitive, node: Value, adjoint: dict[Value, Any]) -> None:
+    inputs, upstream = node.inputs, adjoint[node]
+    at = Visit(node, [x._flags & VARIES != 0 for x in inputs], adjoint)
+    at.is_exact = isinstance(op, Custom)
+    flow = upstream.flow(is_exact=at.is_exact) if type(upstream) is Total else Flow(upstream)
+    for source, shape, share in zip(inputs, at.shapes, op.pull(at, flow)):  # noqa: B905
+        if share is not None and share.place is not None:
+            total_of(source, adjoint).add(share)
+        elif share is not None:
+            _add(adjoint, source, share.amount if shape else float(share.amount))
+
+
+def _by_itself(op: Primitive, node: Value, adjoint: dict[Value, Any]) -> None:
+    if type(node._was) is not float:
+        total_of(node, adjoint)
+    op.pass_back(node, adjoint)
 
 
 def _add(adjoint: dict[Value, Any], source: Value, share: Array) -> None:
@@ -89,8 +121,9 @@ def _add(adjoint: dict[Value, Any], source: Value, share: Array) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _shares(op: Op, wanted: tuple[int, ...], exponent: float | None) -> Callable[..., list[Array]]:
-    """(upstream, *inputs, out) -> each input's share, or False."""
+def _shares(op: Op, arity: int, bits: int, exponent: float | None) -> Callable[..., list[Array]]:
+    """(upstream, *inputs, out) -> each input's share, or False if its bit is 0."""
+    wanted = [bits >> i & 1 for i in reversed(range(arity))]
 
     def shares(upstream: Any, *seen: Any) -> list[Any]:
         taken = op.taken(*seen) if op.taken else [True] * len(wanted)

@@ -47,6 +47,7 @@ from autograd_mini.engine.table import pick
 from autograd_mini.engine.value import node
 
 _LOG_2, _FLOAT64, _trace = math.log(2), np.dtype(float), tracing.current.get
+_SINGLE = frozenset({Value, float, int, np.float64})
 
 
 def _is_negative(x: Any) -> Any:
@@ -113,6 +114,8 @@ for _name, (_topic, _rule) in SCALAR_RULES.items():
 
 def call_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if method == "__call__" and not kwargs and (op := _primitive_of(ufunc)):
+        if _SINGLE.issuperset(map(type, inputs)):
+            return each(op.op, *inputs)
         result = _quickly(op, ufunc, inputs)
         if result is not None:
             return askers.for_the_caller(result) if result._layout.ndim == 2 else result

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import contextmanager
+from itertools import groupby
 from unittest import mock
 
 import numpy as np
@@ -10,9 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import autograd_mini as ag
+from autograd_mini.jit.emit import library
+from autograd_mini.jit.emit.nests import NestCode
 from autograd_mini.jit.fusion import fusing
 from autograd_mini.jit.fusion.loops import Draft
 from autograd_mini.jit.run import threads
+from autograd_mini.jit.tape import nests
+from autograd_mini.jit.tape.nests import Affine, Within
 from tests.jit.calls import native
 from tests.jit.targets import TARGETS, compiling_for
 
@@ -129,6 +134,35 @@ def test_generated_programs(plan, shape, derivative, cached, target):
 
     with small_tiles(cached), compiling_for(target):
         assert "nest[" in assert_fused_as_eager(DERIVATIVES[derivative](f), shape)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("shape", [(203, 80), (37, 141)])
+def test_the_interior_of_a_stencil_makes_no_choices(shape, target):
+    def f(x):
+        flipped = np.pad(x[2:], ((2, 0), (0, 0)))[::-1, ::-1]
+        return np.roll(x, 3, 0) * np.roll(x, -1, 1) + flipped
+
+    def noted(code, at, point):
+        """Only a choice, or a load with a mask, needs a position in each lane."""
+        at_edge.append(any(loop.is_at_edge or len(loop.reach) == 1 for loop in code.open))
+        return whole(code, at, point)
+
+    whole, at_edge = NestCode._whole, []
+    library.forget()
+    with small_tiles(700), compiling_for(target), mock.patch.object(NestCode, "_whole", noted):
+        assert_fused_as_eager(f, shape)
+    assert set(at_edge) == {True}
+
+
+@given(
+    st.lists(st.tuples(*[st.integers(-40, 40)] * 2, st.sampled_from([-3, -1, 1, 2])), max_size=4)
+)
+def test_an_interior_is_the_longest_stretch_of_like_choices(choices):
+    steps = [Within((0, 0), Affine(at, ((0, factor),)), abs(n)) for at, n, factor in choices]
+    sides = [[(at + k * i >= 0, at + k * i >= abs(n)) for at, n, k in choices] for i in range(30)]
+    stretches = [[i for i, _ in run] for _, run in groupby(enumerate(sides), lambda x: x[1])]
+    assert list(nests.interior(steps, 0, 30)) == max(stretches, key=len)
 
 
 def test_a_tile_need_not_hold_whole_vectors():

@@ -31,8 +31,22 @@ class _Point(NamedTuple):
     width: int
 
 
+class _Open(NamedTuple):
+    """A loop that is being written."""
+
+    counter: Reg | int
+    block: int
+    reach: range
+    """All that the counter can be here."""
+    is_at_edge: bool = False
+
+
 class NestCode:
-    """A fold is kept in registers for as long as the loops leave its place the same."""
+    """A fold is kept in registers for as long as the loops leave its place the same.
+
+    A loop whose turns choose between pieces, as for a slice or a roll, is written twice: for its
+    *interior*, where each choice is known, and for its edges.
+    """
 
     def __init__(self, kind: Nest, site: Site, words: Reg) -> None:
         self.kind, self.site, self.function = kind, site, site.function
@@ -45,9 +59,7 @@ class NestCode:
         for store in filter(lambda store: store.apart, kind.stores):
             self.arrays[store.array] = starts[store.array].at(site.context["chunk"] * store.apart)
         self.of_steps = nests.loops_of(kind.steps)
-        self.counters: list[Reg | int] = []
-        self.blocks: list[int] = []
-        """Of the loops that are open."""
+        self.open: list[_Open] = []
         self.known: dict[tuple[int, _Point], Reg] = {}
         self.totals: dict[tuple[Store, _Point], Variable] = {}
         self.fixed = {
@@ -84,9 +96,10 @@ class NestCode:
         if is_innermost:
             self._innermost()
         for first, size in () if is_innermost else self._turns(depth):
-            self.counters[depth:], self.blocks[depth:] = [first], [size]
-            self._level(depth + 1)
-        del self.counters[depth:], self.blocks[depth:]
+            for loop in self._cases(depth, first, size):
+                self.open[depth:] = [loop]
+                self._level(depth + 1)
+        del self.open[depth:]
         for store in folds:
             for point in self._places(store):
                 self._put(store, point, self.totals[store, point].get())
@@ -105,7 +118,33 @@ class NestCode:
             yield i + first, block
         if total % block:
             with function.when(whole < count):
-                yield first + whole, total % block
+                yield total - total % block, total % block
+
+    def _cases(self, loop: int, first: Reg | int, size: int) -> Iterator[_Open]:
+        """Emit the choice between a loop's interior and its edges. Yield each."""
+        if not isinstance(first, Reg):
+            yield _Open(first, size, range(first, first + 1))
+            return
+        total = self.kind.loops[loop].total
+        reach, interior = range(total - size + 1), nests.interior(self.kind.steps, loop, total)
+        inside = range(interior.start, interior.stop - size + 1)
+        is_at_edge = any(outer.is_at_edge for outer in self.open[:loop])
+        if inside == reach or 2 * len(inside) < total or is_at_edge:
+            yield _Open(first, size, reach)
+            return
+        is_inside = (first - inside.start).is_below(len(inside))
+        with self.function.when(is_inside):
+            yield _Open(first, size, inside)
+        with self.function.when(~is_inside):
+            yield _Open(first, size, reach, is_at_edge=True)
+
+    def _span(self, at: Affine, point: _Point) -> tuple[int, int]:
+        """The least and the most that it can be at this point, in any lane."""
+        counts = [len(loop.reach) for loop in self.open]
+        counts[self.kind.vector] += point.width - 1
+        starts = [x.reach.start + i for x, i in zip(self.open, point.offsets, strict=True)]
+        shift = sum(factor * starts[variable] for variable, factor in at.terms if variable >= 0)
+        return nests.span(at.plus(Affine(shift)), counts, self.kind.steps)
 
     def _depth(self, store: Store) -> int:
         """How many loops are open while its total is being added up."""
@@ -115,7 +154,7 @@ class NestCode:
     def _points(self, loops: frozenset[int]) -> list[_Point]:
         """Those of the open blocks that differ in these loops."""
         kind, every = self.kind, range(len(self.kind.loops))
-        sizes = [self.blocks[x] if x in loops else 1 for x in every]
+        sizes = [self.open[x].block if x in loops else 1 for x in every]
         ranges = [range(0, sizes[x], kind.lanes if x == kind.vector else 1) for x in every]
         return [
             _Point(offsets, min(kind.lanes, sizes[kind.vector] - offsets[kind.vector]))
@@ -179,10 +218,10 @@ class NestCode:
         if not store.size or store.at.positions:
             return not store.fold
         tests = []
-        for loop, counter in enumerate(self.counters):
+        for loop, (counter, *_) in enumerate(self.open):
             if not store.at.factor(loop):
-                first = self.rows[0] if loop == self.kind.tiled else 0
-                tests.append(counter.equals(first) if isinstance(counter, Reg) else counter == 0)
+                gap = counter - self.rows[0] if loop == self.kind.tiled else counter
+                tests.append(gap.equals(0) if isinstance(gap, Reg) else gap == 0)
         if self.kind.tiled is not None and not store.at.factor(self.kind.tiled):
             tests.append(self.is_first_tile)
         unknown = [test for test in tests if isinstance(test, Reg)]
@@ -208,6 +247,10 @@ class NestCode:
             return function.constant(float.fromhex(step.text))
         if isinstance(step, Load):
             return self._loaded(step, point)
+        if isinstance(step, Within):
+            low, high = self._span(step.at, point)
+            if (is_outside := high < 0 or low >= step.length) or 0 <= low <= high < step.length:
+                return self._value(step.operands[is_outside], point)
         xs = [self._value(i, point) for i in step.operands]
         if isinstance(step, Position):  # A NaN fails the first test too.
             x = number(function, xs[0])
@@ -228,7 +271,7 @@ class NestCode:
         """What is the same in all the lanes, and what each adds to that."""
         constant, terms = at.constant, []
         for variable, factor in at.terms:
-            term = self.counters[variable] if variable >= 0 else self._value(~variable, point)
+            term = self.open[variable].counter if variable >= 0 else self._value(~variable, point)
             constant += point.offsets[variable] * factor if variable >= 0 else 0
             if isinstance(term, Reg):
                 terms.append(term * factor)
@@ -252,7 +295,8 @@ class NestCode:
 
     def _loaded(self, step: Load, point: _Point) -> Reg:
         places = self._addresses(step.array, step.at, point)
-        if step.bounds is None:
+        least, most = self._span(step.at, point)
+        if step.bounds is None or step.bounds[0] <= least <= most <= step.bounds[1]:
             return self.function.vector([x.load(point.width // len(places)) for x in places])
         (low, high), at = step.bounds, self._whole(step.at, point)
         if len(places) < point.width:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 from autograd_mini.engine.op import Op
@@ -167,6 +168,17 @@ def span(at: Affine, counts: Sequence[int], steps: Sequence[Step]) -> tuple[int,
         length = counts[variable] if variable >= 0 else steps[~variable].length  # type: ignore[union-attr]
         low, high = low + min(0, factor * (length - 1)), high + max(0, factor * (length - 1))
     return low, high
+
+
+def interior(steps: Sequence[Step], loop: int, total: int) -> range:
+    """The longest stretch of a loop in which no `Within` on its counter alone changes sides."""
+    cuts = {0, total}
+    for step in steps:
+        if isinstance(step, Within) and [variable for variable, _ in step.at.terms] == [loop]:
+            factor, ends = step.at.factor(loop), (-step.at.constant, step.length - step.at.constant)
+            cuts.update(-(-end // factor) if factor > 0 else end // factor + 1 for end in ends)
+    inside = sorted(cut for cut in cuts if 0 <= cut <= total)
+    return max(starmap(range, pairwise(inside)), key=len)
 
 
 def loops_of(steps: Sequence[Step]) -> list[frozenset[int]]:

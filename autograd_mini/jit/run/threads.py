@@ -5,16 +5,15 @@ import math
 import os
 import threading
 from collections.abc import Sequence
-from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import numpy as np
 
-from autograd_mini.jit.emit.context import OUT_OF_STACK, OUT_OF_TIME, TOO_MANY_STEPS, Context
+from autograd_mini.jit.emit.context import DONE, OUT_OF_STACK, OUT_OF_TIME, TOO_MANY_STEPS, Context
 from autograd_mini.jit.llvm.machine import Entry
 
 MAX_STATE_BYTES = 2**31
@@ -43,26 +42,43 @@ def _quota(folder: Path = Path("/sys/fs/cgroup")) -> int:
     return _MOST_THREADS
 
 
+class _Jobs:
+    """The calls that one `run` has given to other threads. Futures would take three times as
+    long."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.statuses: list[int] = []
+        self.bell: SimpleQueue[None] = SimpleQueue()
+
+    def wait(self) -> None:
+        while len(self.statuses) < self.count:
+            with suppress(Empty):
+                self.bell.get(timeout=0.1)  # On Windows, only a timeout lets a signal in.
+
+
 class _Pool:
     """ThreadPoolExecutor would refuse all work once the main thread has ended."""
 
     def __init__(self) -> None:
-        self._jobs: SimpleQueue[tuple[Future[int], Entry, int]] = SimpleQueue()
-        self._idle = threading.Semaphore(0)
+        self._calls: SimpleQueue[tuple[_Jobs, Entry, int]] = SimpleQueue()
+        self._idle: SimpleQueue[None] = SimpleQueue()
 
-    def submit(self, function: Entry, address: int) -> Future[int]:
-        if not self._idle.acquire(blocking=False):
+    def submit(self, jobs: _Jobs, function: Entry, address: int) -> None:
+        try:
+            self._idle.get_nowait()
+        except Empty:
             threading.Thread(target=self._serve, name="autograd-mini", daemon=True).start()
-        future: Future[int] = Future()
-        self._jobs.put((future, function, address))
-        return future
+        self._calls.put((jobs, function, address))
+        jobs.count += 1
 
     def _serve(self) -> None:
         while True:
-            future, function, address = self._jobs.get()
+            jobs, function, address = self._calls.get()
             status = function(address)
-            self._idle.release()
-            future.set_result(status)
+            self._idle.put(None)
+            jobs.statuses.append(status)
+            jobs.bell.put(None)
 
 
 _pool = cache(_Pool)
@@ -119,21 +135,24 @@ def run(function: Any, workers: Sequence[Worker]) -> int:
     """Call the function on each worker's context at once. Returns the worst status."""
     for worker in workers:
         worker.reset()
-    own = None if workers[0].is_long else workers[0]
-    futures = []
+    is_alone = len(workers) == 1 and not workers[0].is_long
+    status: int = function(workers[0].address) if is_alone else _on_threads(function, workers)
+    for worker in workers:
+        worker.adapt()
+    return status
+
+
+def _on_threads(function: Entry, workers: Sequence[Worker]) -> int:
+    own, jobs = None if workers[0].is_long else workers[0], _Jobs()
     try:
         for worker in workers:
             if worker is not own:
-                futures.append(_pool().submit(function, worker.address))
-        statuses = [function(own.address)] if own else []
-        # On Windows, only a timeout lets a signal in.
-        while futures and wait(futures, timeout=0.1).not_done:
-            pass
+                _pool().submit(jobs, function, worker.address)
+        status = function(own.address) if own else DONE
+        jobs.wait()
     except BaseException:
         for worker in workers:
             worker.context.limit = -1
-        wait(futures)
+        jobs.wait()
         raise
-    for worker in workers:
-        worker.adapt()
-    return max(statuses + [future.result() for future in futures])  # type: ignore[no-any-return]
+    return max(status, *jobs.statuses)

@@ -153,16 +153,21 @@ class ParallelLoop:
         if not self.values[self.enabled]:
             return DONE
         if self.looks_ahead:
-            upstream = nodes.flow_in(self.adjoints[self.out + nodes.HEADER, ...])
-            if upstream and (own := nodes.flow_in(self._gradient(self._partials))):
-                scaled = own._replace(amount=own.amount * upstream.amount)
-                np.add.at(self.adjoints, self.free, nodes.as_adjoints(scaled))
+            self._scale(self.adjoints[self.out + nodes.HEADER, ...])
             return DONE
         self._read_inputs()
         if (partials := self._reverse.sweep(self.count, alone=self._is_alone)) is None:
             return AGAIN
         np.add.at(self.adjoints, self.free, self._gradient(partials))
         return DONE
+
+    def _scale(self, upstream: Floats) -> None:
+        gradient = self._gradient(self._partials)
+        if upstream.item() != 1:
+            if not ((outer := nodes.flow_in(upstream)) and (own := nodes.flow_in(gradient))):
+                return
+            gradient = nodes.as_adjoints(own._replace(amount=own.amount * outer.amount))
+        np.add.at(self.adjoints, self.free, gradient)
 
     def _read_inputs(self) -> None:
         for at, start, slot in self._elsewhere:

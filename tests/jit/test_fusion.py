@@ -210,6 +210,13 @@ def test_threads_give_the_same_bits():
     assert len(set(results[2:])) == 1
 
 
+def test_tiles_with_no_work_for_a_second_thread_do_not_stop_the_tape():
+    data = _data(6000, 20)
+    f = ag.value_and_grad(lambda w: np.sum(np.tanh(data @ w)))
+    with mock.patch.object(threads, "run", side_effect=AssertionError):
+        assert "tiles[" in assert_fused_as_eager(f, (20,))
+
+
 def test_large_arguments_are_read_in_place_however_they_lie():
     f = ag.compile(lambda x: np.exp(x[1:] / 9000) - x[:-1])
     whole = np.arange(20_000)

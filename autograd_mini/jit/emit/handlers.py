@@ -9,12 +9,12 @@ from autograd_mini.jit.emit import products
 from autograd_mini.jit.emit.context import DONE, OFF_PATH
 from autograd_mini.jit.emit.frame import UNREACHED, Flow, Frame, Reference, Registers, is_reached
 from autograd_mini.jit.emit.loops import Steps
-from autograd_mini.jit.emit.nests import NestCode
+from autograd_mini.jit.emit.nests import NestCode, only_chunk
 from autograd_mini.jit.emit.site import Site
 from autograd_mini.jit.llvm.ir import FLOAT, INT, POINTER, Reg, Variable
 from autograd_mini.jit.llvm.symbols import number, symbolic
 from autograd_mini.jit.tape import instructions as kinds
-from autograd_mini.jit.tape.nests import Nest
+from autograd_mini.jit.tape.nests import Nest, Tiled
 
 
 @singledispatch
@@ -62,6 +62,9 @@ def _product(kind: kinds.Product, site: Site) -> None:
 def _nest(kind: Nest, site: Site) -> None:
     for words in site.instructions(kind):
         NestCode(kind, site, words).write()
+
+
+emit.register(Tiled, only_chunk)
 
 
 @emit.register

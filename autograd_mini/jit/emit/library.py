@@ -21,7 +21,7 @@ from autograd_mini.jit.llvm import machine
 from autograd_mini.jit.llvm.ir import POINTER, Function, Module
 from autograd_mini.jit.tape.instructions import Apply, Kind, Repeat, Tape, Unrolled
 from autograd_mini.jit.tape.listing import Ints, Mask
-from autograd_mini.jit.tape.nests import Nest
+from autograd_mini.jit.tape.nests import Nest, Tiled
 
 _LINES_AT_ONCE = 2500  # Python hears Ctrl-C only between two modules.
 Writer = Callable[[Site], None]
@@ -188,5 +188,5 @@ def _handler(kind: Kind, lanes: int, is_reverse: bool) -> Order:
     if not is_reverse and hasattr(kind, "overwrites"):  # Going forward, it is the same code.
         kind = replace(kind, overwrites=type(kind.overwrites)())  # type: ignore[call-arg]
     is_users = isinstance(kind, Apply) and bool(kind.text)
-    is_general = not (is_users or isinstance(kind, Repeat | Unrolled | Nest))
+    is_general = not (is_users or isinstance(kind, Repeat | Unrolled | Nest | Tiled))
     return Order(kind, lanes, is_reverse, partial(handlers.emit, kind), is_general)

@@ -15,7 +15,7 @@ from autograd_mini.jit.llvm.ir import FLOAT, INT, POINTER, Reg, Variable
 from autograd_mini.jit.llvm.symbols import Symbol, number, symbolic
 from autograd_mini.jit.llvm.vector_math import fma
 from autograd_mini.jit.tape import nests
-from autograd_mini.jit.tape.nests import Affine, Compute, Load, Nest, Position, Store, Within
+from autograd_mini.jit.tape.nests import Affine, Compute, Load, Nest, Position, Store, Tiled, Within
 
 _NEUTRAL: dict[Op | None, float] = {
     table.add: 0.0,
@@ -310,10 +310,24 @@ def tiles(site: Site) -> None:
     """A function of a context, which runs a table of nests on each tile of some chunks."""
     context, function = site.context, site.function
     first, size, tile = context["first_chunk"], context["chunk_rows"], context["stride"]
-    memory, one = [context.address, context["values"], context["values"]], function.constant(1)
     with function.loop(context["last_chunk"] - first) as i:
         context["chunk"], start = first + i, (first + i) * size
         count = (context["rows"] - start).at_most(size)
-        with function.loop(count, tile) as done:
-            context["start"], context["count"] = start + done, (count - done).at_most(tile)
-            drive(context["table"], context["entries"], memory, one, lambda _: None)
+        _chunk(site, context["table"], context["entries"], start, count, tile)
+
+
+def only_chunk(kind: Tiled, site: Site) -> None:
+    """With no work for a second thread, the tape need not stop for Python."""
+    table, constant = site.table_of(kind.nests, 1, False), site.function.constant
+    site.kept.append(table)
+    site.context["chunk"] = 0
+    rows = map(constant, (len(table.entries), 0, kind.rows, kind.tile))
+    _chunk(site, site.address_of(table.entries), *rows)
+
+
+def _chunk(site: Site, table: Reg, entries: Reg, start: Reg, count: Reg, tile: Reg) -> None:
+    context, function = site.context, site.function
+    memory, one = [context.address, context["values"], context["values"]], function.constant(1)
+    with function.loop(count, tile) as done:
+        context["start"], context["count"] = start + done, (count - done).at_most(tile)
+        drive(table, entries, memory, one, lambda _: None)

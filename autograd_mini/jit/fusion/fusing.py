@@ -21,7 +21,8 @@ from autograd_mini.jit.tape.listing import Listing, Mask
 from autograd_mini.jit.tape.nests import Affine, Load, Nest, Partial, Store, Tiled
 from autograd_mini.jit.tape.slots import WORTH_A_REFERENCE, Room
 
-CACHED_FLOATS, CHUNK_WORK = 40_000, 400_000
+CACHED_FLOATS = 40_000
+CHUNK_WORK = 1_200_000  # Less than this is done before another thread wakes.
 _MOST_CHUNKS, _WORK_PER_PARTIAL = 16, 16
 _TILE_STEPS = 48, 16  # The blocks of most loops divide these.
 _MOST_DISTINCT = 150  # Each nest takes LLVM some milliseconds.

@@ -24,7 +24,7 @@ class Tiles:
 
     def __call__(self) -> int:
         chunks, values = self.chunks, self.values
-        used = 1 if chunks == 1 else min(chunks, threads.available())
+        used = min(chunks, threads.available())
         if used != len(self.workers):
             self.workers = [self._worker(i, used) for i in range(used)]
         workers = self.workers

@@ -154,7 +154,7 @@ class Tiled(Kind):
 
     @property
     def is_apart(self) -> bool:
-        return True
+        return self.chunk < self.rows
 
     def __str__(self) -> str:
         inner = "".join(f"\n    {line}" for line in str(self.nests).splitlines())

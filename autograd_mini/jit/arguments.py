@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autograd_mini.engine import Value, graph, structure
 from autograd_mini.engine.state import Resident
@@ -60,10 +61,10 @@ def signature(
         elif kind is float:
             inputs.append(x)
             key += (float,)
-        elif kind is _NDARRAY and x.dtype is _FLOAT64 and x.ndim == 1 and id(x) not in seen:
+        elif kind is _NDARRAY and x.dtype is _FLOAT64 and x.ndim and id(x) not in seen:
             seen[id(x)] = len(inputs)
             inputs.append(x)
-            key += (len(x),)
+            key += (len(x) if x.ndim == 1 else _of_array(x, FLOAT),)
         else:
             key += (_of_argument(x, inputs, fixed, seen),)
     return key, inputs, fixed
@@ -104,9 +105,7 @@ def _signature(x: Any, inputs: list[object], fixed: list[object], seen: dict[int
     elif isinstance(x, _IMMUTABLE) or kind is int:
         return BY_VALUE, kind, x
     elif (kind in (np.ndarray, np.memmap) or isinstance(x, np.generic)) and (sort := sort_in(x)):
-        # Whether `reshape` copies, and what `ravel("K")` gives, depends on the order of memory.
-        order = () if x.ndim < 2 or x.flags.c_contiguous else (x.strides,)
-        own = (ARRAY, x.shape, sort.level, *order) if x.ndim else sort.type
+        own = _of_array(x, sort.level) if x.ndim else sort.type
         own = len(x) if x.ndim == 1 and sort.level == FLOAT else own
     else:
         return _by_identity(x, fixed)
@@ -114,6 +113,12 @@ def _signature(x: Any, inputs: list[object], fixed: list[object], seen: dict[int
         seen[id(x)] = len(inputs)
     inputs.append(x[()] if isinstance(own, type) else x)
     return own
+
+
+def _of_array(x: NDArray[np.generic], level: int) -> tuple[object, ...]:
+    """Whether `reshape` copies, and what `ravel("K")` gives, depends on the order of memory."""
+    is_in_order = x.ndim < 2 or x.flags.c_contiguous
+    return (ARRAY, x.shape, level) if is_in_order else (ARRAY, x.shape, level, x.strides)
 
 
 def _are_plain(keys: tuple[object, ...]) -> bool:

@@ -2,6 +2,7 @@
 
 from functools import cached_property, partial
 from itertools import compress, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -110,10 +111,15 @@ class ParallelLoop:
         )
         self.free = np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
         self.shared = aligned(len(self.free))
-        self._partials = np.zeros((0, 0))
+        self._gradient = slice(1 + self.ys, 1 + self.ys + len(self.free))
+        self._sums = np.zeros(0)
+        self._cells: Any = values.data
+        self._addresses = values.view(np.int64).data
         runs = range(body.run_words, body.free_words, len(nodes.Run._fields))
         pairs = zip(compress(runs, kind.referenced), words[body.reference_words :], strict=True)
-        self._elsewhere = [(at, words[at] - values.ctypes.data // 8, slot) for at, slot in pairs]
+        self._elsewhere = [
+            (at, int(words[at]) - values.ctypes.data // 8, int(slot)) for at, slot in pairs
+        ]
         """Runs outside the tape: the word of each, its start from address 0, its address's slot."""
 
     @cached_property
@@ -137,20 +143,20 @@ class ParallelLoop:
         return Chunks(self.kind, function, self.count, **addresses)
 
     def forward(self) -> int:
-        if not self.values[self.enabled]:  # It was hoisted from a branch that no row takes.
+        if not self._cells[self.enabled]:  # It was hoisted from a branch that no row takes.
             return DONE
         self._read_inputs()
         if (partials := self._forward.sweep(self.count)) is None:
             return AGAIN
         unknown = [row for row in partials[:, 0].tolist() if row >= 0]
-        header, totals = self.out + nodes.HEADER, partials[:, 1 : 1 + self.ys]
-        self.values[self.out : header] = not unknown, min(unknown, default=self.count)
-        self.values[header : header + self.ys] = totals.sum(axis=0)
-        self._partials = partials
+        header, self._sums = self.out + nodes.HEADER, _added_up(partials)
+        self._cells[self.out + nodes.IS_KNOWN] = not unknown
+        self._cells[self.out + nodes.STEPS] = min(unknown, default=self.count)
+        self.values[header : header + self.ys] = self._sums[1 : 1 + self.ys]
         return DONE
 
     def reverse(self) -> int:
-        if not self.values[self.enabled]:
+        if not self._cells[self.enabled]:
             return DONE
         if self.looks_ahead:
             self._scale(self.adjoints[self.out + nodes.HEADER, ...])
@@ -158,11 +164,11 @@ class ParallelLoop:
         self._read_inputs()
         if (partials := self._reverse.sweep(self.count, alone=self._is_alone)) is None:
             return AGAIN
-        np.add.at(self.adjoints, self.free, self._gradient(partials))
+        np.add.at(self.adjoints, self.free, _added_up(partials)[self._gradient])
         return DONE
 
     def _scale(self, upstream: Floats) -> None:
-        gradient = self._gradient(self._partials)
+        gradient = self._sums[self._gradient]
         if upstream.item() != 1:
             if not ((outer := nodes.flow_in(upstream)) and (own := nodes.flow_in(gradient))):
                 return
@@ -171,8 +177,11 @@ class ParallelLoop:
 
     def _read_inputs(self) -> None:
         for at, start, slot in self._elsewhere:
-            self.words[at] = start + self.values.view(np.int64)[slot] // 8
+            self.words[at] = start + self._addresses[slot] // 8
         self.values.take(self.free, out=self.shared, mode="clip")
 
-    def _gradient(self, partials: Floats) -> Floats:
-        return partials[:, 1 + self.ys : 1 + self.ys + len(self.free)].sum(axis=0, initial=-0.0)  # type: ignore[no-any-return]
+
+def _added_up(partials: Floats) -> Floats:
+    """In the order of the chunks. An adjoint that none has reached stays -0.0."""
+    sums: Floats = partials[0] if len(partials) == 1 else np.add.reduce(partials, initial=-0.0)
+    return sums

@@ -132,11 +132,8 @@ class NestCode:
         if inside == reach or 2 * len(inside) < total or is_at_edge:
             yield _Open(first, size, reach)
             return
-        is_inside = (first - inside.start).is_below(len(inside))
-        with self.function.when(is_inside):
-            yield _Open(first, size, inside)
-        with self.function.when(~is_inside):
-            yield _Open(first, size, reach, is_at_edge=True)
+        for is_inside in self.function.either((first - inside.start).is_below(len(inside))):
+            yield _Open(first, size, inside if is_inside else reach, not is_inside)
 
     def _span(self, at: Affine, point: _Point) -> tuple[int, int]:
         """The least and the most that it can be at this point, in any lane."""

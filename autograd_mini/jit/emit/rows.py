@@ -140,12 +140,12 @@ class Tiles(BodyCode):
         is_whole = (row + lanes <= stop) & ~self.has_order
         for run in self.run_list:
             slot, width, _, start, down, across = run
-            is_dense = is_whole & down.equals(1)
-            with function.when(is_dense):
+            for is_dense in function.either(is_whole & down.equals(1)):
+                if not is_dense:
+                    self._gather_run(frame, run, row, stop)
+                    continue
                 for k in self.each(width):
                     frame.set(slot + k, values.at(start + row + across * k).load(lanes))
-            with function.when(~is_dense):
-                self._gather_run(frame, run, row, stop)
 
     def _gather_run(self, frame: Frame, run: RowPart, row: Reg, stop: Reg) -> None:
         function, side = self.function, self.site.target.lanes
@@ -154,18 +154,19 @@ class Tiles(BodyCode):
         def starts(first: Reg, count: int) -> list[Reg]:
             return [self.outer.value(start + i * down) for i in self._rows(first, count, stop)]
 
-        is_flat = across.equals(1) & (width >= side and not self.body.is_inline)
-        if width >= side and not self.body.is_inline:
-            with function.when(is_flat), function.loop(self.lanes, side) as lane:
+        is_wide = width >= side and not self.body.is_inline
+        for is_flat in function.either(across.equals(1)) if is_wide else [False]:
+            if not is_flat:
+                rows = starts(row, self.lanes)
+                for k in self.each(width):
+                    frame.set(slot + k, function.vector([x.at(across * k).load() for x in rows]))
+                continue
+            with function.loop(self.lanes, side) as lane:
                 rows = starts(row + lane, side)
                 with function.loop(width, side) as at:
                     k = at.at_most(width - side)  # The last square overlaps the one before.
                     for i, column in enumerate(_transposed([x.at(k).load(side) for x in rows])):
                         frame.value(slot + k + i).at(lane).store(column)
-        with function.when(~is_flat):
-            rows = starts(row, self.lanes)
-            for k in self.each(width):
-                frame.set(slot + k, function.vector([x.at(across * k).load() for x in rows]))
 
     def _scatter(self, frame: Frame, row: Reg, stop: Reg) -> None:
         rows = self._rows(row, self.lanes, stop)
@@ -176,7 +177,10 @@ class Tiles(BodyCode):
                     self.outer.adjoint(run.place(i, k)).accumulate(adjoint.lane(lane))
 
     def _rows(self, first: Reg, count: int, stop: Reg) -> list[Reg]:
-        rows = [Variable((first + i).at_most(stop - 1)) for i in range(count)]
+        rows = [Variable(first + i) for i in range(count)]
+        with self.function.when(first + count > stop):
+            for row in rows:
+                row.set(row.get().at_most(stop - 1))
         with self.function.when(self.has_order):
             for row in rows:
                 row.set(self.order.word(row.get()))

@@ -272,12 +272,28 @@ class Function:
     @contextmanager
     def when(self, condition: Reg) -> Iterator[None]:
         body, after = self._label(), self._label()
-        self.lines += [f"br {condition}, label %{body}, label %{after}", f"{body}:"]
+        self.lines.append(f"br {condition}, label %{body}, label %{after}")
+        with self._branch(body, after):
+            yield
+        self.lines.append(f"{after}:")
+
+    def either(self, condition: Reg) -> Iterator[bool]:
+        """if … else. Yield True to write the first branch, and False for the second."""
+        first, second, after = self._label(), self._label(), self._label()
+        self.lines.append(f"br {condition}, label %{first}, label %{second}")
+        for label in first, second:
+            with self._branch(label, after):
+                yield label is first
+        self.lines.append(f"{after}:")
+
+    @contextmanager
+    def _branch(self, label: str, after: str) -> Iterator[None]:
+        self.lines.append(f"{label}:")
         known = len(self._known)
         yield
         while len(self._known) > known:  # What the block computed may not have run.
             self._known.popitem()
-        self.lines += [f"br label %{after}", f"{after}:"]
+        self.lines.append(f"br label %{after}")
 
     def leave(self, condition: Reg, result: Reg) -> None:
         with self.when(condition):

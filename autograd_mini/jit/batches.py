@@ -203,7 +203,7 @@ class Batches:
 
     def run(
         self, passes: int, floor: float, ceiling: float, total: float | None = None
-    ) -> tuple[list[float], int]:
+    ) -> tuple[Floats, int]:
         """Go on for a moment, to at most `passes` since `visit`, or to one whose sum is `floor` or
         less, or above `ceiling`. With a `total`, first count the next batch as done, with that sum.
 
@@ -220,7 +220,7 @@ class Batches:
         if status == OFF_PATH and self._order is not None:
             progress.unknown = self._order.flat[progress.unknown]
         status = 0 if context.status in (OUT_OF_TIME, OUT_OF_STACK) else status
-        return self._totals[before : progress.done].tolist(), status
+        return self._totals[before : progress.done], status
 
     def _sweep_on_threads(self) -> None:
         progress, chunks, body = self.progress, self._chunks, self.function.kind.body

@@ -99,7 +99,8 @@ class NativeRunner(EagerRunner):
             self._recompile(
                 partial(batches.function.discover, self._tables, batches.progress.unknown)
             )
-        return [total / divisor for total in totals]
+        losses: list[float] = (totals / divisor).tolist()
+        return losses
 
     def evaluate(self, data: Dataset) -> float:
         """The model is in evaluation mode, where it may be another function."""

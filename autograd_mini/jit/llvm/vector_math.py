@@ -54,8 +54,13 @@ def _polynomial(x: Reg, coefficients: Sequence[Operand]) -> Reg:
         x = x * x
 
 
+def _power(exponent: Reg) -> Reg:
+    """The float with this exponent in its low bits, and no fraction."""
+    return (exponent << 52).convert("bitcast", FLOAT)
+
+
 def _two_to(n: Reg) -> Reg:
-    return ((n + (_ROUNDER + 1023)).convert("bitcast", INT) << 52).convert("bitcast", FLOAT)
+    return _power((n + (_ROUNDER + 1023)).convert("bitcast", INT))
 
 
 def _reduce(x: Reg, tail: Reg | None = None) -> tuple[Reg, Reg]:
@@ -66,15 +71,17 @@ def _reduce(x: Reg, tail: Reg | None = None) -> tuple[Reg, Reg]:
     return n, fma(r * r, _polynomial(r, _EXP_SERIES), r)
 
 
-def _scaled(fraction: Reg, n: Reg) -> Reg:
-    """fraction·2ⁿ, in two steps because 2ⁿ itself may be out of range."""
-    half = fma(n, 0.5, _ROUNDER) - _ROUNDER
-    return fraction * _two_to(half) * _two_to(n - half)
+def _factors(n: Reg) -> tuple[Reg, Reg]:
+    """Two of 2ⁿ, which itself may be out of range."""
+    both = (n + (_ROUNDER + 2046)).convert("bitcast", INT)  # Their exponents, added up.
+    first = both >> 1
+    return _power(first), _power(both - first)
 
 
 def exp(x: Reg) -> Reg:
     n, p = _reduce(x.at_least(-750.0).at_most(710.0))
-    return _scaled(1.0 + p, n)
+    first, second = _factors(n)
+    return fma(p, first, first) * second
 
 
 def expm1(x: Reg) -> Reg:
@@ -119,7 +126,8 @@ def erfc(x: Reg) -> Reg:
     series = fma(q, _ERFC_SERIES[-1], _ERFC_SERIES[-2])
     for coefficient in reversed(_ERFC_SERIES[:-2]):
         series = fma(q, series, coefficient)
-    upper = _scaled((1.0 + fma(p, series, p + series)) / fma(a, 2.0, 1.0), n)
+    first, second = _factors(n)
+    upper = (1.0 + fma(p, series, p + series)) / fma(a, 2.0, 1.0) * first * second
     # Near 0, q has too few digits of a, and erf's own series is short.
     near_zero = fma(-x, _polynomial(x * x, _ERF_SERIES), 1.0 - x)
     return (a < 0.5).select(near_zero, (x < 0.0).select(2.0 - upper, upper))

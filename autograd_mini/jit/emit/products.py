@@ -62,11 +62,13 @@ def on_panels(kind: Product, site: Site, words: "Product.Words[Reg]") -> None:
     if kind.matrix_varies:
         matmul.add_outer_products(_matrix(kind, gradient, words), upstream, by_matrix, lanes)
     if kind.matrix_varies and kind.bias_step:
-        with function.loop(kind.height) as i:
-            total = Variable(function.constant(0.0, site.lanes))
+        for first, size in matmul.blocks(function, kind.height, _ROWS_AT_ONCE):
+            totals = [Variable(function.constant(0.0, site.lanes)) for _ in range(size)]
             with function.loop(site.panels) as panel:
-                total.set(total.get() + upstream.at(panel, i).load(site.lanes))
-            bias_at(gradient, i).accumulate(total.get().folded())
+                for i, total in enumerate(totals):
+                    total.set(total.get() + upstream.at(panel, first + i).load(site.lanes))
+            for i, total in enumerate(totals):
+                bias_at(gradient, first + i).accumulate(total.get().folded())
 
 
 def _leave_out_unreached(

@@ -125,15 +125,16 @@ def on_one_row(kind: Product, site: Site, words: "Product.Words[Reg]") -> None:
             one = adjoints.at(out + i).load()
             any_reached.set(any_reached.get() | is_reached(one))
             upstream = function.as_reg(one, one.kind, width)
+            # UNREACHED × 0 adds nothing. To choose the sum instead would make a masked store, which
+            # is very slow on some of AMD's processors.
             reached = is_reached(upstream)
             for at, x, total in zip(columns, xs, sums, strict=True):
                 if kind.vector_varies:
                     weights = by_vector.at(i, at).load(width)
-                    total.set(reached.select(fma(upstream, weights, total.get()), total.get()))
+                    total.set(fma(upstream, reached.select(weights, 0.0), total.get()))
                 if kind.matrix_varies:
                     address = _matrix(kind, adjoints, words).at(i, at)
-                    old = address.load(width)
-                    address.store(reached.select(fma(upstream, x, old), old))
+                    address.store(fma(upstream, reached.select(x, 0.0), address.load(width)))
         with function.when(any_reached.get()):
             for at, total in zip(columns, sums if kind.vector_varies else (), strict=False):
                 adjoints.at(vector + at).accumulate(total.get())

@@ -84,27 +84,29 @@ class Custom(Primitive):
 
     def value(self, *inputs: Any) -> Any:
         try:
-            result = self._untraced(inputs)
+            result = self.computed(inputs)
         except Exception:
             tracing.note_error(self.name)
             raise
+        if not isinstance(result, tuple):
+            return np.asarray(result, float)
+        self.shapes = list(map(np.shape, result))
+        return np.concatenate(result, None, dtype=float)
+
+    def computed(self, inputs: Sequence[Array]) -> Any:
+        """By code that may write to its inputs, reuse its result, or return no real numbers."""
+        token = tracing.current.set(None)
+        try:
+            result = self.primitive.value(*map(_read_only, inputs))
+        finally:
+            tracing.current.reset(token)
         parts = result if isinstance(result, tuple) else (result,)
         if holds_value(parts) or any(np.iscomplexobj(part) or part is None for part in parts):
             raise TypeError(
                 f"the value of {self.name!r} returned {result!r:.60} where real numbers belong; "
                 "if it uses a Value, pass that Value as an input"
             )
-        if not isinstance(result, tuple):
-            return np.array(result, float)
-        self.shapes = list(map(np.shape, parts))
-        return np.concatenate([np.ravel(part) for part in parts], dtype=float)
-
-    def _untraced(self, inputs: Sequence[Array]) -> Any:
-        token = tracing.current.set(None)
-        try:
-            return self.primitive.value(*map(_read_only, inputs))
-        finally:
-            tracing.current.reset(token)
+        return result if isinstance(result, tuple) else np.array(result, float)
 
     def split(self, flat: Array) -> Any:
         return flat if self.shapes is None else cut(flat, self.shapes)

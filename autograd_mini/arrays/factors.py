@@ -33,9 +33,13 @@ def _lapack() -> Any:
     return find_spec("scipy") and import_module("scipy.linalg.lapack")
 
 
+def _suits(a: Floats) -> bool:
+    return a.ndim == 2 and len(a) in SIZES and len(a) == a.shape[1] and bool(_lapack())
+
+
 def _factors(a: Floats) -> _Factors | None:
     """None if NumPy is to answer: for a stack, or a matrix that is singular or not finite."""
-    if a.ndim != 2 or len(a) not in SIZES or len(a) != a.shape[1] or not _lapack():
+    if not _suits(a):
         return None
     a = np.ascontiguousarray(a, float)
     for known in _last[:]:
@@ -78,6 +82,15 @@ def solve_transposed(found: _Factors, b: Floats) -> Any:
 @_or_numpy(np.linalg.inv)
 def inv(found: _Factors) -> Any:
     return np.ascontiguousarray(_lapack().dgetri(found.lu, found.pivots, 64 * len(found.lu))[0])
+
+
+@wraps(np.linalg.inv)
+def inv_of_lower(a: Floats) -> Any:
+    """A lower triangle is a factor already."""
+    if not _suits(a):
+        return np.linalg.inv(a)
+    inverse, failed = _lapack().dtrtri(a.T)
+    return np.linalg.inv(a) if failed else inverse.T
 
 
 @_or_numpy(np.linalg.slogdet)

@@ -27,6 +27,9 @@ class Lapack(Custom):
 
     is_users = False
 
+    def computed(self, inputs: Sequence[Array]) -> Any:
+        return self.primitive.value(*inputs)
+
     def rule(self, at: Visit, upstream: Any, inputs: Sequence[Array], out: Any) -> Sequence[Array]:
         return self.primitive.backward(at, upstream, *inputs, out)  # type: ignore[no-any-return]
 
@@ -68,9 +71,14 @@ def _of_solve_transposed(at: Visit, up: Array, a: Array, b: Array, x: Array) -> 
     return _to_shape(-x @ turned(by_b), a) if at.wanted[0] else None, _to_shape(by_b, b)
 
 
+def _of_inv(at: Visit, up: Array, a: Array, out: Array) -> tuple[Array]:
+    return (-turned(out) @ up @ turned(out),)
+
+
 _solve = lapack(factors.solve, _of_solve)
 _solve_transposed = lapack(factors.solve_transposed, _of_solve_transposed)
-inv = linalg("inv")(lapack(factors.inv, lambda at, up, a, out: (-turned(out) @ up @ turned(out),)))
+inv = linalg("inv")(lapack(factors.inv, _of_inv))
+_inv_of_lower = lapack(factors.inv_of_lower, _of_inv)
 
 
 @linalg("solve")
@@ -142,7 +150,7 @@ def from_lower(symmetric: Array) -> Array:
 
 
 def _of_cholesky(at: Visit, up: Array, a: Array, lower: Array) -> tuple[Array]:
-    n, inverse = a.shape[-1], np.linalg.inv(lower)
+    n, inverse = a.shape[-1], _inv_of_lower(lower)
     middle = (turned(lower) @ np.where(np.tri(n, dtype=bool), up, 0.0)) * (
         np.tri(n) - 0.5 * np.eye(n)
     )

@@ -187,3 +187,17 @@ def test_a_large_matrix_is_factored_once_for_a_likelihood_and_its_gradient():
         np.testing.assert_allclose(slope, inverse.T - np.outer(b @ inverse, inverse @ b), 1e-8)
         sign = ag.value_and_grad(lambda a: np.linalg.slogdet(a)[0] * a[0, 0])(matrix)[1][0, 0]
         assert sign == np.linalg.slogdet(matrix)[0]
+
+
+def test_the_slopes_of_a_large_cholesky_factor_invert_it_as_a_triangle():
+    def half_logdet(a):
+        return np.log(np.diag(np.linalg.cholesky((a + a.T) / 2))).sum()
+
+    root = np.random.default_rng(0).normal(size=(60, 90))
+    a, way = root @ root.T, np.add.outer(root[:, 0], root[:, 0])
+    inverse = np.linalg.inv(a)
+    with mock.patch.object(lapack, "dtrtri", wraps=lapack.dtrtri) as dtrtri:
+        np.testing.assert_allclose(ag.grad(half_logdet)(a), inverse / 2, atol=1e-14)
+    assert dtrtri.call_count == 1
+    curvature = ag.hvp(half_logdet, a, way)
+    np.testing.assert_allclose(curvature, -inverse @ way @ inverse / 2, atol=1e-14)

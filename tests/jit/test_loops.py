@@ -3,7 +3,9 @@
 import math
 import os
 import signal
+import sys
 import threading
+import time
 from unittest import mock
 
 import numpy as np
@@ -397,6 +399,26 @@ def test_a_loop_that_never_ends_hears_ctrl_c(f):
     with pytest.raises(KeyboardInterrupt):
         fast.compiled(2.5, 0.0)
     assert np.all(fast(2.5, 1.0) == -0.5)
+
+
+def test_ctrl_c_as_a_thread_gets_its_work_waits_for_that_thread():
+    def slow(_):
+        time.sleep(0.05)
+        ended.append(True)
+        return 0
+
+    def interrupt(frame, event, called):
+        if (event, frame.f_code.co_name) == ("c_return", "submit") and called.__name__ == "put":
+            signal.raise_signal(signal.SIGINT)
+
+    ended, workers = [], [threads.Worker(), threads.Worker()]
+    sys.setprofile(interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threads.run(slow, workers)
+    finally:
+        sys.setprofile(None)
+    assert ended == [True]
 
 
 def test_stored_states_meet_their_limit(monkeypatch):

@@ -51,8 +51,12 @@ class _Jobs:
         self.statuses: list[int] = []
         self.bell: SimpleQueue[None] = SimpleQueue()
 
+    @property
+    def are_running(self) -> bool:
+        return len(self.statuses) < self.count
+
     def wait(self) -> None:
-        while len(self.statuses) < self.count:
+        while self.are_running:
             with suppress(Empty):
                 self.bell.get(timeout=0.1)  # On Windows, only a timeout lets a signal in.
 
@@ -69,8 +73,8 @@ class _Pool:
             self._idle.get_nowait()
         except Empty:
             threading.Thread(target=self._serve, name="autograd-mini", daemon=True).start()
+        jobs.count += 1  # First, since Python hears Ctrl-C just after a call.
         self._calls.put((jobs, function, address))
-        jobs.count += 1
 
     def _serve(self) -> None:
         while True:
@@ -153,6 +157,8 @@ def _on_threads(function: Entry, workers: Sequence[Worker]) -> int:
     except BaseException:
         for worker in workers:
             worker.context.limit = -1
-        jobs.wait()
+        while jobs.are_running:  # Their memory is freed once this raises.
+            with suppress(KeyboardInterrupt):
+                jobs.wait()
         raise
     return max(status, *jobs.statuses)

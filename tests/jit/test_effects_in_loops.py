@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import autograd_mini as ag
 from autograd_mini import Value
 from autograd_mini.jit.record import loops
+from autograd_mini.jit.record.loops import _Stepper
 from autograd_mini.jit.record.native_loops import NativeLoop
 from tests.jit.calls import assert_same, native
 
@@ -128,9 +129,60 @@ def test_a_late_effect_finds_the_steps_before_it_done_natively(loop, native_step
         return ag.while_loop(lambda t: t[1] < 100_000, lambda t: (step(*t), t[1] + 1), (0.0, 0))[0]
 
     log, w = [], Value(2)
-    (result := ag.compile(f)()).backward()
+    with mock.patch.object(_Stepper, "_step", autospec=True, side_effect=_Stepper._step) as steps:
+        (result := ag.compile(f)()).backward()
     assert (result.data, w.grad, log) == (2 * w.grad, sum(range(100_000)), [99_998, 99_999])
-    assert max(native_steps) > 90_000
+    assert max(native_steps) > 90_000 > 10 * steps.call_count
+
+
+# The usual step, and a late one that shows which objects and types the state (p, q) then holds.
+LATE = {
+    "one array twice": ("np.zeros(2), np.ones(2)", "p = q = q + 1", "p += 100"),
+    "an outer array": ("np.zeros(2), 0.0", "p = outer", "p += 100"),
+    "a row": ("np.zeros(2), 0.0", "p = row", "p += 100"),
+    "two buffers": ("outer, np.zeros(2)", "p, q = q, p", "p += 100"),
+    "a leaf": ("w, 0.0", "q = q + p", "p.data += 100"),
+    "a leaf from outside": ("Value(0), 0.0", "p = w", "p.data += 100"),
+    "one Value twice": ("w, w", "p = q = q + 1", "p.data += 100"),
+    "a Python float": ("1.0, 0.0", "p = row[0] if row[1] else 0.0", "p = 1 / p"),
+    "a write out of its turn": ("outer, 0.0", "p = p if row[1] else p + 1", "p += 100"),
+}
+
+
+@pytest.mark.parametrize("name", LATE)
+def test_a_late_step_finds_the_very_state_that_python_would_hold(name, native_steps):
+    source = """
+def f():
+    def step(state, row):
+        p, q = state
+        if row[0]:
+            {2}
+        else:
+            {1}
+        return (p, q), None
+    return ag.scan(step, ({0}), rows)[0]
+""".format(*LATE[name])
+
+    def outcome(wrap):
+        rows = np.zeros((5100, 2))
+        rows[0, 1] = rows[5 if "turn" in name else 5090, 0] = 1
+        scope = {
+            "ag": ag,
+            "np": np,
+            "Value": Value,
+            "rows": rows,
+            "outer": np.ones(2),
+            "w": Value(1),
+        }
+        exec(source, scope)
+        try:
+            result = wrap(scope["f"])()
+        except ZeroDivisionError:
+            result = "ZeroDivisionError"
+        return repr(ag.plain((result, rows.sum(), scope["outer"], scope["w"])))
+
+    assert outcome(ag.compile) == outcome(lambda f: f)
+    assert native_steps
 
 
 @pytest.mark.parametrize("rows", [5, 6000])

@@ -126,6 +126,8 @@ class StepPaths:
         self.is_inside_a_recording = tracing.current.get() is trace
         self.narrowest = list(narrowest or sorts)
         """A number may be a float in one step and a Value in another. `sorts` are the widest."""
+        self.keeps_sorts = self.narrowest[states:] == sorts[states:]
+        """Whether a state of the widest sorts is followed by another, on every known path."""
         self.paths: list[StepPath] = []
         self.y_sorts: list[Sort] = []
         self._divides = False
@@ -152,15 +154,30 @@ class StepPaths:
             self.add(path)
         return path
 
-    def discover(self, numbers: Sequence[float], expected: Sequence[float] | None = None) -> None:
+    def discover(self, numbers: Sequence[float]) -> None:
         """Learn a step that native code has found to be on no known path."""
         self._tried.clear()  # An earlier trial would pass for the new path.
-        path = self.learn(numbers, expected)
+        path = self.learn(numbers)
         if any(path is known for known in self.paths):
             return
         if not path.has_loops:  # Only rounding can have turned it aside.
             raise Abandoned(Reason.at(Reason.LOOP_PATHS))
         self.add(path)  # Its inner loop has other paths than those of the known one.
+
+    def hands_on(self, k: int) -> bool:
+        """Whether every path leaves this number of the state as it is."""
+        return all(path.outputs[1 + k] is path.bound[1 + k] for path in self.paths)
+
+    def share_no_values(self) -> bool:
+        """Whether each other Value of the next state is a new one, that nothing else holds."""
+        places = [
+            k for k in range(self.states) if self.sorts[k].level == VALUE and not self.hands_on(k)
+        ]
+        for path in self.paths:
+            values, since = [path.outputs[1 + k] for k in places], graph.serial(path.bound[-1])
+            if len({x for x in values if graph.serial(x) > since}) < len(values):
+                return False
+        return True
 
     def as_they_are(self) -> "StepPaths":
         """A copy, which what is learnt later leaves alone."""
@@ -214,6 +231,7 @@ class StepPaths:
             self.sorts[: self.states], self.paths = joined, []
             self.restarts += 1
             return self._record(numbers)
+        self.keeps_sorts &= states == joined
         ys = sorts[self.states :]
         self.y_sorts = list(map(Sort.joined, self.y_sorts or ys, ys))
         return path

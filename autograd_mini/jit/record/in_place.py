@@ -76,17 +76,24 @@ class InPlace:
         """Around a step. Call what this yields with the state that the step returns."""
         parts, row_parts = list(parts_of(state)), list(parts_of(row))
         before = [contents_of(part) for part in (*parts, *row_parts)]
+        replaced = set(self._replaced)
 
         def returned(new: object) -> None:
             pairs = enumerate(zip(parts, parts_of(new), strict=False))
-            self._replaced.update(i for i, (a, b) in pairs if a is not b)
+            replaced.update(i for i, (a, b) in pairs if a is not b)
 
         yield returned
         changed = {i for i, part in enumerate(parts) if differs(part, before[i])} - self._changed
-        self._replaced.update(filter(self._is_shared, changed))
-        self._changed |= changed
-        if self._changed & self._replaced or any(map(differs, row_parts, before[len(parts) :])):
+        is_seen = any(map(self._is_shared, changed)) or (changed | self._changed) & replaced
+        if is_seen or any(map(differs, row_parts, before[len(parts) :])):
             abandon(Reason.EFFECT_IN_LOOP)
+        # Only now, since the loop may go on without a step that was refused.
+        self._changed, self._replaced = self._changed | changed, replaced
+
+    def keeps_its_objects(self) -> bool:
+        """If not, who else holds a part of the state is known only to Python."""
+        parts = list(parts_of(self._state))
+        return all(isinstance(parts[place], tuple) for place in self._replaced)
 
     def written_back(self, final: object) -> object:
         """The last state, in the user's own objects where the steps hand those on."""

@@ -2,8 +2,8 @@
 
 A loop's first step always runs as it would anyway. A short loop in Python's own call simply goes
 on. A long one is a unit of its own: its body is recorded and compared with that step, and then runs
-natively, as one node of the graph. A step on an unknown path stops it, runs in Python, and is
-recorded too. Once a step has an effect or cannot be recorded, the rest of the loop runs in Python.
+natively, as one node of the graph. A step on an unknown path stops it, and is recorded and
+compared too. Once a step has an effect or cannot be recorded, the rest of the loop runs in Python.
 
 In a recording, a short loop becomes one node as well, so that its paths stay those of one step.
 """
@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
-from itertools import islice, repeat
+from itertools import islice, repeat, starmap
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -333,29 +333,39 @@ class _Unit:
 
     def _learn_from(self, stopped: Value) -> None:
         """Native code has stopped at a step on no known path."""
-        run, numbers = self.run, graph.number(stopped)
-        done = int(numbers[nodes.STEPS])
-        if run.recording or self.first.position + done < run.position:
-            state = numbers[nodes.HEADER :][: self.paths.states].tolist()
+        numbers, known = graph.number(stopped), copy(self)
+        known.paths, state = self.paths.as_they_are(), numbers[nodes.HEADER :][: self.paths.states]
+        try:
             with _or_unsuitable():
-                return self.paths.discover([*state, *self._row(done)])
+                self.paths.discover([*state.tolist(), *self._row(int(numbers[nodes.STEPS]))])
+        except _UnsuitableError:
+            known._hand_over(stopped)
+            raise
+
+    def _hand_over(self, stopped: Value) -> None:
+        """Python goes on from where native code stopped, if the state there is sure to be of the
+        very types and objects that Python would hold. Otherwise it takes those steps again."""
+        run, paths, done = self.run, self.paths, int(graph.number(stopped)[nodes.STEPS])
+        if run.recording or self.first.position + done <= run.position:
+            return
+        is_widest = list(map(sort_of, _flat(run.state))) == paths.sorts[: paths.states]
+        is_unshared = paths.share_no_values() and self.in_place.keeps_its_objects()
+        if not (is_widest and paths.keeps_sorts and is_unshared):
+            return
         run.journal.has_loops, self.trace.is_on = True, False
         run.state, run.goes_on = self.in_place.written_back(self._state(stopped)), True
         run.position = self.first.position + done
         run.rows, run.ys = self.request.rows(done), loops.Stack(run.ys.layout, done)
         if self.request.count:
-            known = copy(self)
-            known.paths = self.paths.as_they_are()
-            run.native_ys = lambda: known._stacked(known._node(count=done))
-        step = run._watched_step(self.watch)
-        self.trace.is_on = True
-        with _or_unsuitable():
-            return self.paths.discover(self._numbers(step), step.results)
+            run.native_ys = lambda: self._stacked(self._node(count=done))
 
     def _state(self, node: Value) -> object:
-        sorts = self.paths.sorts[: self.paths.states]
-        final = (nodes.item(node, nodes.HEADER + k) for k in range(len(sorts)))
-        return self.run.layout.fill(map(self.trace.held_as, sorts, final))
+        def last(k: int, first: object) -> object:
+            if self.paths.hands_on(k):
+                return first
+            return self.trace.held_as(self.paths.sorts[k], nodes.item(node, nodes.HEADER + k))
+
+        return self.run.layout.fill(starmap(last, enumerate(self.first.state)))
 
     def _stacked(self, node: Value) -> object:
         op, sorts, start = cast(NativeLoop, graph.operation(node)), self.paths.y_sorts, 0

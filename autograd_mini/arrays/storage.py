@@ -170,7 +170,8 @@ class Storage:
     def hold(self, cells: Sequence[Value]) -> None:
         """All its numbers are these, in order."""
         self.sources, self.owners = list(cells), np.arange(len(cells))
-        self.spots, self.is_live, self._places = np.full(len(cells), _SINGLE), True, [None]
+        self.spots, self.is_live, self._places = np.empty_like(self.owners), True, [None]
+        self.spots.fill(_SINGLE)
         self.is_own = False
 
     def cells(self, window: Window) -> list[Value]:

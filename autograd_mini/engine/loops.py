@@ -166,6 +166,8 @@ class Stack:
         """The structure of one y, with a first axis for the rows in each of its arrays."""
         if self.layout is None:
             return structure.assemble((0,), [])
+        if self.layout.shape is not None:
+            return border.arrays().as_array(self.parts)
         shapes = self.layout.shapes()
         columns = (self.parts[k :: len(shapes)] for k in range(len(shapes)))
         return self.layout.holding(builtins.map(border.arrays().as_array, columns))

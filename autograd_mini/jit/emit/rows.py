@@ -161,12 +161,13 @@ class Tiles(BodyCode):
                 for k in self.each(width):
                     frame.set(slot + k, function.vector([x.at(across * k).load() for x in rows]))
                 continue
-            with function.loop(self.lanes, side) as lane:
-                rows = starts(row + lane, side)
-                with function.loop(width, side) as at:
-                    k = at.at_most(width - side)  # The last square overlaps the one before.
-                    for i, column in enumerate(_transposed([x.at(k).load(side) for x in rows])):
-                        frame.value(slot + k + i).at(lane).store(column)
+            rows = starts(row, self.lanes)
+            with function.loop(width, side) as at:
+                k = at.at_most(width - side)  # The last square overlaps the one before.
+                for lane in range(0, self.lanes, side):
+                    square = [x.at(k).load(side) for x in rows[lane : lane + side]]
+                    for i, column in enumerate(_transposed(square)):
+                        frame.value(slot + k).at(i * self.lanes + lane).store(column)
 
     def _scatter(self, frame: Frame, row: Reg, stop: Reg) -> None:
         rows = self._rows(row, self.lanes, stop)

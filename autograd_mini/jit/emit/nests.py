@@ -143,6 +143,10 @@ class NestCode:
         shift = sum(factor * starts[variable] for variable, factor in at.terms if variable >= 0)
         return nests.span(at.plus(Affine(shift)), counts, self.kind.steps)
 
+    def _stays_in(self, bounds: tuple[int, int], at: Affine, point: _Point) -> bool:
+        least, most = self._span(at, point)
+        return bounds[0] <= least and most <= bounds[1]
+
     def _depth(self, store: Store) -> int:
         """How many loops are open while its total is being added up."""
         last = max((variable for variable, _ in store.at.terms), default=-1)
@@ -245,9 +249,9 @@ class NestCode:
         if isinstance(step, Load):
             return self._loaded(step, point)
         if isinstance(step, Within):
-            low, high = self._span(step.at, point)
-            if (is_outside := high < 0 or low >= step.length) or 0 <= low <= high < step.length:
-                return self._value(step.operands[is_outside], point)
+            is_inside = nests.is_within(self._span(step.at, point), step.length)
+            if is_inside is not None:
+                return self._value(step.operands[0 if is_inside else 1], point)
         xs = [self._value(i, point) for i in step.operands]
         if isinstance(step, Position):  # A NaN fails the first test too.
             x = number(function, xs[0])
@@ -292,8 +296,7 @@ class NestCode:
 
     def _loaded(self, step: Load, point: _Point) -> Reg:
         places = self._addresses(step.array, step.at, point)
-        least, most = self._span(step.at, point)
-        if step.bounds is None or step.bounds[0] <= least <= most <= step.bounds[1]:
+        if step.bounds is None or self._stays_in(step.bounds, step.at, point):
             return self.function.vector([x.load(point.width // len(places)) for x in places])
         (low, high), at = step.bounds, self._whole(step.at, point)
         if len(places) < point.width:

@@ -158,11 +158,10 @@ class NestBody:
         return zero if found is None else found
 
     def _within(self, at: Affine, length: int, inside: int, outside: int) -> int:
-        low, high = nests.span(at, self.counts, self.steps)
-        if high < 0 or low >= length:
-            return outside
-        is_sure = low >= 0 and high < length
-        return inside if is_sure else self._add(nests.Within((inside, outside), at, length))
+        is_inside = nests.is_within(nests.span(at, self.counts, self.steps), length)
+        if is_inside is None:
+            return self._add(nests.Within((inside, outside), at, length))
+        return inside if is_inside else outside
 
 
 @dataclass(frozen=True)

@@ -170,6 +170,14 @@ def span(at: Affine, counts: Sequence[int], steps: Sequence[Step]) -> tuple[int,
     return low, high
 
 
+def is_within(ends: tuple[int, int], length: int) -> bool | None:
+    """For a position with this `span`: whether 0 ≤ it < length, or None if that varies."""
+    low, high = ends
+    if high < 0 or low >= length:
+        return False
+    return True if low >= 0 and high < length else None
+
+
 def interior(steps: Sequence[Step], loop: int, total: int) -> range:
     """The longest stretch of a loop in which no `Within` on its counter alone changes sides."""
     cuts = {0, total}

@@ -150,18 +150,13 @@ class Tiles(BodyCode):
     def _gather_run(self, frame: Frame, run: RowPart, row: Reg, stop: Reg) -> None:
         function, side = self.function, self.site.target.lanes
         slot, width, _, start, down, across = run
-
-        def starts(first: Reg, count: int) -> list[Reg]:
-            return [self.outer.value(start + i * down) for i in self._rows(first, count, stop)]
-
+        rows = [self.outer.value(start + i * down) for i in self._rows(row, stop)]
         is_wide = width >= side and not self.body.is_inline
         for is_flat in function.either(across.equals(1)) if is_wide else [False]:
             if not is_flat:
-                rows = starts(row, self.lanes)
                 for k in self.each(width):
                     frame.set(slot + k, function.vector([x.at(across * k).load() for x in rows]))
                 continue
-            rows = starts(row, self.lanes)
             with function.loop(width, side) as at:
                 k = at.at_most(width - side)  # The last square overlaps the one before.
                 for lane in range(0, self.lanes, side):
@@ -170,16 +165,16 @@ class Tiles(BodyCode):
                         frame.value(slot + k).at(i * self.lanes + lane).store(column)
 
     def _scatter(self, frame: Frame, row: Reg, stop: Reg) -> None:
-        rows = self._rows(row, self.lanes, stop)
+        rows = self._rows(row, stop)
         for run in self.run_list:
             for k in self.each(run.width * run.varies):
                 adjoint = frame.get_adjoint(run.slot + k)
                 for lane, i in enumerate(rows):
                     self.outer.adjoint(run.place(i, k)).accumulate(adjoint.lane(lane))
 
-    def _rows(self, first: Reg, count: int, stop: Reg) -> list[Reg]:
-        rows = [Variable(first + i) for i in range(count)]
-        with self.function.when(first + count > stop):
+    def _rows(self, first: Reg, stop: Reg) -> list[Reg]:
+        rows = [Variable(first + i) for i in range(self.lanes)]
+        with self.function.when(first + self.lanes > stop):
             for row in rows:
                 row.set(row.get().at_most(stop - 1))
         with self.function.when(self.has_order):

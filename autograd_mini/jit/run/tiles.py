@@ -27,10 +27,7 @@ class Tiles:
         used = min(chunks, threads.available())
         if used != len(self.workers):
             self.workers = [self._worker(i, used) for i in range(used)]
-        workers = self.workers
-        status = (
-            self.function(workers[0].address) if used == 1 else threads.run(self.function, workers)
-        )
+        status = threads.run(self.function, self.workers)
         for fold, copies, apart, out, is_referenced, size in self.kind.partials:
             address = values.view(np.int64).item(out)
             target = (

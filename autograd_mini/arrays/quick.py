@@ -64,11 +64,9 @@ def _elementwise(op: Elementwise, node: Value, adjoint: dict[Value, Any]) -> Non
     if type(inputs) is not tuple or OPS.get(op.name) is not rule:
         _by_pulling(op, node, adjoint)
         return
-    wanted = 0
-    for x in inputs:
-        wanted = 2 * wanted + (x._flags & VARIES)
-    is_fixed = rule is table.power and wanted == 0b10 and type(seen[1]) is float
-    shares = _shares(rule, len(inputs), wanted, seen[1] if is_fixed else None)
+    wanted = tuple([x._flags & VARIES for x in inputs])
+    is_fixed = rule is table.power and not wanted[1] and type(seen[1]) is float
+    shares = _shares(rule, wanted, seen[1] if is_fixed else None)
     for i, share in enumerate(shares(_amount(adjoint[node]), *seen, out)):
         if share is False:
             continue
@@ -121,9 +119,8 @@ def _add(adjoint: dict[Value, Any], source: Value, share: Array) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _shares(op: Op, arity: int, bits: int, exponent: float | None) -> Callable[..., list[Array]]:
-    """(upstream, *inputs, out) -> each input's share, or False if its bit is 0."""
-    wanted = [bits >> i & 1 for i in reversed(range(arity))]
+def _shares(op: Op, wanted: tuple[int, ...], exponent: float | None) -> Callable[..., list[Array]]:
+    """(upstream, *inputs, out) -> each input's share, or False."""
 
     def shares(upstream: Any, *seen: Any) -> list[Any]:
         taken = op.taken(*seen) if op.taken else [True] * len(wanted)

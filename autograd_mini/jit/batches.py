@@ -20,7 +20,7 @@ from autograd_mini.jit.emit import batches, library, rows
 from autograd_mini.jit.emit.batches import GIVEN, MAX_SETTINGS, SKIPPED, Progress, Rule
 from autograd_mini.jit.emit.context import NOT_FINITE, OFF_PATH, OUT_OF_STACK, OUT_OF_TIME
 from autograd_mini.jit.llvm import machine
-from autograd_mini.jit.nodes import Floats, aligned
+from autograd_mini.jit.nodes import Floats, Run, aligned
 from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.record.bodies import StepPaths, spread_over
 from autograd_mini.jit.record.journal import CallJournal
@@ -30,7 +30,7 @@ from autograd_mini.jit.record.sorts import FLOAT, Sort
 from autograd_mini.jit.record.trace import collector_paused
 from autograd_mini.jit.record.trials import Abandoned
 from autograd_mini.jit.run import threads
-from autograd_mini.jit.run.parallel import Chunks, worker_for
+from autograd_mini.jit.run.parallel import SEED, Chunks, worker_for
 from autograd_mini.jit.tape.assembly import body_of
 from autograd_mini.jit.tape.instructions import Repeat
 from autograd_mini.jit.tape.listing import Ints, digest_of
@@ -120,7 +120,9 @@ class RowFunction:
             raise Abandoned(Reason.OLD_GRAPH)
         loop.free = [*blocks, *self.reads]
         self.constants = np.concatenate([[], *map(graph.number, blocks)])
-        self.kind = Repeat(digest_of(loop), True, body_of(loop, is_parallel=True, has_lanes=True))
+        body = body_of(loop, is_parallel=True, has_lanes=True)
+        strides = tuple(Run(0, width, 1).strides for width in self._widths)
+        self.kind = Repeat(digest_of(loop), True, body, strides=strides)
 
 
 def _entry_point(
@@ -137,7 +139,8 @@ def _row(tables: Sequence[Floats], i: int) -> list[float]:
 def _words(tables: Sequence[Floats]) -> tuple[Ints, int]:
     """Those of a `Repeat` over these tables, and the address that its slots count from."""
     base = tables[0].ctypes.data
-    runs = [n // 8 for table in tables for n in (table.ctypes.data - base, *table.strides)]
+    assert all(table.flags.c_contiguous for table in tables)
+    runs = [n for x in tables for n in Run((x.ctypes.data - base) // 8, x.shape[1], 1)]
     head = Repeat.Words(out=0, steps=len(tables[0]), is_stacked=0, scratch=0, enabled=0)
     return np.array([*head, *runs], np.int64), base
 
@@ -165,7 +168,9 @@ class Batches:
         self._words, base = _words(tables)
 
         self._lanes = rows.lanes_of(kind.body, machine.host())
-        self._chunks = Chunks(kind, None, size, words=self._words.ctypes.data, values=base)
+        self._chunks = Chunks(
+            kind, None, size, words=self._words.ctypes.data, values=base, seeds=SEED.ctypes.data
+        )
         self._worker = worker_for(kind)
         self.progress = Progress(
             memory=memory.ctypes.data, totals=self._totals.ctypes.data,
@@ -174,7 +179,7 @@ class Batches:
         fields = {"chunk_rows": self._chunks.size, "progress": ctypes.addressof(self.progress)}
         for name, value in (self._chunks.fields | fields).items():
             setattr(self._worker.context, name, value)
-        write = partial(batches.loop, kind.body, rule, first, count)
+        write = partial(batches.loop, kind, rule, first, count)
         self._native = _entry_point((kind, rule, first, count), write, self._lanes, True)
         self._order: Ints | None = None
 
@@ -223,10 +228,10 @@ class Batches:
         return self._totals[before : progress.done], status
 
     def _sweep_on_threads(self) -> None:
-        progress, chunks, body = self.progress, self._chunks, self.function.kind.body
+        progress, chunks, kind = self.progress, self._chunks, self.function.kind
         if chunks.function is None:
-            write = partial(rows.chunks, body, seed=1.0)
-            chunks.function = _entry_point((self.function.kind, 1.0), write, self._lanes, True)
+            write = partial(rows.chunks, kind, may_shuffle=True)
+            chunks.function = _entry_point((kind, "shuffled"), write, self._lanes, True)
         start = progress.done * progress.order_stride + progress.start
         fields = {"order": self._worker.context.order or 0, "shared": self._shared()}
         count = min(self.size, progress.rows - progress.start)
@@ -263,7 +268,7 @@ class Totals:
     def _prepare(self) -> None:
         function, kind = self._function, self._function.kind
         lanes = rows.lanes_of(kind.body, machine.host())
-        code = _entry_point(kind, partial(rows.chunks, kind.body), lanes, False)
+        code = _entry_point(kind, partial(rows.chunks, kind), lanes, False)
         count, words = len(self._tables[0]), self._words.ctypes.data
         self._chunks = Chunks(kind, code, count, words=words, values=self._base)
         position = {x: i for i, x in enumerate(self._batches.function.reads)}

@@ -244,6 +244,11 @@ class Run(NamedTuple):
     down: int
     across: int
 
+    @property
+    def strides(self) -> tuple[int, int | None]:
+        """`down` and `across`, but not the length of a column, so that code serves any length."""
+        return self.down, None if self.down == 1 else self.across
+
 
 IS_KNOWN, STEPS, HEADER = range(3)  # The first numbers of a loop's node.
 PITCH = 16

@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import autograd_mini as ag
+from autograd_mini.jit.emit import library
 from autograd_mini.jit.run import threads
 from autograd_mini.jit.run.parallel import Chunks
 from autograd_mini.jit.run.program import Workspace
@@ -485,3 +486,34 @@ def test_a_short_loop_learns_the_paths_that_its_inner_loop_takes_in_every_row():
 
     xs = np.random.default_rng(9).normal(size=9)
     assert_same(native(ag.hessian(f))(P, xs), ag.hessian(f)(P, xs))
+
+
+@pytest.mark.parametrize("target", TARGETS[:3], ids=lambda target: target.lanes)
+def test_many_rows_of_slow_operations_go_four_vectors_at_a_time(target, monkeypatch):
+    widths, real = set(), library.entry_point
+
+    def entry_point(key, write, lanes=1, is_reverse=False, **more):
+        widths.add(lanes * is_reverse)
+        return real(key, write, lanes, is_reverse, **more)
+
+    def f(p, xs):
+        return 3 * ag.sum(ag.map(lambda x: ag.log(p * x) if x > 0 else p * x, xs))
+
+    monkeypatch.setattr(library, "entry_point", entry_point)
+    xs = np.cos(np.arange(10_007.0))
+    with compiling_for(target):
+        value, slope = native(ag.value_and_grad(f))(2.0, xs)
+    assert max(widths) == min(4 * target.lanes, 16)
+    above, below = xs[xs > 0], xs[xs <= 0]
+    assert value == pytest.approx(3 * (np.log(2 * above).sum() + 2 * below.sum()), rel=1e-12)
+    assert slope == pytest.approx(3 * (len(above) / 2 + below.sum()), rel=1e-12)
+
+
+@pytest.mark.parametrize("target", TARGETS[:3], ids=lambda target: target.lanes)
+def test_one_body_reads_its_rows_however_they_lie(target):
+    table, w = np.cos(np.arange(41.0 * 41)).reshape(41, 41), np.sin(np.arange(15.0))
+    cuts = [lambda a: a[:, :15], lambda a: a.T[:, :15], lambda a: a[::-1, 1:31:2]]
+    fast = [native(lambda w, a, cut=cut: ag.map(lambda x: ag.dot(x, w), cut(a))) for cut in cuts]
+    with compiling_for(target):
+        for f, cut in zip(fast, cuts, strict=True):
+            np.testing.assert_allclose(f(w, table), cut(table) @ w, atol=1e-13)

@@ -10,7 +10,7 @@ from autograd_mini.jit.emit.handlers import each_row
 from autograd_mini.jit.emit.site import Site
 from autograd_mini.jit.llvm.ir import FLOAT, INT, POINTER, Reg, Variable
 from autograd_mini.jit.llvm.symbols import Term, number, symbolic
-from autograd_mini.jit.tape.instructions import Body
+from autograd_mini.jit.tape.instructions import Repeat
 
 MAX_SETTINGS = 8
 # How the next batch is taken: here; from sums that threads have made; or not at all.
@@ -45,12 +45,16 @@ def pitch_of(count: int) -> int:
     return count + 8 - count % 8
 
 
-def loop(body: Body, rule: Rule, first: int, count: int, site: Site) -> None:
+def loop(kind: Repeat, rule: Rule, first: int, count: int, site: Site) -> None:
     """The rule applies to `count` of the shared numbers, from the `first`."""
     function, context, lanes = site.function, site.context, site.target.lanes
     progress = Struct(context["progress"], Progress)
-    swept, pitch = rows.Tiles(body, site, context["words"]), pitch_of(first + count)
-    partials, width, chunk = context["partials"], rows.partial_size(body), context["chunk_rows"]
+    swept, pitch = rows.Tiles(kind, site, may_shuffle=True), pitch_of(first + count)
+    partials, width, chunk = (
+        context["partials"],
+        rows.partial_size(swept.body),
+        context["chunk_rows"],
+    )
     goes_on = Variable(function.constant(True))
 
     def bank(which: Reg) -> Reg:
@@ -79,7 +83,7 @@ def loop(body: Body, rule: Rule, first: int, count: int, site: Site) -> None:
         shared = [number(function, x) for x in symbolic(rule.shared, *counts, *settings)]
         old, new = bank(progress["bank"]), bank(1 - progress["bank"])
         columns = [
-            partials.at(1 + body.ys),
+            partials.at(1 + swept.body.ys),
             *[progress["memory"].at(i * pitch) for i in range(rule.fixed)],
         ]
         columns += [old.at(i * pitch) for i in range(rule.state)]

@@ -106,8 +106,8 @@ class RowPart(NamedTuple):
     width: int
     varies: bool
     start: Reg
-    down: Reg
-    across: Reg
+    down: Reg | int
+    across: Reg | int
 
     def place(self, row: Reg, k: Reg | int) -> Reg:
         return self.start + row * self.down + self.across * k

@@ -4,21 +4,28 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from autograd_mini.jit import nodes
+from autograd_mini.jit.emit import squares
 from autograd_mini.jit.emit.bodies import IS_KNOWN, BodyCode, RowPart
 from autograd_mini.jit.emit.context import DONE, spend
 from autograd_mini.jit.emit.frame import UNREACHED, Frame
 from autograd_mini.jit.emit.site import Site
 from autograd_mini.jit.llvm.ir import FLOAT, INT, Reg, Variable
 from autograd_mini.jit.llvm.machine import Target
-from autograd_mini.jit.tape.instructions import Body, Product
+from autograd_mini.jit.tape.bodies import is_slow
+from autograd_mini.jit.tape.instructions import Body, Product, Repeat
 
+_SHORT_BODY = 80
 _MOST_PANELS = 12
 _CACHED_FLOATS = 16_000
 
 
-def lanes_of(body: Body, target: Target) -> int:
-    """Two vectors at once, if the code is not written out: one runs while the other waits."""
-    return target.lanes * (1 if body.is_inline else 2)
+def lanes_of(body: Body, target: Target, *, is_hot: bool = False) -> int:
+    """Several vectors at once, so that one runs while another waits. Code that is written out grows
+    with each, so it gets more only if it is hot and short, and has slow operations to wait for."""
+    if not body.is_inline:
+        return 2 * target.lanes
+    is_worth_it = is_hot and body.cost <= _SHORT_BODY and any(map(is_slow, body.tape.kinds))
+    return min(4 * target.lanes, nodes.PITCH) if is_worth_it else target.lanes
 
 
 def panels_of(body: Body, lanes: int) -> int:
@@ -40,16 +47,20 @@ def partial_size(body: Body) -> int:
 
 
 class Tiles(BodyCode):
-    """`words` are those of the `Repeat`, whose slots are in the context's values."""
+    """The context has the words of the `Repeat`, and the values that hold its slots."""
 
-    def __init__(self, body: Body, site: Site, words: Reg) -> None:
-        context = site.context
+    def __init__(self, kind: Repeat, site: Site, *, may_shuffle: bool) -> None:
+        """If it `may_shuffle`, it visits the rows in the context's order."""
+        context, body = site.context, kind.body
         memory = Frame(context["own"], context["own_adjoints"], site.lanes)
-        super().__init__(body, site, words, lambda _: memory)
+        super().__init__(body, site, context["words"], lambda _: memory)
         self.outer = Frame(context["values"], context["adjoints"], 1)
         self.order = context["order"]
-        self.has_order = self.order.convert("ptrtoint", INT).differs(0)
-        self.run_list = list(self.runs())
+        self.has_order = self.order.convert("ptrtoint", INT).differs(0) if may_shuffle else None
+        self.run_list = [
+            run._replace(down=down, across=run.across if across is None else across)
+            for run, (down, across) in zip(self.runs(), kind.strides, strict=True)
+        ]
         self.most, self.stride = panels_of(body, site.lanes), stride_of(body, site.lanes)
         for frame, _ in self._panels(self.most):
             self.load_constants(frame)
@@ -77,13 +88,20 @@ class Tiles(BodyCode):
 
         first, unknown = Variable(start), Variable(function.constant(-1))
 
+        def has_time_for(rows: Reg | int) -> Reg:
+            spend(context, (rows // self.site.target.lanes + 1) * body.cost)
+            return context["status"].equals(DONE)
+
+        # An inline tile is so short that to count its work would slow it.
+        end = has_time_for(stop - start).select(stop, start) if body.is_inline else stop
+
         def may_go_on() -> Reg:
-            return (first.get() < stop) & (unknown.get() < 0) & context["status"].equals(DONE)
+            is_left = (first.get() < end) & (unknown.get() < 0)
+            return is_left if body.is_inline else is_left & has_time_for(self.most * lanes)
 
         with function.repeat(may_go_on):
             self._tile(first.get(), stop, unknown, seed)
             first.set(first.get() + self.most * lanes)
-            spend(context, body.cost * self.most * 2)
 
         partial.store(unknown.get().convert("sitofp", FLOAT))
         for k in self.each(body.ys):
@@ -134,35 +152,29 @@ class Tiles(BodyCode):
 
     def _gather(self, frame: Frame, row: Reg, stop: Reg) -> None:
         """Lanes past the last row repeat it, and are not active."""
-        function, lanes, values = self.function, self.lanes, self.outer.values
+        function, lanes = self.function, self.lanes
         offsets = function.vector([function.constant(float(i)) for i in range(lanes)])
-        frame.set(self.body.bound, offsets < (stop - row).convert("sitofp", FLOAT))
-        is_whole = (row + lanes <= stop) & ~self.has_order
-        for run in self.run_list:
-            slot, width, _, start, down, across = run
-            for is_dense in function.either(is_whole & down.equals(1)):
-                if not is_dense:
-                    self._gather_run(frame, run, row, stop)
-                    continue
-                for k in self.each(width):
-                    frame.set(slot + k, values.at(start + row + across * k).load(lanes))
+        fits = row + lanes <= stop
+        for is_in_turn in function.either(fits & ~self.has_order if self.has_order else fits):
+            is_active = 1.0 if is_in_turn else offsets < (stop - row).convert("sitofp", FLOAT)
+            frame.set(self.body.bound, is_active)
+            rows = range(lanes) if is_in_turn else self._rows(row, stop)
+            for run in self.run_list:
+                first = self.outer.value(run.start + row * run.down if is_in_turn else run.start)
+                if is_in_turn and run.down == 1:
+                    for k in self.each(run.width):
+                        frame.set(run.slot + k, first.at(run.across * k).load(lanes))
+                else:
+                    self._gather_run(frame, run, [first.at(i * run.down) for i in rows])
 
-    def _gather_run(self, frame: Frame, run: RowPart, row: Reg, stop: Reg) -> None:
-        function, side = self.function, self.site.target.lanes
-        slot, width, _, start, down, across = run
-        rows = [self.outer.value(start + i * down) for i in self._rows(row, stop)]
-        is_wide = width >= side and not self.body.is_inline
-        for is_flat in function.either(across.equals(1)) if is_wide else [False]:
-            if not is_flat:
-                for k in self.each(width):
-                    frame.set(slot + k, function.vector([x.at(across * k).load() for x in rows]))
-                continue
-            with function.loop(width, side) as at:
-                k = at.at_most(width - side)  # The last square overlaps the one before.
-                for lane in range(0, self.lanes, side):
-                    square = [x.at(k).load(side) for x in rows[lane : lane + side]]
-                    for i, column in enumerate(_transposed(square)):
-                        frame.value(slot + k).at(i * self.lanes + lane).store(column)
+    def _gather_run(self, frame: Frame, run: RowPart, rows: list[Reg]) -> None:
+        most = self.site.target.lanes if run.across == 1 else 1
+        for start, count, side in squares.sides(run.width, most):
+            for i in self.each(count):
+                k = start + i * side
+                pieces = [x.at(run.across * k).load(side) for x in rows]
+                for j, column in enumerate(squares.turned(pieces)):
+                    frame.set(run.slot + k + j, column)
 
     def _scatter(self, frame: Frame, row: Reg, stop: Reg) -> None:
         rows = self._rows(row, stop)
@@ -177,9 +189,10 @@ class Tiles(BodyCode):
         with self.function.when(first + self.lanes > stop):
             for row in rows:
                 row.set(row.get().at_most(stop - 1))
-        with self.function.when(self.has_order):
-            for row in rows:
-                row.set(self.order.word(row.get()))
+        if self.has_order:
+            with self.function.when(self.has_order):
+                for row in rows:
+                    row.set(self.order.word(row.get()))
         return [row.get() for row in rows]
 
     def _panels(self, count: Reg | int) -> Iterator[tuple[Frame, Reg | int]]:
@@ -196,35 +209,18 @@ class Tiles(BodyCode):
             yield i, int(spread[i]) if isinstance(i, int) else self.site.address_of(spread).word(i)
 
 
-def _transposed(rows: list[Reg]) -> list[Reg]:
-    """A square of numbers, by swapping ever larger blocks across its diagonal."""
-    side, size = len(rows), 1
-    while size < side:
-        low = [i + (side - size) * bool(i & size) for i in range(side)]
-        for i in (i for i in range(side) if not i & size):
-            a, b = rows[i], rows[i + size]
-            rows[i], rows[i + size] = a.shuffle(b, low), a.shuffle(b, [k + size for k in low])
-        size *= 2
-    return rows
-
-
-def chunks(body: Body, site: Site, seed: float | None = None) -> None:
+def chunks(kind: Repeat, site: Site, *, may_shuffle: bool = False) -> None:
     """A function of a context, which sweeps some chunks of the rows.
 
     The chunks do not depend on the count of threads, so neither do the bits of their sum.
     """
     context, function = site.context, site.function
-    rows = Tiles(body, site, context["words"])
-    first, size = context["first_chunk"], context["chunk_rows"]
-
-    def seed_of(k: Reg | int) -> Reg:
-        return (
-            function.constant(seed) if seed else rows.outer.get_adjoint(rows.out + nodes.HEADER + k)
-        )
-
+    rows = Tiles(kind, site, may_shuffle=may_shuffle)
+    first, size, seeds = context["first_chunk"], context["chunk_rows"], context["seeds"]
+    seed = (lambda k: seeds.at(k).load()) if site.is_reverse else None
     with function.loop(context["last_chunk"] - first) as i:
         start = (first + i) * size
         partial = context["partials"].at((first + i) * context["partial_size"])
         stop = context["start"] + (start + size).at_most(context["count"])
-        rows.sweep(context["start"] + start, stop, partial, seed_of if site.is_reverse else None)
+        rows.sweep(context["start"] + start, stop, partial, seed)
     function.result = context["status"]

@@ -18,6 +18,9 @@ from autograd_mini.jit.tape.listing import Ints
 
 AGAIN = -1
 """A status: the tape must start again, now that there is more time or room."""
+SEED = np.ones(1)
+"""The adjoint of a total whose own gradient is wanted."""
+_MANY_ROWS = 10_000  # With fewer, a call's time goes to Python.
 _MOST_CHUNKS = 64
 _CHUNK_WORK = 400_000  # Less than this is done before another thread wakes.
 _WORK_PER_SHARED_NUMBER = 200  # Each chunk has an adjoint of its own for each.
@@ -124,23 +127,26 @@ class ParallelLoop:
 
     @cached_property
     def _forward(self) -> Chunks:
-        return self._chunks(is_reverse=self.looks_ahead, seed=1.0 if self.looks_ahead else None)
+        return self._chunks(SEED if self.looks_ahead else None)
 
     @cached_property
     def _reverse(self) -> Chunks:
-        return self._chunks(is_reverse=True, seed=None)
+        return self._chunks(self.adjoints[self.out + nodes.HEADER :])
 
     @cached_property
     def _is_alone(self) -> bool:
         return _rows_overlap(self.kind.body, self.words, self.count)
 
-    def _chunks(self, *, is_reverse: bool, seed: float | None) -> Chunks:
-        body, write = self.kind.body, partial(rows.chunks, self.kind.body, seed=seed)
-        lanes = rows.lanes_of(body, machine.host())
-        function = library.entry_point((self.kind, seed), write, lanes, is_reverse)
+    def _chunks(self, seeds: Floats | None) -> Chunks:
+        """With seeds, they run in reverse too."""
+        kind, is_reverse = self.kind, seeds is not None
+        is_hot = is_reverse and self.count >= _MANY_ROWS
+        lanes = rows.lanes_of(kind.body, machine.host(), is_hot=is_hot)
+        function = library.entry_point(kind, partial(rows.chunks, kind), lanes, is_reverse)
         names = "values", "adjoints", "words", "shared"
         addresses = {name: getattr(self, name).ctypes.data for name in names}
-        return Chunks(self.kind, function, self.count, **addresses)
+        addresses["seeds"] = 0 if seeds is None else seeds.ctypes.data
+        return Chunks(kind, function, self.count, **addresses)
 
     def forward(self) -> int:
         if not self._cells[self.enabled]:  # It was hoisted from a branch that no row takes.

@@ -311,7 +311,8 @@ class _Writer:
             enabled=self.slot[enabled],
         )
         words = [*head, *[self.slot[x] for x in state], *runs, *free, *references]
-        self._add(row, Repeat(digest_of(loop), is_parallel, body, is_elsewhere), words)
+        strides = tuple(run.strides for run in op.runs if is_parallel)
+        self._add(row, Repeat(digest_of(loop), is_parallel, body, is_elsewhere, strides), words)
 
     def _reference(self, block: int, at: int) -> int:
         if block in self.setting.referenced:

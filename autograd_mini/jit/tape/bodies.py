@@ -66,5 +66,9 @@ def _cost(kind: Kind, words: Sequence[int]) -> int:
     if isinstance(kind, Repeat):
         steps = 10 if kind.body.is_while else Repeat.Words(*words[: kind.body.state_words]).steps
         return kind.body.cost * steps + sum(kind.body.free_sizes)
-    is_slow = isinstance(kind, Apply) and kind.exponent is None and kind.op.name not in QUICK
-    return max(1, len(words) - 2) * (8 if is_slow else 1)
+    return max(1, len(words) - 2) * (8 if is_slow(kind) else 1)
+
+
+def is_slow(kind: Kind) -> bool:
+    """Whether it is a long chain of arithmetic, as `exp` is."""
+    return isinstance(kind, Apply) and kind.exponent is None and kind.op.name not in QUICK

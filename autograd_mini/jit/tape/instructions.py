@@ -259,6 +259,8 @@ class Repeat(Kind):
     is_parallel: bool
     body: Body = field(compare=False)
     referenced: tuple[bool, ...] = ()
+    strides: tuple[tuple[int, int | None], ...] = ()
+    """If it is parallel, those of each run, which its code has built in."""
     has_reverse = True
 
     class Words(NamedTuple, Generic[Word]):

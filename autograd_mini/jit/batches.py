@@ -34,6 +34,7 @@ from autograd_mini.jit.run.parallel import SEED, Chunks, worker_for
 from autograd_mini.jit.tape.assembly import body_of
 from autograd_mini.jit.tape.instructions import Repeat
 from autograd_mini.jit.tape.listing import Ints, digest_of
+from autograd_mini.jit.tape.panels import in_panels
 from autograd_mini.jit.watch import Watch
 
 __all__ = [
@@ -136,12 +137,12 @@ def _row(tables: Sequence[Floats], i: int) -> list[float]:
     return [x for table in tables for x in table[i].tolist()]
 
 
-def _words(tables: Sequence[Floats]) -> tuple[Ints, int]:
+def _words(tables: Sequence[Floats], count: int) -> tuple[Ints, int]:
     """Those of a `Repeat` over these tables, and the address that its slots count from."""
     base = tables[0].ctypes.data
     assert all(table.flags.c_contiguous for table in tables)
     runs = [n for x in tables for n in Run((x.ctypes.data - base) // 8, x.shape[1], 1)]
-    head = Repeat.Words(out=0, steps=len(tables[0]), is_stacked=0, scratch=0, enabled=0)
+    head = Repeat.Words(out=0, steps=count, is_stacked=0, scratch=0, enabled=0)
     return np.array([*head, *runs], np.int64), base
 
 
@@ -153,9 +154,20 @@ class Batches:
     """
 
     def __init__(
-        self, function: RowFunction, tables: Sequence[Floats], size: int, rule: Rule
+        self,
+        function: RowFunction,
+        tables: Sequence[Floats],
+        size: int,
+        rule: Rule,
+        *,
+        is_steady: bool,
     ) -> None:
-        self.function, self.tables, self.size, kind = function, tables, size, function.kind
+        """If it `is_steady`, each batch is all the rows in turn, and nothing will write to them."""
+        self.function, self.size, kind = function, size, function.kind
+        self._lanes, (table, *others) = rows.lanes_of(kind.body, machine.host()), tables
+        if is_steady:
+            kind, table = in_panels(kind, table, self._lanes)
+        self._kind, self._tables = kind, [table, *others]
         first, count = len(function.constants), len(function.reads)
         pitch = batches.pitch_of(first + count)
         memory = aligned((rule.fixed + 2 * rule.state) * pitch).reshape(-1, pitch)
@@ -165,9 +177,8 @@ class Batches:
         self._span = slice(first, first + count)
         self.fixed = memory[: rule.fixed, self._span]
         self._totals, self._settings = np.empty(MOST_PASSES), np.zeros(MAX_SETTINGS)
-        self._words, base = _words(tables)
+        self._words, base = _words(self._tables, len(tables[0]))
 
-        self._lanes = rows.lanes_of(kind.body, machine.host())
         self._chunks = Chunks(
             kind, None, size, words=self._words.ctypes.data, values=base, seeds=SEED.ctypes.data
         )
@@ -228,7 +239,7 @@ class Batches:
         return self._totals[before : progress.done], status
 
     def _sweep_on_threads(self) -> None:
-        progress, chunks, kind = self.progress, self._chunks, self.function.kind
+        progress, chunks, kind = self.progress, self._chunks, self._kind
         if chunks.function is None:
             write = partial(rows.chunks, kind, may_shuffle=True)
             chunks.function = _entry_point((kind, "shuffled"), write, self._lanes, True)
@@ -261,7 +272,7 @@ class Totals:
             batches,
             publish,
         )
-        self._words, self._base = _words(tables)
+        self._words, self._base = _words(tables, len(tables[0]))
         self.holds = function.holds
         self._prepare()
 

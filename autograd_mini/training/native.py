@@ -59,7 +59,8 @@ class NativeRunner(EagerRunner):
         self._ticking = [position[clock] for clock in self._clocks]
         is_detailed = bool(job.l2) or job.is_watched or len(self._trained) < len(position)
         rule, self._rule_holds = rule_of(optimizer, is_detailed=is_detailed)
-        batches = Batches(function, self._tables, job.batch_size, rule)
+        is_steady = not (job.shuffles or job.is_watched)  # A callback may change the data.
+        batches = Batches(function, self._tables, job.batch_size, rule, is_steady=is_steady)
         batches.progress.steps = self._published  # Ctrl-C before `_load` must publish nothing.
         self._batches = batches
         if is_detailed:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import autograd_mini as ag
 from autograd_mini import Value, check
 from autograd_mini.jit.emit import library
+from autograd_mini.jit.emit import rows as emitted
 from autograd_mini.jit.llvm import machine
 from autograd_mini.jit.run import threads
 from autograd_mini.nn import MLP, SGD, Adam, Layer, Module
@@ -380,3 +381,30 @@ def test_a_product_applies_the_relu_after_it():
             ag.fit(model, xs, xs.prod(axis=1), epochs=5, compile=compile)
     assert str(made.call_args.args[0].kind.body.tape).count(", relu]") == 2
     np.testing.assert_allclose(*[[p.data for p in m.parameters()] for m in models], rtol=1e-9)
+
+
+class Skipping(Module):
+    def __init__(self):
+        self.layer = Layer(20, 3, "tanh", seed=0)
+
+    def __call__(self, x):
+        return ag.sum(self.layer(x)) + x[7]
+
+
+@pytest.mark.parametrize(
+    ("model", "is_copied"), [(MLP(20, [3, 1], "tanh", seed=0), True), (Skipping(), False)]
+)
+def test_a_whole_batch_is_put_in_panels_once_if_products_alone_read_it(model, is_copied):
+    with mock.patch.object(emitted, "Tiles", wraps=emitted.Tiles) as tiles:
+        library.forget()
+        assert_paths_agree(model, *dataset(301, 20, 1))
+    assert bool(tiles.call_args_list[0].args[0].body.table_pitch) == is_copied
+
+
+def test_a_callback_may_change_the_data_in_place():
+    losses = []
+    for compile in False, True:
+        xs, ys = dataset(9, 20, 1)
+        model, halve = MLP(20, [3, 1], "tanh", seed=0), lambda *_, xs=xs: xs.fill(xs[0, 0] / 2)
+        losses.append(ag.fit(model, xs, ys, epochs=3, callback=halve, compile=compile).loss)
+    np.testing.assert_allclose(*losses, rtol=1e-10)

@@ -23,7 +23,7 @@ class Panels:
     """`count` panels of `rows` rows, one every `stride` floats."""
 
     start: Reg
-    stride: Reg
+    stride: Reg | int
     rows: int
     count: Reg
 

@@ -38,6 +38,9 @@ def on_panels(kind: Product, site: Site, words: "Product.Words[Reg]") -> None:
         return number(function, symbolic(table.relu, x)) if kind.rectifies else x
 
     matrix, inputs = _matrix(kind, shared, words), panels(values, vector)
+    if kind.table_pitch:
+        start, step = context["panels"].at(vector * site.lanes), kind.table_pitch * site.lanes
+        inputs = Panels(start, step, site.lanes, site.panels)
     if not site.is_reverse:
         matmul.multiply(matrix, inputs, lanes, biases, panels(values, out), result)
         return
@@ -53,7 +56,7 @@ def on_panels(kind: Product, site: Site, words: "Product.Words[Reg]") -> None:
             return amount
         x = inputs.at(panel, i).load(site.lanes)
         [(_, flow)] = shares(table.relu, [x, x], Flow(amount))
-        return flow.is_reached().select(flow.amount, UNREACHED)
+        return flow.is_reached().select(flow.amount, 0.0)
 
     if kind.vector_varies:
         matmul.multiply(by_vector.transposed(), upstream, lanes, earlier, downstream, share)

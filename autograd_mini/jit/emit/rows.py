@@ -15,7 +15,7 @@ from autograd_mini.jit.tape.bodies import is_slow
 from autograd_mini.jit.tape.instructions import Body, Product, Repeat
 
 _SHORT_BODY = 80
-_MOST_PANELS = 12
+_MOST_PANELS = 16
 _CACHED_FLOATS = 16_000
 
 
@@ -62,6 +62,7 @@ class Tiles(BodyCode):
             for run, (down, across) in zip(self.runs(), kind.strides, strict=True)
         ]
         self.most, self.stride = panels_of(body, site.lanes), stride_of(body, site.lanes)
+        self.in_place = self.run_list.pop(0) if body.table_pitch else None
         for frame, _ in self._panels(self.most):
             self.load_constants(frame)
 
@@ -118,6 +119,8 @@ class Tiles(BodyCode):
     ) -> None:
         body, function, lanes = self.body, self.function, self.lanes
         panels = ((stop - first + (lanes - 1)) // lanes).at_most(self.most)
+        if run := self.in_place:
+            self.site.context["panels"] = self.outer.value(run.start + first * body.table_pitch)
         for frame, panel in self._panels(panels):
             self._gather(frame, first + panel * lanes, stop)
         self.step(panels)

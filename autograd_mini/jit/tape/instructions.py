@@ -111,6 +111,8 @@ class Product(Kind):
     """Whether it stores the relu of each result. The product that reads those reverses that."""
     has_rectified_vector: bool = False
     overwrites: bool = False
+    table_pitch: int = 0
+    """If not 0, `vector` is a column of the context's table of panels, which is so wide."""
     has_reverse = True
 
     class Words(NamedTuple, Generic[Word]):
@@ -396,6 +398,8 @@ class Body:
     """Whether it is small and simple enough to live in registers."""
     cost: int
     """Roughly, the operations of a step."""
+    table_pitch: int = 0
+    """If not 0, the first run of its rows lies in panels so wide, where its products read it."""
 
     @property
     def totals(self) -> int:

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import autograd_mini as ag
-from autograd_mini.jit.emit import library
+from autograd_mini.jit.emit import library, matmul
 from autograd_mini.jit.run import threads
 from autograd_mini.jit.run.parallel import Chunks
 from autograd_mini.jit.run.program import Workspace
@@ -517,3 +517,14 @@ def test_one_body_reads_its_rows_however_they_lie(target):
     with compiling_for(target):
         for f, cut in zip(fast, cuts, strict=True):
             np.testing.assert_allclose(f(w, table), cut(table) @ w, atol=1e-13)
+
+
+@pytest.mark.parametrize("target", TARGETS[:3], ids=lambda target: target.lanes)
+def test_a_tall_matrix_gets_its_gradient_with_its_columns_in_lanes(target):
+    random = np.random.default_rng(0)
+    w, xs = random.normal(size=(29, 27)), random.normal(size=(301, 27))
+    fast = native(ag.grad(lambda w, xs: ag.sum(ag.map(lambda x: ag.sum((w @ x) ** 2), xs))))
+    kernel = matmul._with_columns_in_lanes
+    with compiling_for(target), mock.patch.object(matmul, kernel.__name__, wraps=kernel) as spy:
+        np.testing.assert_allclose(fast(w, xs), 2 * w @ xs.T @ xs, rtol=1e-10)
+    assert spy.call_args.args[0].width == 27 - 27 % target.lanes

@@ -30,6 +30,7 @@ class Context(ctypes.Structure):
         words=POINTER, shared=POINTER, shared_adjoints=POINTER,
         own=POINTER, own_adjoints=POINTER,  # Its body's slots, in panels...
         stride=INT,  # ...that start this many floats apart.
+        room=POINTER,  # For `add_outer_products`.
         panels=POINTER,  # The tile's rows, if they are read in place.
         seeds=POINTER,  # The adjoints of its totals.
         order=POINTER,  # The rows to visit, or null for all in turn.

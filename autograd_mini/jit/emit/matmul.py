@@ -5,8 +5,9 @@ one feature of several rows, and a weight is the same in every lane.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from autograd_mini.jit.emit import squares
 from autograd_mini.jit.llvm.ir import FLOAT, Function, Reg, Variable
 from autograd_mini.jit.llvm.vector_math import fma
 
@@ -15,6 +16,7 @@ from autograd_mini.jit.llvm.vector_math import fma
 _SHAPES = ((3, 4), (4, 3), (2, 6), (1, 12))
 _WIDE_SHAPES = ((4, 4), (6, 4), (3, 8), (2, 8), (8, 2), (1, 16))
 _UNROLLED = 4
+_WORTH_TURNING = 24  # For a lower matrix, it is quicker to add up the lanes of each sum.
 _CACHED_WEIGHTS = 24_000  # About 200 kB, which stays in the second-level cache.
 
 
@@ -44,6 +46,10 @@ class Matrix:
 
     def transposed(self) -> "Matrix":
         return Matrix(self.start, self.width, self.height, self.across, self.down)
+
+
+def _accumulators(lanes: int) -> int:
+    return 16 if lanes == 8 else 12
 
 
 def _split(length: int, most: int) -> list[tuple[int, int]]:
@@ -91,7 +97,7 @@ def multiply(
             target.at(panel, first).at(i * source.rows).store(end(panel, first + i, total.get()))
 
     done = 0
-    for count, size in _split(matrix.height, (16 if lanes == 8 else 12) * lanes // source.rows):
+    for count, size in _split(matrix.height, _accumulators(lanes) * lanes // source.rows):
         height = count * size
         band = max(1, _CACHED_WEIGHTS // (matrix.width * size)) * size
         with function.loop(height, band) as top, function.loop(source.count) as panel:
@@ -101,10 +107,57 @@ def multiply(
         done += height
 
 
-def add_outer_products(matrix: Matrix, left: Panels, right: Panels, lanes: int) -> None:
-    """matrix[i, k] += Σ left[i]·right[k] over all the rows of all the panels."""
+def add_outer_products(matrix: Matrix, left: Panels, right: Panels, lanes: int, room: Reg) -> None:
+    """matrix[i, k] += Σ left[i]·right[k] over all the rows of all the panels.
+
+    There is `room` for two vectors of each row.
+    """
     if matrix.across != 1:
         matrix, left, right = matrix.transposed(), right, left
+    done = matrix.width - matrix.width % lanes if matrix.height >= _WORTH_TURNING else 0
+    if done:
+        _with_columns_in_lanes(replace(matrix, width=done), left, right, lanes, room)
+    if done < matrix.width:
+        rest = replace(matrix, start=matrix.at(0, done), width=matrix.width - done)
+        _with_rows_in_lanes(
+            rest, left, replace(right, start=right.start.at(done * right.rows)), lanes
+        )
+
+
+def _with_columns_in_lanes(
+    matrix: Matrix, left: Panels, right: Panels, lanes: int, room: Reg
+) -> None:
+    """A band of `right` is turned once for the matrix's whole height. No sum then crosses lanes."""
+    function, rows = matrix.start.function, left.rows
+
+    def add_block(i: Reg, k: Reg, height: int, vectors: int) -> None:
+        zero, width = function.constant(0.0, lanes), vectors * lanes
+        sums = [[Variable(zero) for _ in range(vectors)] for _ in range(height)]
+        with function.loop(left.count) as panel, function.loop(rows, _UNROLLED) as first:
+            factors, lines = left.at(panel, i).at(first), room.at((panel * rows + first) * width)
+            for row in range(_UNROLLED):
+                held = [lines.at(row * width + b * lanes).load(lanes) for b in range(vectors)]
+                for a, line in enumerate(sums):
+                    factor = factors.at(a * rows + row).load()
+                    for x, total in zip(held, line, strict=True):
+                        total.set(fma(factor, x, total.get()))
+        for a, line in enumerate(sums):
+            for b, total in enumerate(line):
+                matrix.at(i, k).at(a * matrix.down + b * lanes).accumulate(total.get())
+
+    for first, vectors in blocks(function, matrix.width // lanes, 2):
+        k, width = first * lanes, vectors * lanes
+        with function.loop(right.count) as panel, function.loop(width, lanes) as at:
+            source, target = right.at(panel, k + at), room.at(panel * (rows * width) + at)
+            for part in range(0, rows, lanes):
+                square = [source.at(j * rows + part).load(lanes) for j in range(lanes)]
+                for row, line in enumerate(squares.turned(square), part):
+                    target.at(row * width).store(line)
+        for i, height in blocks(function, matrix.height, _accumulators(lanes) // 2):
+            add_block(i, k, height, vectors)
+
+
+def _with_rows_in_lanes(matrix: Matrix, left: Panels, right: Panels, lanes: int) -> None:
     function = matrix.start.function
     tallest, widest = min(
         _WIDE_SHAPES if lanes == 8 else _SHAPES, key=lambda shape: _cycles(matrix, *shape)

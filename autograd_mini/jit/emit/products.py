@@ -63,7 +63,8 @@ def on_panels(kind: Product, site: Site, words: "Product.Words[Reg]") -> None:
     if kind.is_on_a_branch:
         _leave_out_unreached(kind, site, upstream, inputs, downstream)
     if kind.matrix_varies:
-        matmul.add_outer_products(_matrix(kind, gradient, words), upstream, by_matrix, lanes)
+        slopes = _matrix(kind, gradient, words)
+        matmul.add_outer_products(slopes, upstream, by_matrix, lanes, context["room"])
     if kind.matrix_varies and kind.bias_step:
         for first, size in matmul.blocks(function, kind.height, _ROWS_AT_ONCE):
             totals = [Variable(function.constant(0.0, site.lanes)) for _ in range(size)]

@@ -29,7 +29,7 @@ def lanes_of(body: Body, target: Target, *, is_hot: bool = False) -> int:
 
 
 def panels_of(body: Body, lanes: int) -> int:
-    """A matrix's gradient is summed across the lanes once for each tile, so it wants large ones."""
+    """A matrix's gradient is read and written once for each tile, so it wants large ones."""
     if body.is_inline:
         return 1
     weights = sum(k.height * k.length for k in body.tape.kinds if isinstance(k, Product))

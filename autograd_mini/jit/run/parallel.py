@@ -36,10 +36,10 @@ def chunk_rows(kind: Repeat, count: int) -> int:
 def worker_for(kind: Repeat) -> Worker:
     worker, body = Worker(), kind.body
     lanes = rows.lanes_of(body, machine.host())
-    worker.context.stride = stride = rows.stride_of(body, lanes)
-    size = 0 if body.is_inline else stride * rows.panels_of(body, lanes)
-    worker.memory = own = aligned(size), aligned(size)
-    worker.context.own, worker.context.own_adjoints = (part.ctypes.data for part in own)
+    context, panels = worker.context, 0 if body.is_inline else rows.panels_of(body, lanes)
+    context.stride = stride = rows.stride_of(body, lanes)
+    worker.memory = own = [aligned(panels * size) for size in (stride, stride, lanes * lanes)]
+    context.own, context.own_adjoints, context.room = (part.ctypes.data for part in own)
     return worker
 
 

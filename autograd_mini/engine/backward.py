@@ -67,14 +67,20 @@ def sweep(order: list[Value], since: int, on_arrays: Step | None = None) -> dict
 
 
 def topological_order(
-    roots: Iterable[Value], expand: Callable[[Value], bool] | None = None, *, since: int = 0
+    roots: Iterable[Value],
+    expand: Callable[[Value], bool] | None = None,
+    *,
+    since: int = 0,
+    without: Iterable[Value] = (),
 ) -> list[Value]:
     """The roots and their ancestors, inputs first.
 
-    The walk stops at what was made by serial `since`, and where `expand` says no.
+    The walk stops at what was made by serial `since`, and where `expand` says no. It never enters
+    the nodes that it is to do `without`.
     """
-    found = set(roots)
-    order, pending = [], list(found)
+    found = set(without)
+    order, pending = [], list(set(roots) - found)
+    found.update(pending)
     while pending:  # A loop, since recursion would overflow on a deep graph.
         order.append(node := pending.pop())
         if node._serial <= since or (expand and not expand(node)):

@@ -110,11 +110,11 @@ def columns(nodes: Sequence[Value]) -> tuple[list[Any], list[Any]]:
 
     Unlike `.inputs`, this makes no object for each node.
     """
-    return list(map(attrgetter("_left"), nodes)), list(map(attrgetter("_right"), nodes))
+    return [x._left for x in nodes], [x._right for x in nodes]
 
 
 def each_varies(nodes: Iterable[Value]) -> bytes:
-    return bytes(map(VARIES.__and__, map(_flags, nodes)))
+    return bytes([x._flags & VARIES for x in nodes])
 
 
 def is_leaf(node: Value) -> bool:
@@ -123,6 +123,3 @@ def is_leaf(node: Value) -> bool:
 
 def set_gradient(node: Value, number: float) -> None:
     node._grad = number
-
-
-_flags = attrgetter("_flags")

@@ -209,9 +209,7 @@ class Loop:
 
     def order(self) -> list[Value]:
         """The nodes that a step makes, in order."""
-        given = {*self.bound, *self.free}
-        order = graph.topological_order(self.outputs, lambda x: x not in given)
-        return [x for x in order if x not in given]
+        return graph.topological_order(self.outputs, without=[*self.bound, *self.free])
 
     def tables(self) -> set[Value]:
         """The free blocks that the body only takes entries from or loops over, so need not copy."""

@@ -15,7 +15,7 @@ from autograd_mini.jit.llvm.vector_math import fma
 # With vectors of eight there are thirty-two registers.
 _SHAPES = ((3, 4), (4, 3), (2, 6), (1, 12))
 _WIDE_SHAPES = ((4, 4), (6, 4), (3, 8), (2, 8), (8, 2), (1, 16))
-_UNROLLED = 4
+_COLUMNS_AT_ONCE, _ROWS_AT_ONCE = 2, 4  # More would be no faster, and would keep LLVM longer.
 _WORTH_TURNING = 24  # For a lower matrix, it is quicker to add up the lanes of each sum.
 _CACHED_WEIGHTS = 24_000  # About 200 kB, which stays in the second-level cache.
 
@@ -86,7 +86,7 @@ def multiply(
             Variable(function.as_reg(begin(panel, first + i), FLOAT, source.rows))
             for i in range(size)
         ]
-        for k, steps in blocks(function, matrix.width, _UNROLLED):
+        for k, steps in blocks(function, matrix.width, _COLUMNS_AT_ONCE):
             here, column = features.at(k * source.rows), k * matrix.across
             for step in range(steps):
                 feature = here.at(step * source.rows).load(source.rows)
@@ -133,9 +133,9 @@ def _with_columns_in_lanes(
     def add_block(i: Reg, k: Reg, height: int, vectors: int) -> None:
         zero, width = function.constant(0.0, lanes), vectors * lanes
         sums = [[Variable(zero) for _ in range(vectors)] for _ in range(height)]
-        with function.loop(left.count) as panel, function.loop(rows, _UNROLLED) as first:
+        with function.loop(left.count) as panel, function.loop(rows, _ROWS_AT_ONCE) as first:
             factors, lines = left.at(panel, i).at(first), room.at((panel * rows + first) * width)
-            for row in range(_UNROLLED):
+            for row in range(_ROWS_AT_ONCE):
                 held = [lines.at(row * width + b * lanes).load(lanes) for b in range(vectors)]
                 for a, line in enumerate(sums):
                     factor = factors.at(a * rows + row).load()

@@ -2,6 +2,7 @@
 Python."""
 
 from array import array
+from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
@@ -64,11 +65,12 @@ class StepPath:
 
     @property
     def has_loops(self) -> bool:
-        return bool(_size_of_loops(self.order))
+        return self.weight > len(self.order)
 
     @property
     def weight(self) -> int:
-        return len(self.order) + _size_of_loops(self.order)
+        made = bisect(self.order, graph.serial(self.bound[0]), key=graph.serial)
+        return len(self.order) + _size_of_loops(self.order[made:])
 
 
 def _logic_in(path: StepPath) -> int:

@@ -3,7 +3,7 @@
 from bisect import bisect
 from collections.abc import Sequence
 from functools import reduce
-from itertools import compress, groupby
+from itertools import compress, filterfalse, groupby
 from typing import NamedTuple
 
 from autograd_mini.engine import Value, graph, table
@@ -72,14 +72,18 @@ class _Merger:
     def free(self, outputs: Sequence[Value]) -> list[Value]:
         """Blocks first; then Values in their own order, which keeps a matrix's weights together;
         then plain numbers as they are read, which is alike for constants and for stand-ins."""
-        order = graph.topological_order(outputs, self.inside.__contains__)
+        needed = dict.fromkeys(outputs)
+        for x in reversed(self._known.values()):  # Whole tuples at a time, for a network's sake.
+            if x in needed and x in self.inside:
+                needed |= dict.fromkeys(x.inputs)
+        order = sorted(needed, key=graph.serial)
         constants = self._constants.items()
         own = self.inside | {x for text, x in constants if text in _BUILT_IN or not self.enabled}
-        outside = [x for x in order if x not in own]
+        outside = list(filterfalse(own.__contains__, order))
         blocks = [x for x in outside if type(graph.number(x)) is not float and nodes.is_block(x)]
         varying = list(compress(outside, graph.each_varies(outside)))
-        if len({*blocks, *varying}) == len(outside):
-            return list(dict.fromkeys([*blocks, *varying]))
+        if not blocks and len(varying) == len(outside):
+            return varying
         read = [x for node in order if node in self.inside for x in node.inputs if x not in own]
         return list(dict.fromkeys([*blocks, *varying, *read, *outside]))
 

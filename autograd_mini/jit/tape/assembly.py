@@ -35,7 +35,7 @@ _JOINED_BY = {
     careful.logsumexp: careful.logsumexp,
 }
 _JOINED_BY |= {careful.norm: careful.norm}
-_COPY, _OF_A_CALL = Apply(table.identity, 1), Setting()
+_COPY, _ADJOINT, _OF_A_CALL = Apply(table.identity, 1), kinds.Adjoint(), Setting()
 
 
 @dataclass(frozen=True)
@@ -211,13 +211,12 @@ class _Writer:
 
     def _adjoint(self, row: int, words: "kinds.Adjoint.Words[int]") -> None:
         """Adjoints that lie side by side, as a model's do, are read by one instruction."""
-        if self.instructions and (last := self.instructions[-1]).kind == kinds.Adjoint():
-            run = kinds.Adjoint.Words(*last.words)
-            following = run.out + run.length, run.base + run.length, run.slot + run.length, 1
-            if self.rows[-1] + run.length == row and words == following:
-                self.instructions[-1] = last._replace(words=run._replace(length=run.length + 1))
+        if self.instructions and (last := self.instructions[-1]).kind is _ADJOINT:
+            out, base, slot, n = last.words
+            if self.rows[-1] + n == row and words == (out + n, base + n, slot + n, 1):
+                self.instructions[-1] = Instruction(_ADJOINT, (out, base, slot, n + 1), False)
                 return
-        self._add(row, kinds.Adjoint(), words, varies=False)
+        self._add(row, _ADJOINT, words, varies=False)
 
     def _product(self, row: int, group: DotGroup) -> None:
         address, varies = self.placement.addresses, self.listing.varies

@@ -134,14 +134,15 @@ class Listing:
     # Building
 
     def _operands(self, is_computed: Mask) -> tuple[Ints, Ints]:
-        lefts, rights = graph.columns(self.nodes)
-        self.first, self.second = (
-            np.where(is_computed, self._find(xs), NONE) for xs in (lefts, rights)
-        )
-        packed = np.flatnonzero(is_computed & (self.first == NONE)).tolist()
-        operands = iter(self.rows(chain.from_iterable(map(lefts.__getitem__, packed))).tolist())
-        for row in packed:
-            if inputs := lefts[row]:
+        lefts, rights = graph.columns(list(compress(self.nodes, is_computed.tobytes())))
+        self.first, self.second = np.full((2, len(self.nodes)), NONE)
+        rows = np.flatnonzero(is_computed)
+        self.first[rows], self.second[rows] = self._find(lefts), self._find(rights)
+        is_packed = self.first[rows] == NONE
+        packs = list(compress(lefts, is_packed.tobytes()))
+        operands = iter(self.rows(chain.from_iterable(packs)).tolist())
+        for row, inputs in zip(rows[is_packed].tolist(), packs, strict=True):
+            if inputs:
                 self._set(row, list(islice(operands, len(inputs))))
         return self.first, self.second
 

@@ -1,8 +1,11 @@
 """A call's arguments: their signature, the numbers in them, and their stand-ins."""
 
 from collections.abc import Container, Iterator, Sequence
+from dataclasses import is_dataclass
 from enum import Enum
 from fractions import Fraction
+from functools import lru_cache
+from types import MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +26,7 @@ _FLOAT64, _NDARRAY = np.dtype(float), np.ndarray
 _SCALARS, _LIST = frozenset({float, int}), structure.Container(list)
 _KEYS = frozenset({str, int, np.str_, type(None)})
 _IMMUTABLE = (bool, np.bool_, str, bytes, range, Enum, type(None), type, Fraction)
+_READABLE = (float, int, list, tuple, dict, Value, np.ndarray, np.generic)
 
 
 class Call(NamedTuple):
@@ -55,7 +59,7 @@ def signature(
     if kwargs:
         key, args = (structure.Container(dict, tuple(kwargs)),), (*args, *kwargs.values())
     for x in args:
-        kind = type(x)
+        kind: type = type(x)
         if pinned and id(x) in pinned:
             key += (_by_identity(x, fixed),)
         elif kind is float:
@@ -65,9 +69,17 @@ def signature(
             seen[id(x)] = len(inputs)
             inputs.append(x)
             key += (len(x) if x.ndim == 1 else _of_array(x, FLOAT),)
+        elif _is_opaque(kind):
+            key += (_by_identity(x, fixed),)
         else:
             key += (_of_argument(x, inputs, fixed, seen),)
     return key, inputs, fixed
+
+
+@lru_cache(maxsize=256)
+def _is_opaque(kind: type) -> bool:
+    """Whether its objects are sure to go by identity, as a model or an optimiser does."""
+    return not (issubclass(kind, (*_READABLE, *_IMMUTABLE)) or is_dataclass(kind))
 
 
 def _of_argument(x: Any, inputs: list[object], fixed: list[object], seen: dict[int, int]) -> object:
@@ -131,7 +143,7 @@ def _are_plain(keys: tuple[object, ...]) -> bool:
 
 def _by_identity(x: Any, fixed: list[object]) -> object:
     fixed.append(x)
-    if hasattr(type(x), "__func__"):  # Each `a.method` is a new object.
+    if type(x) is MethodType:  # Each `a.method` is a new object.
         return BY_IDENTITY, id(x.__self__), id(x.__func__)
     return BY_IDENTITY, id(x)
 

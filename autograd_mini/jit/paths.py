@@ -18,6 +18,7 @@ from autograd_mini.jit.record.effects import BackwardPass
 from autograd_mini.jit.record.trials import Condition
 from autograd_mini.jit.run.program import Exit, Program, Workspace
 from autograd_mini.jit.tape.assembly import assemble
+from autograd_mini.jit.tape.grouping import grouped
 from autograd_mini.jit.tape.instructions import Product, Repeat
 from autograd_mini.jit.tape.listing import Listing
 from autograd_mini.jit.tape.nests import Tiled
@@ -26,7 +27,7 @@ from autograd_mini.jit.tape.unrolling import MOST_UNROLLED, unrolled
 from autograd_mini.jit.traffic import Traffic, Writes
 from autograd_mini.jit.watch import Watch
 
-HOT = 1000  # After this many calls, a small tape is unrolled, unless products take its time.
+HOT = 1000  # After this many calls, a tape is worth the time that it takes to tune.
 MAX_PATHS = 64
 
 
@@ -109,7 +110,7 @@ class Path:
         spare.append(workspace)
         self.hits += 1
         if self.hits == HOT:
-            self._unroll()
+            self._tune()
         return result
 
     def _lend(self, workspace: Workspace, inputs: list[object]) -> list[object]:
@@ -143,11 +144,15 @@ class Path:
         ]
         return workspace
 
-    def _unroll(self) -> None:
+    def _tune(self) -> None:
+        """A small tape is unrolled, unless products or loops take its time. Others are grouped."""
         is_scalar = not any(isinstance(kind, Product | Repeat | Tiled) for kind in self.tape.kinds)
-        if is_scalar and len(self.tape.words) <= 3 * MOST_UNROLLED:
-            self.tape = unrolled(self.tape)
-            self._program = Program(self.tape, self._traffic.inward, self._traffic.outward)
+        is_small = is_scalar and len(self.tape.words) <= 3 * MOST_UNROLLED
+        if (tape := (unrolled if is_small else grouped)(self.tape)) is not self.tape:
+            self.tape, self._program = (
+                tape,
+                Program(tape, self._traffic.inward, self._traffic.outward),
+            )
 
 
 def _fusion(recorded: Recorded, listing: Listing, writes: Writes) -> Fusion | None:

@@ -267,3 +267,25 @@ def test_machine_code_is_freed_with_its_function(steps, monkeypatch):
     engines_of_a_function()
     gc.collect()
     assert all(engine.closed for engine in engines)
+
+
+def test_a_hot_tape_with_products_is_grouped_and_gives_the_same_numbers(monkeypatch):
+    monkeypatch.setattr(paths, "HOT", 2)
+
+    def f(w, x):
+        x = np.sinh(np.tanh(np.sin(x)))  # Deeper than the start of the sweep that follows it.
+
+        def loss(w):
+            rows = [ag.sin(w[k]) for k in range(6)]
+            rows += [ag.tanh(w @ (x * k)) for k in range(1, 7)]
+            return sum(ag.exp(y[0]) * sum(y) if y[2] < 0.999 else sum(y) for y in rows)
+
+        moved = w - 0.001 * ag.grad(loss)(w)
+        return ag.grad(loss)(moved)
+
+    fast, w, runs = ag.compile(f), np.cos(np.arange(48.0)).reshape(6, 8), []
+    for x in [np.full(8, 0.1)] * 5 + [np.full(8, -1.0), np.full(8, 1.0)] * 3:
+        np.testing.assert_allclose(fast(w, x), f(w, x), rtol=1e-11, atol=1e-13)
+        runs.append(fast.tape and np.count_nonzero(np.diff(fast.tape.codes)))
+    assert runs[4] < runs[2] / 1.5
+    assert (fast.stats.native >= 7, "product" in str(fast.tape)) == (True, True)

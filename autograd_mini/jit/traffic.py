@@ -64,6 +64,9 @@ class Traffic:
         ops = {x: graph.operation(x) for x in _read_at_each_call(listing)}
         gradients = {x: op.of for x, op in ops.items() if isinstance(op, nodes.GradientOp)}
         memories = {x: op.memory for x, op in ops.items() if isinstance(op, nodes.MemoryOp)}
+        for row in listing.computed(nodes.UpdateOp):  # That needs no copy.
+            for operand in listing.operands(row):
+                memories.pop(listing.nodes[operand], None)
         reads = links(_DATA, outside, outside) + links(_GRAD, gradients.values(), gradients)
         writes = links(_DATA, out.data, out.data.values())
         writes += links(_GRAD, out.grads, out.grads.values())

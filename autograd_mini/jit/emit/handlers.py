@@ -154,7 +154,10 @@ def _transfer(kind: kinds.Transfer, site: Site) -> None:
 @emit.register
 def _update(kind: kinds.Update, site: Site) -> None:
     for frame, at in site.each(kind):
-        out, shared, *columns = map(frame.value, at.words(kind.width))
+        out, shared, *columns = (
+            place.word(0, POINTER) if i in kind.referenced else place
+            for i, place in enumerate(map(frame.value, at.words(kind.width)))
+        )
         results = [out.at(1 + i * kind.count) for i in range(kind.columns - 1)]
         rates = [shared.at(i).load() for i in range(kind.shared)]
         out.store(each_row(site, kind.rule, rates, columns, results, kind.count))

@@ -140,10 +140,7 @@ class _Writer:
         if isinstance(op, nodes.LoopOp):
             return self._loop(row, op)
         if isinstance(op, nodes.UpdateOp):
-            shared, count = (self.listing.sizes[x] for x in operands[:2])
-            return self._add(
-                row, kinds.Update(op.rule, shared, len(slots) - 1, count), [out, *slots]
-            )
+            return self._update(row, op)
         if op in (nodes.LOAD, nodes.CHOOSE):
             return self._take(row)
         if isinstance(op, Primitive):
@@ -217,6 +214,19 @@ class _Writer:
                 self.instructions[-1] = Instruction(_ADJOINT, (out, base, slot, n + 1), False)
                 return
         self._add(row, _ADJOINT, words, varies=False)
+
+    def _update(self, row: int, op: nodes.UpdateOp) -> None:
+        """It reads an optimiser's memory where that lies."""
+        rows = [row, *self.listing.operands(row)]
+        words, referenced = [self.slot[x] for x in rows], set()
+        for i, source in enumerate(map(self.listing.op, rows)):
+            if isinstance(source, nodes.MemoryOp):
+                words[i] = self.refer(np.frombuffer(source.memory))
+                referenced.add(i)
+        shared, count = (self.listing.sizes[x] for x in rows[1:3])
+        self._add(
+            row, kinds.Update(op.rule, shared, len(rows) - 2, count, frozenset(referenced)), words
+        )
 
     def _product(self, row: int, group: DotGroup) -> None:
         address, varies = self.placement.addresses, self.listing.varies

@@ -221,6 +221,8 @@ class Update(Kind):
     shared: int
     columns: int
     count: int
+    referenced: frozenset[int]
+    """The words that are slots of a column's address, as it lies outside the tape."""
 
     @property
     def width(self) -> int:

@@ -149,10 +149,8 @@ class Path:
         is_scalar = not any(isinstance(kind, Product | Repeat | Tiled) for kind in self.tape.kinds)
         is_small = is_scalar and len(self.tape.words) <= 3 * MOST_UNROLLED
         if (tape := (unrolled if is_small else grouped)(self.tape)) is not self.tape:
-            self.tape, self._program = (
-                tape,
-                Program(tape, self._traffic.inward, self._traffic.outward),
-            )
+            self.tape = tape
+            self._program = Program(tape, self._traffic.inward, self._traffic.outward)
 
 
 def _fusion(recorded: Recorded, listing: Listing, writes: Writes) -> Fusion | None:

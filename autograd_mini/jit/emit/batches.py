@@ -49,10 +49,11 @@ def loop(kind: Repeat, rule: Rule, first: int, count: int, site: Site) -> None:
     """The rule applies to `count` of the shared numbers, from the `first`."""
     function, context, lanes = site.function, site.context, site.target.lanes
     progress = Struct(context["progress"], Progress)
-    swept, pitch = rows.Tiles(kind, site, may_shuffle=True), pitch_of(first + count)
+    body, pitch = kind.body, pitch_of(first + count)
+    swept = rows.Tiles(kind, site, may_shuffle=True)
     partials, width, chunk = (
         context["partials"],
-        rows.partial_size(swept.body),
+        rows.partial_size(body),
         context["chunk_rows"],
     )
     goes_on = Variable(function.constant(True))
@@ -83,7 +84,7 @@ def loop(kind: Repeat, rule: Rule, first: int, count: int, site: Site) -> None:
         shared = [number(function, x) for x in symbolic(rule.shared, *counts, *settings)]
         old, new = bank(progress["bank"]), bank(1 - progress["bank"])
         columns = [
-            partials.at(1 + swept.body.ys),
+            partials.at(1 + body.ys),
             *[progress["memory"].at(i * pitch) for i in range(rule.fixed)],
         ]
         columns += [old.at(i * pitch) for i in range(rule.state)]

@@ -89,20 +89,13 @@ class Tiles(BodyCode):
 
         first, unknown = Variable(start), Variable(function.constant(-1))
 
-        def has_time_for(rows: Reg | int) -> Reg:
-            spend(context, (rows // self.site.target.lanes + 1) * body.cost)
-            return context["status"].equals(DONE)
-
-        # An inline tile is so short that to count its work would slow it.
-        end = has_time_for(stop - start).select(stop, start) if body.is_inline else stop
-
         def may_go_on() -> Reg:
-            is_left = (first.get() < end) & (unknown.get() < 0)
-            return is_left if body.is_inline else is_left & has_time_for(self.most * lanes)
+            return (first.get() < stop) & (unknown.get() < 0) & context["status"].equals(DONE)
 
         with function.repeat(may_go_on):
             self._tile(first.get(), stop, unknown, seed)
             first.set(first.get() + self.most * lanes)
+            spend(context, body.cost * self.most * max(2, lanes // self.site.target.lanes))
 
         partial.store(unknown.get().convert("sitofp", FLOAT))
         for k in self.each(body.ys):
@@ -158,7 +151,9 @@ class Tiles(BodyCode):
         function, lanes = self.function, self.lanes
         offsets = function.vector([function.constant(float(i)) for i in range(lanes)])
         fits = row + lanes <= stop
-        for is_in_turn in function.either(fits & ~self.has_order if self.has_order else fits):
+        for is_in_turn in function.either(
+            fits if self.has_order is None else fits & ~self.has_order
+        ):
             is_active = 1.0 if is_in_turn else offsets < (stop - row).convert("sitofp", FLOAT)
             frame.set(self.body.bound, is_active)
             rows = range(lanes) if is_in_turn else self._rows(row, stop)
@@ -192,7 +187,7 @@ class Tiles(BodyCode):
         with self.function.when(first + self.lanes > stop):
             for row in rows:
                 row.set(row.get().at_most(stop - 1))
-        if self.has_order:
+        if self.has_order is not None:
             with self.function.when(self.has_order):
                 for row in rows:
                     row.set(self.order.word(row.get()))

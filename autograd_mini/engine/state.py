@@ -20,8 +20,6 @@ _write = vars(Value)["_number"].__set__
 class Memory(array):  # type: ignore[type-arg]
     """Floats that change in place, and that native code can reach."""
 
-    _read_by_traces = True
-
     @classmethod
     def of(cls, numbers: Iterable[float]) -> "Memory":
         return cls("d", numbers)

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from array import array
 
 import numpy as np
 import pytest
@@ -188,3 +189,27 @@ def test_a_step_may_write_its_optimisers_memory():
         step = wrap(step)
         found.append([step() or w.data for _ in range(6)])
     assert found[0] == found[1]
+
+
+def test_an_optimiser_may_grow_and_shrink_between_native_steps():
+    def trained(wrap):
+        ws, extras = [Value(1), Value(2)], [Value(0) for _ in range(500)]
+        optimizer = Adam(ws)
+
+        @wrap
+        def step(x):
+            optimizer.zero_grad()
+            (ws[0] * ws[1] * x).backward()
+            optimizer.step()
+
+        for more in [], extras, []:
+            optimizer.parameters[2:] = more
+            for memory in optimizer.memory:
+                memory[2:] = array("d", [0.0] * len(more))
+            for _ in range(4):
+                step(1.0)
+        return step, [w.data for w in ws] + [*optimizer.memory[0]]
+
+    (fast, found), (_, expected) = trained(ag.compile), trained(lambda f: f)
+    assert found == pytest.approx(expected, rel=1e-12)
+    assert fast.stats.native >= 6

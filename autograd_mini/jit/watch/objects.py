@@ -23,6 +23,7 @@ import numpy as np
 
 from autograd_mini.arrays.value_array import ValueArray
 from autograd_mini.engine import Value
+from autograd_mini.engine.state import Memory
 from autograd_mini.jit.watch import anatomy, functions, libraries, probes, purity
 from autograd_mini.jit.watch.probes import ABSENT, Label, Probe, Reading
 from autograd_mini.jit.watch.purity import OWN, is_library, is_library_class
@@ -31,6 +32,7 @@ from autograd_mini.jit.watch.walk import MAX_BYTES, MAX_ITEMS, OUTSIDE, SEEDED, 
 _DICT = Reading(lambda x, _: anatomy.namespace(x), "{h}.__dict__ is {s}")
 _GUARDED_DICT = Reading(_DICT.read)
 _ENTRY_TYPE = Reading(lambda holder, key: type(holder.get(key)), "type({h}[{k}]) is {s}")
+_PLACE = Reading(lambda memory, _: memory.buffer_info(), "{h}.buffer_info() == {s}")
 _VERSION = operator.attrgetter("version")
 
 
@@ -70,6 +72,8 @@ def _open(walk: Walk, x: Any, label: Label) -> None:
         _class(walk, x, label, is_called=True)
     elif issubclass(kind, ModuleType):
         _module(walk, x, label)
+    elif kind is Memory:  # Native code reads and writes it by its address.
+        walk.probe(_PLACE, x, None, "memory of", label)
     elif getattr(kind, "_read_by_traces", False):
         pass
     elif issubclass(kind, ValueArray):

@@ -145,6 +145,10 @@ LATE = {
     "a leaf from outside": ("Value(0), 0.0", "p = w", "p.data += 100"),
     "one Value twice": ("w, w", "p = q = q + 1", "p.data += 100"),
     "a Python float": ("1.0, 0.0", "p = row[0] if row[1] else 0.0", "p = 1 / p"),
+    "a late alias": ("np.zeros(2), np.zeros(2)", "p += 1", "q = p"),
+    "a late view": ("np.zeros(2), np.zeros(2)", "p += 1", "q = p[::-1]"),
+    "a late reset": ("np.float64(1), 0.0", "q = 1 / p", "p = 0.0"),
+    "a Value among floats": ("np.zeros(2), 0.0", "p = p + 1", "p[0] = w"),
     "a write out of its turn": ("outer, 0.0", "p = p if row[1] else p + 1", "p += 100"),
 }
 
@@ -177,8 +181,8 @@ def f():
         exec(source, scope)
         try:
             result = wrap(scope["f"])()
-        except ZeroDivisionError:
-            result = "ZeroDivisionError"
+        except (ZeroDivisionError, TypeError) as error:
+            result = type(error).__name__
         return repr(ag.plain((result, rows.sum(), scope["outer"], scope["w"])))
 
     assert outcome(ag.compile) == outcome(lambda f: f)
@@ -338,3 +342,58 @@ def test_a_write_to_the_last_state_reaches_nothing_else(loop, count):
     for xs in *[mixed] * 3, -abs(mixed):
         assert [f(1.0, xs), fast(1.0, xs)] == pytest.approx([2 + xs.sum()] * 2)
     assert fast.stats.native
+
+
+def draws_from_its_state(count):
+    def step(state, _):
+        return (state[0] + state[1].normal(), state[1]), None
+
+    return ag.scan(step, (0.0, np.random.default_rng(0)), length=count)[0][0]
+
+
+def adds_to_a_set_in_its_rows(count):
+    seen = set()
+    ag.map(lambda row: row[1].add(len(row[1])) or row[0], [(1.0, seen)] * count)
+    return len(seen)
+
+
+def counts_in_its_condition(count):
+    def goes_on(state):
+        state[1][0] += 1
+        return state[0] < count
+
+    return ag.while_loop(goes_on, lambda s: (s[0] + 1, s[1]), (0, np.zeros(1)))[1].tolist()
+
+
+def changes_a_weight_late(count):
+    def row(i):
+        if i == count - 10:
+            w.data = 0.5
+        return (w * i) ** 2
+
+    w = Value(1)
+    (ys := ag.map(row, np.arange(count))).sum().backward()
+    return ys[3].data, w.grad
+
+
+def passes_its_state_through_an_array(count):
+    def step(state, _):
+        return tuple(np.array([state[0] + 1, state[1]])), None
+
+    return ag.scan(step, (0.0, 0.0), length=count)[0]
+
+
+@pytest.mark.parametrize("count", [300, 6000])
+@pytest.mark.parametrize(
+    "f",
+    [
+        draws_from_its_state,
+        adds_to_a_set_in_its_rows,
+        counts_in_its_condition,
+        changes_a_weight_late,
+        passes_its_state_through_an_array,
+    ],
+)
+def test_a_long_loop_does_all_that_the_plain_one_does(f, count):
+    fast = ag.compile(lambda: f(count))
+    assert [repr(fast()) for _ in range(3)] == [repr(f(count))] * 3

@@ -136,18 +136,18 @@ class StepPaths:
         self._checked_narrow: set[object] = set()
         self._tried: dict[object, tuple[StepPath, list[Sort]]] = {}
         self.restarts = 0
-        """How often a wider sort of state has made the known paths useless."""
+        """How often another sort of state has made the known paths useless."""
 
     def learn(self, numbers: Sequence[float], expected: Sequence[float] | None = None) -> StepPath:
         """Record one step. `expected` is what Python gave for it, if that is known already."""
         path = self._record(numbers)
         case = tuple(path.outcomes), path.weight, *self.narrowest, *self.sorts
         if self.narrowest != self.sorts and case not in self._checked_narrow:
-            self._check_narrow(path, numbers)
+            self._check_narrow(path, numbers, is_real=expected is not None)
             self._checked_narrow.add(case)
         if not self.is_inside_a_recording:
             comparison = Comparison()
-            comparison.add(expected or self._in_python(numbers), path.numbers)
+            comparison.add(expected or self._in_python(numbers, self.sorts), path.numbers)
             if not comparison.holds(self.trace.is_rounded, numbers):
                 raise Abandoned(Reason.at(Reason.DIFFERS))
         alike = [known for known in self.paths if known.outcomes == path.outcomes]
@@ -213,12 +213,12 @@ class StepPaths:
                     raise
                 return
 
-    def _in_python(self, numbers: Sequence[float]) -> list[float]:
+    def _in_python(self, numbers: Sequence[float], sorts: list[Sort]) -> list[float]:
         held = [
             graph.mark(Value(x), varies=True, is_numpy=sort.is_numpy)
             if sort.level == VALUE
             else sort.type(x)
-            for sort, x in zip(self.sorts, numbers, strict=True)
+            for sort, x in zip(sorts, numbers, strict=True)
         ]
         with on_trial(self.watch), under(None, self.journal.for_trial()):
             return list(map(number_in, self.step(held)))
@@ -226,7 +226,9 @@ class StepPaths:
     def _record(self, numbers: Sequence[float]) -> StepPath:
         path, sorts = self._trial(numbers, self.sorts, guards_division=self._divides)
         states = sorts[: self.states]
-        self.narrowest[: self.states] = map(Sort.met, self.narrowest, states)
+        if (met := list(map(Sort.met, self.narrowest, states))) != self.narrowest[: self.states]:
+            self.narrowest[: self.states], self.paths = met, []  # Each must be checked on these.
+            self.restarts += 1
         joined = list(map(Sort.joined, self.sorts, states))
         if joined != self.sorts[: self.states]:
             # A state that starts as 0 and becomes a Value must be a Value from the start.
@@ -238,8 +240,11 @@ class StepPaths:
         self.y_sorts = list(map(Sort.joined, self.y_sorts or ys, ys))
         return path
 
-    def _check_narrow(self, path: StepPath, numbers: Sequence[float]) -> None:
-        """One path serves all the steps, so it must not depend on the sorts of their numbers."""
+    def _check_narrow(self, path: StepPath, numbers: Sequence[float], *, is_real: bool) -> None:
+        """One path serves all the steps, so it must not depend on the sorts of their numbers.
+
+        If it `is_real`, Python has taken this step already.
+        """
         if self.watch.tests_types:  # Then equal numbers may be chance, so compare the formulas.
             pairs = zip(self.narrowest, numbers, strict=True)
             whole = [x if sort.level >= FLOAT else sort.type(x) * 1.0 for sort, x in pairs]
@@ -257,6 +262,8 @@ class StepPaths:
         narrow, _ = self._trial(numbers, sorts, guards_division=False)
         comparison = Comparison()
         comparison.add(narrow.numbers, path.numbers)
+        if not (is_real or self.is_inside_a_recording):  # A real array of floats takes no Value.
+            comparison.add(self._in_python(numbers, sorts), path.numbers)
         if not comparison.holds(True, numbers) or _logic_in(narrow) != _logic_in(path):
             raise Abandoned(Reason.at(Reason.MIXED))
         if narrow.may_raise and not self._divides:  # Python's floats raise where Values do not.

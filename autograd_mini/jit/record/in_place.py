@@ -34,6 +34,13 @@ def classes_in(x: object) -> list[type]:
     return [kind for kind in kinds if kind.__module__ not in ("builtins", "collections")]
 
 
+def objects_in(x: object) -> list[object]:
+    """What a structure holds besides numbers and arrays, such as a random generator."""
+    if found := structure.opened(x):
+        return [each for item in found[1] for each in objects_in(item)]
+    return [] if x is None or structure.is_number(x) or structure.is_array(x) else [x]
+
+
 def contents_of(part: Any) -> list[object]:
     """One of these is another object once the part has been changed."""
     if found := structure.opened(part):
@@ -56,6 +63,13 @@ def _overlap(a: Any, b: Any) -> bool:
     return np.shares_memory(*[x._layout if is_ours(x) else x for x in (a, b)])
 
 
+def _owner(part: Any) -> int:
+    """The same for an array and its views."""
+    if is_ours(part):
+        return id(part._stored())
+    return id(part.base if _is_array(part) and part.base is not None else part)
+
+
 class InPlace:
     """Native code cannot change the user's objects. But if a part of the state that any step
     changes is handed on by every step, and is seen in no other way, it is enough to write the last
@@ -65,6 +79,8 @@ class InPlace:
         self._state, self._rows, self._watch = state, rows, watch
         self._changed: set[int] = set()
         self._replaced: set[int] = set()
+        self._repeated: set[int] = set()
+        """The places whose parts a step has put in another place too."""
 
     def _is_shared(self, place: int) -> bool:
         part = (others := list(parts_of(self._state))).pop(place)
@@ -76,19 +92,24 @@ class InPlace:
         """Around a step. Call what this yields with the state that the step returns."""
         parts, row_parts = list(parts_of(state)), list(parts_of(row))
         before = [contents_of(part) for part in (*parts, *row_parts)]
-        replaced = set(self._replaced)
+        replaced, repeated = set(self._replaced), set(self._repeated)
 
         def returned(new: object) -> None:
             pairs = enumerate(zip(parts, parts_of(new), strict=False))
-            replaced.update(i for i, (a, b) in pairs if a is not b)
+            others = {i: _owner(b) for i, (a, b) in pairs if a is not b}
+            replaced.update(others)
+            owners = set(others.values())
+            repeated.update(i for i, part in enumerate(parts) if _owner(part) in owners)
 
         yield returned
         changed = {i for i, part in enumerate(parts) if differs(part, before[i])} - self._changed
-        is_seen = any(map(self._is_shared, changed)) or (changed | self._changed) & replaced
+        is_seen = any(map(self._is_shared, changed)) or (changed | self._changed) & (
+            replaced | repeated
+        )
         if is_seen or any(map(differs, row_parts, before[len(parts) :])):
             abandon(Reason.EFFECT_IN_LOOP)
         # Only now, since the loop may go on without a step that was refused.
-        self._changed, self._replaced = self._changed | changed, replaced
+        self._changed, self._replaced, self._repeated = self._changed | changed, replaced, repeated
 
     def keeps_its_objects(self) -> bool:
         """If not, who else holds a part of the state is known only to Python."""

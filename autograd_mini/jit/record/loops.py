@@ -30,7 +30,7 @@ from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.record.blocks import SMALL
 from autograd_mini.jit.record.bodies import LoopJournal, StepPath, StepPaths, spread_over
 from autograd_mini.jit.record.comparing import number_in
-from autograd_mini.jit.record.in_place import InPlace, classes_in
+from autograd_mini.jit.record.in_place import InPlace, classes_in, objects_in
 from autograd_mini.jit.record.merging import enabling, merged
 from autograd_mini.jit.record.native_loops import NativeLoop, Stacked
 from autograd_mini.jit.record.recording import Recording
@@ -111,8 +111,8 @@ class _Stepper:
         self.layout = split(self.state, [], whole=True)
         self.goes_on = True if request.condition is None else request.condition(self.state)
         self.ys = loops.Stack()
-        self.native_ys: Callable[[], object] | None = None
-        """Gives the results of the steps that ran natively, which come before `ys`."""
+        self.native_ys: object = None
+        """The results of the steps that ran natively, which come before `ys`."""
 
     def result(self) -> tuple[object, object]:
         taken: list[_Taken] = []
@@ -129,7 +129,7 @@ class _Stepper:
         while self.goes_on:
             self._step()
         ys = self.ys.result()
-        return self.state, ys if self.native_ys is None else _joined(self.native_ys(), ys, self.ys)
+        return self.state, ys if self.native_ys is None else _joined(self.native_ys, ys, self.ys)
 
     def _step(self) -> None:
         request = self.request
@@ -184,8 +184,9 @@ class _Stepper:
             machine.host()
         except TraceError as error:
             raise _UnsuitableError(str(error)) from None
-        classes = classes_in([self.state, next(request.rows())])
-        watch = Watch(request.functions[0], request.functions[1:], classes)
+        given = [self.state, next(request.rows())]
+        fixed = [*request.functions[1:], *objects_in(given)]
+        watch = Watch(request.functions[0], fixed, classes_in(given))
         if watch.unrepeatable:
             raise _UnsuitableError(watch.unrepeatable)
         watch.begin()
@@ -237,9 +238,11 @@ class _Unit:
         with _or_unsuitable():
             parts = tuple(sources_of(self.trace, x, self.sources) for x in self.request.columns)
             self.row_layout = Layout(None, Container(tuple), parts)
-            sorts = [*map(sort_of, self.first.state), *[s for x in self.sources for s in x.sorts]]
+            # Only a real step shows that `np.array([a, b])` makes NumPy's numbers of Python's.
+            ends = [list(map(sort_of, x)) for x in (self.first.state, _flat(run.state))]
+            sorts = [*map(Sort.joined, *ends), *[s for x in self.sources for s in x.sorts]]
+            narrowest = [*map(Sort.met, *ends), *[s for x in self.sources for s in x.narrowest]]
             states = len(self.first.state)
-            narrowest = sorts[:states] + [sort for x in self.sources for sort in x.narrowest]
             self.paths = StepPaths(
                 self.trace, run.journal, self.watch, self._step, sorts, states, narrowest
             )
@@ -270,7 +273,7 @@ class _Unit:
         with self.in_place.noting(before, row) as returned:
             state, y = loops.state_and_y(request.step(before, row))
             returned(state)
-        goes_on = True if request.condition is None else _truth(request.condition(state))
+            goes_on = True if request.condition is None else _truth(request.condition(state))
         results = [goes_on, *_flat(loops.checked_state(request.name, run.layout, state))]
         if not same(split(y, results, (list,)), run.ys.layout or Layout()):
             abandon(Reason.UNLIKE_ROWS)
@@ -353,15 +356,16 @@ class _Unit:
         if not (is_widest and paths.keeps_sorts and is_unshared):
             return
         run.journal.has_loops, self.trace.is_on = True, False
+        if self.request.count:  # Now, since a later step may change what they read.
+            run.native_ys = self._stacked(self._node(count=done))
         run.state, run.goes_on = self.in_place.written_back(self._state(stopped)), True
         run.position = self.first.position + done
         run.rows, run.ys = self.request.rows(done), loops.Stack(run.ys.layout, done)
-        if self.request.count:
-            run.native_ys = lambda: self._stacked(self._node(count=done))
 
     def _state(self, node: Value) -> object:
         def last(k: int, first: object) -> object:
-            if self.paths.hands_on(k):
+            is_converted = not isinstance(first, Value) and sort_of(first) != self.paths.sorts[k]
+            if self.paths.hands_on(k) and not is_converted:
                 return first
             return self.trace.held_as(self.paths.sorts[k], nodes.item(node, nodes.HEADER + k))
 

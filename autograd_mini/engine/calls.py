@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -104,11 +104,14 @@ def arguments() -> list[Value]:
 
 
 @contextmanager
-def expecting_refusals() -> Iterator[None]:
-    """Around our own trial of some code, which has another way to go if it is refused."""
+def expecting_refusals() -> Iterator[Callable[[], list[RefusedError | None]]]:
+    """Around our own trial of some code, which has another way to go if it is refused.
+
+    What it yields gives the refusals so far, even those that the code has caught.
+    """
     before = {call: call.refusal for call in _in_this_thread.get()}
     try:
-        yield
+        yield lambda: [call.refusal for call, old in before.items() if call.refusal is not old]
     finally:
         for call, refusal in before.items():
             call.refusal = refusal

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Sequence
 from traceback import walk_stack, walk_tb
 from types import FrameType
 
+import numpy as np
+
 from autograd_mini.engine.structure import holds_value
 from autograd_mini.engine.tracing import NotCompiledWarning
 from autograd_mini.jit.watch.purity import is_library
@@ -54,6 +56,7 @@ class Reason:
     EFFECT_IN_LOOP = "a loop's body changes a Value or some other state; return it from the body"
     LOOP_PATHS = "a loop's body has too many paths; choose with ag.where, and index with ag.take"
     UNLIKE_ROWS = "a loop's rows differ in shape, or hold more than numbers; pad them to an array"
+    ODD_STATE = "a loop's state holds a Series, or an array with a mask or no axes; use plain ones"
     HUGE = "it computes whole numbers beyond 2⁵³, which floats cannot hold; use floats"
     MIXED = "a loop's step depends on the type of a number that changes type; keep to floats"
     OLD_ARRAY = "it reads an array of Values that was computed before the call; compute it inside"
@@ -76,7 +79,10 @@ class Reason:
             )
         if holds_value(objects[0]) and hasattr(objects[0], "dtype"):
             return "it was given a new array of Values; pass the same one again, or a list of them"
-        if (dtype := getattr(objects[0], "dtype", None)) is not None and dtype.kind in "iuf":
+        if (
+            isinstance(dtype := getattr(objects[0], "dtype", None), np.dtype)
+            and dtype.kind in "iuf"
+        ):
             return f"it was given numbers of {dtype}; convert them to float64 or int64 first"
         return (
             f"it was given a new {type(objects[0]).__name__}, and each such object is recorded "

@@ -365,6 +365,31 @@ def counts_in_its_condition(count):
     return ag.while_loop(goes_on, lambda s: (s[0] + 1, s[1]), (0, np.zeros(1)))[1].tolist()
 
 
+def rebinds_in_its_condition(count):
+    def goes_on(state):
+        state["left"] = count - state["done"]
+        return state["left"][0] > 0
+
+    def body(state):
+        state["done"] = state["done"] + 1
+        return state
+
+    return ag.while_loop(goes_on, body, {"done": np.zeros(1), "left": np.zeros(1)})
+
+
+def leaves_an_alias_in_its_dict(count):
+    def step(state, _):
+        state["a"] = state["b"] = state["a"] + 1
+        return state, None
+
+    ag.scan(step, state := {"a": np.zeros(1), "b": np.zeros(1)}, length=count)
+    return state["a"] is state["b"]
+
+
+def carries_a_masked_array(count):
+    return ag.scan(lambda s, _: (s, None), np.ma.array([1.0, 2], mask=[0, 1]), length=count)[0]
+
+
 def changes_a_weight_late(count):
     def row(i):
         if i == count - 10:
@@ -390,6 +415,9 @@ def passes_its_state_through_an_array(count):
         draws_from_its_state,
         adds_to_a_set_in_its_rows,
         counts_in_its_condition,
+        rebinds_in_its_condition,
+        leaves_an_alias_in_its_dict,
+        carries_a_masked_array,
         changes_a_weight_late,
         passes_its_state_through_an_array,
     ],
@@ -397,3 +425,52 @@ def passes_its_state_through_an_array(count):
 def test_a_long_loop_does_all_that_the_plain_one_does(f, count):
     fast = ag.compile(lambda: f(count))
     assert [repr(fast()) for _ in range(3)] == [repr(f(count))] * 3
+
+
+def dosed(a, count):
+    def step(s, t):
+        s = s.copy()
+        if t % 100 == 99:
+            s[0] += a
+        return s - 0.01 * a * s, None
+
+    return ag.scan(step, np.zeros(2), np.arange(count))[0][0]
+
+
+def cleared(a, count):
+    def step(s, t):
+        s += a
+        if t % 100 == 50:
+            s[:] = 0
+        return s, None
+
+    return ag.scan(step, np.zeros_like(np.ones(2) * a), np.arange(count))[0][0]
+
+
+def with_a_peak(a, count):
+    def step(state, x):
+        state["sum"] += a
+        return {"peak": np.where(x > state["peak"], x, state["peak"]), "sum": state["sum"]}, None
+
+    sums = np.zeros(2) * a
+    return ag.scan(step, {"peak": 0.0, "sum": sums}, np.arange(count))[0]["peak"] * sums[1]
+
+
+@pytest.mark.parametrize("f", [dosed, cleared, with_a_peak])
+def test_a_step_that_writes_values_into_its_state_is_native(f, native_steps):
+    assert native(ag.grad(lambda a: f(a, 600)))(0.3) == pytest.approx(ag.grad(f)(0.3, 600))
+    assert 600 in native_steps
+
+
+def test_what_only_a_trial_is_refused_does_not_reach_the_transformation():
+    def f(a):
+        def step(s, t):
+            if t == 400:
+                s = s.copy()
+                s[0] = a  # It holds Values here, but a trial also takes this path on floats.
+            return np.zeros(2) if t == 500 else s + a, None
+
+        return ag.scan(step, np.zeros(2), np.arange(600))[0][0]
+
+    fast = ag.compile(ag.grad(f))
+    assert [fast(0.3) for _ in range(3)] == [99] * 3

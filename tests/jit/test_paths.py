@@ -650,3 +650,8 @@ def test_an_error_that_an_operation_raised_once_is_not_part_of_the_path(root):
             return -1.0
 
     assert [f(x) for x in (-1.0, -1.0, -1.0, 4.0, 4.0, 9.0, -1.0)] == [-1, -1, -1, 2, 2, 3, -1]
+
+
+def test_an_argument_may_have_any_attribute_called_dtype():
+    fast = ag.compile(lambda _, a: 2 * a)
+    assert [fast(type("Table", (), {"dtype": float})(), 1.0) for _ in range(3)] == [2] * 3

@@ -140,15 +140,16 @@ class StepPaths:
 
     def learn(self, numbers: Sequence[float], expected: Sequence[float] | None = None) -> StepPath:
         """Record one step. `expected` is what Python gave for it, if that is known already."""
+        met_with = list(self.sorts)  # If it widens them, Python's step may not be able to.
         path = self._record(numbers)
         case = tuple(path.outcomes), path.weight, *self.narrowest, *self.sorts
         if self.narrowest != self.sorts and case not in self._checked_narrow:
-            self._check_narrow(path, numbers, is_real=expected is not None)
+            self._check_narrow(path, numbers)
             self._checked_narrow.add(case)
         if not self.is_inside_a_recording:
             comparison = Comparison()
-            comparison.add(expected or self._in_python(numbers, self.sorts), path.numbers)
-            if not comparison.holds(self.trace.is_rounded, numbers):
+            comparison.add(expected or self._in_python(numbers, met_with), path.numbers)
+            if not comparison.holds(self.trace.is_rounded or met_with != self.sorts, numbers):
                 raise Abandoned(Reason.at(Reason.DIFFERS))
         alike = [known for known in self.paths if known.outcomes == path.outcomes]
         if all(known.weight < path.weight for known in alike):  # A loop inside has more paths.
@@ -240,11 +241,8 @@ class StepPaths:
         self.y_sorts = list(map(Sort.joined, self.y_sorts or ys, ys))
         return path
 
-    def _check_narrow(self, path: StepPath, numbers: Sequence[float], *, is_real: bool) -> None:
-        """One path serves all the steps, so it must not depend on the sorts of their numbers.
-
-        If it `is_real`, Python has taken this step already.
-        """
+    def _check_narrow(self, path: StepPath, numbers: Sequence[float]) -> None:
+        """One path serves all the steps, so it must not depend on the sorts of their numbers."""
         if self.watch.tests_types:  # Then equal numbers may be chance, so compare the formulas.
             pairs = zip(self.narrowest, numbers, strict=True)
             whole = [x if sort.level >= FLOAT else sort.type(x) * 1.0 for sort, x in pairs]
@@ -262,8 +260,6 @@ class StepPaths:
         narrow, _ = self._trial(numbers, sorts, guards_division=False)
         comparison = Comparison()
         comparison.add(narrow.numbers, path.numbers)
-        if not (is_real or self.is_inside_a_recording):  # A real array of floats takes no Value.
-            comparison.add(self._in_python(numbers, sorts), path.numbers)
         if not comparison.holds(True, numbers) or _logic_in(narrow) != _logic_in(path):
             raise Abandoned(Reason.at(Reason.MIXED))
         if narrow.may_raise and not self._divides:  # Python's floats raise where Values do not.

@@ -28,6 +28,29 @@ def parts_of(x: object) -> Iterator[object]:
         yield x
 
 
+def _places(x: object) -> list[object]:
+    """The parts of a state. An array with no axes counts as a number."""
+    return [part for part in parts_of(x) if not _is_scalar_array(part)]
+
+
+def _is_scalar_array(x: Any) -> bool:
+    return _is_array(x) and not x.ndim
+
+
+def keeps_a_scalar_array(before: list[object], state: object) -> bool:
+    """Whether one of these parts is such an array, and is handed on, so may have been written."""
+    scalars = {id(part) for part in before if _is_scalar_array(part)}
+    return bool(scalars) and not scalars.isdisjoint(map(id, parts_of(state)))
+
+
+def holds_plain_arrays(x: object) -> bool:
+    """Not if it holds a Series or a masked array, which would come back as NumPy's own."""
+    if found := structure.opened(x):
+        return all(map(holds_plain_arrays, found[1]))
+    is_plain = type(x) in (np.ndarray, np.memmap) or is_ours(x) or structure.is_number(x)
+    return is_plain or not structure.is_array(x)
+
+
 def classes_in(x: object) -> list[type]:
     """Of the dataclasses and named tuples in a structure, whose methods a function may call."""
     kinds = dict.fromkeys(type(part) for part in parts_of(x) if not _is_array(part))
@@ -83,23 +106,25 @@ class InPlace:
         """The places whose parts a step has put in another place too."""
 
     def _is_shared(self, place: int) -> bool:
-        part = (others := list(parts_of(self._state))).pop(place)
+        part = (others := _places(self._state)).pop(place)
         others += [*parts_of(self._rows), *self._watch.arrays()]
         return self._watch.has_reached(part) or any(_overlap(part, x) for x in others)
 
     @contextmanager
     def noting(self, state: object, row: object) -> Iterator[Callable[[object], None]]:
         """Around a step. Call what this yields with the state that the step returns."""
-        parts, row_parts = list(parts_of(state)), list(parts_of(row))
+        parts, row_parts = _places(state), list(parts_of(row))
         before = [contents_of(part) for part in (*parts, *row_parts)]
         replaced, repeated = set(self._replaced), set(self._repeated)
 
         def returned(new: object) -> None:
-            pairs = enumerate(zip(parts, parts_of(new), strict=False))
+            pairs = enumerate(zip(parts, news := _places(new), strict=False))
             others = {i: _owner(b) for i, (a, b) in pairs if a is not b}
             replaced.update(others)
             owners = set(others.values())
             repeated.update(i for i, part in enumerate(parts) if _owner(part) in owners)
+            if len(set(ids := [id(x) for x in news if not isinstance(x, tuple)])) < len(ids):
+                repeated.update(range(len(parts)))  # Written back, one would become two.
 
         yield returned
         changed = {i for i, part in enumerate(parts) if differs(part, before[i])} - self._changed
@@ -113,12 +138,12 @@ class InPlace:
 
     def keeps_its_objects(self) -> bool:
         """If not, who else holds a part of the state is known only to Python."""
-        parts = list(parts_of(self._state))
+        parts = _places(self._state)
         return all(isinstance(parts[place], tuple) for place in self._replaced)
 
     def written_back(self, final: object) -> object:
         """The last state, in the user's own objects where the steps hand those on."""
-        own = enumerate(parts_of(self._state))
+        own = enumerate(_places(self._state))
 
         def merged(new: Any) -> object:
             found = structure.opened(new)

@@ -30,7 +30,14 @@ from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.record.blocks import SMALL
 from autograd_mini.jit.record.bodies import LoopJournal, StepPath, StepPaths, spread_over
 from autograd_mini.jit.record.comparing import number_in
-from autograd_mini.jit.record.in_place import InPlace, classes_in, objects_in
+from autograd_mini.jit.record.in_place import (
+    InPlace,
+    classes_in,
+    holds_plain_arrays,
+    keeps_a_scalar_array,
+    objects_in,
+    parts_of,
+)
 from autograd_mini.jit.record.merging import enabling, merged
 from autograd_mini.jit.record.native_loops import NativeLoop, Stacked
 from autograd_mini.jit.record.recording import Recording
@@ -119,7 +126,8 @@ class _Stepper:
         size, count = self.layout.size, self.request.count
         # Steps on a large array are better kept as whole arrays, if there are not too many.
         is_scalar = size <= (SMALL if count and count <= LONG else _LARGEST_STATE)
-        if is_scalar and (count or size) and are_exact(_flat(self.state)) and _holds(self.goes_on):
+        is_plain = is_scalar and holds_plain_arrays(self.state) and are_exact(_flat(self.state))
+        if is_plain and (count or size) and _holds(self.goes_on):
             try:
                 if self.recording or self._proves_long(taken):
                     return self._as_one_node(taken)
@@ -144,8 +152,10 @@ class _Stepper:
         )
 
     def _noted_step(self) -> _Taken:
-        before, start = _flat(self.state), len(self.ys.parts)
+        before, start, held = _flat(self.state), len(self.ys.parts), [*parts_of(self.state)]
         self._step()
+        if not holds_plain_arrays(self.state) or keeps_a_scalar_array(held, self.state):
+            raise _UnsuitableError(Reason.ODD_STATE)
         goes_on = _truth(self.goes_on) if self.request.condition else True
         results = map(number_in, [goes_on, *_flat(self.state), *_flat(self.ys.parts[start:])])
         return _Taken(self.position - 1, before, list(results))
@@ -272,8 +282,8 @@ class _Unit:
         before, row = run.layout.fill(items), self.row_layout.fill(items)
         with self.in_place.noting(before, row) as returned:
             state, y = loops.state_and_y(request.step(before, row))
-            returned(state)
             goes_on = True if request.condition is None else _truth(request.condition(state))
+            returned(state)
         results = [goes_on, *_flat(loops.checked_state(request.name, run.layout, state))]
         if not same(split(y, results, (list,)), run.ys.layout or Layout()):
             abandon(Reason.UNLIKE_ROWS)
@@ -408,8 +418,15 @@ def _stacked_array(
 
 
 def _flat(x: object) -> list[object]:
+    """Each cell of a `ValueArray` counts as a Value, since one could be written there."""
+    parts: list[Any] = []
+    split(x, parts, whole=True)
     items: list[object] = []
-    split(x, items)
+    for part in parts:
+        if type(part) is ValueArray:
+            items += part.cells()
+        else:
+            split(part, items)
     return items
 
 

@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from autograd_mini.engine import table
+from autograd_mini.engine import calls, table
 from autograd_mini.engine.tracing import StandIn
 from autograd_mini.jit.llvm import machine
 from autograd_mini.jit.reasons import Reason
@@ -63,8 +63,11 @@ def on_trial(watch: Watch) -> Iterator[Trial]:
     outer = _trial.get()
     token = _trial.set(trial := Trial(outer.conditions if outer else {}))
     try:
-        with _intercepting(), np.errstate(all="ignore"):  # The real call has given the warnings.
+        # The real call has given NumPy's warnings.
+        with _intercepting(), np.errstate(all="ignore"), calls.expecting_refusals() as refusals:
             yield trial
+            for refusal in filter(None, refusals()):
+                raise refusal
         if trial.reason:
             raise Abandoned(trial.reason)
         if change := watch.change():

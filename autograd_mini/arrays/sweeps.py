@@ -181,7 +181,8 @@ def _are_numbers(found: Sequence[Array]) -> bool:
     plain = (graph.number(node_of(x)) if isinstance(x, MeetsNumPy) else x for x in found)
     if any(map(has_nan, plain)):
         return False
-    return not tracing.current.get() or not has_nan(table.total(*map(np.sum, found)))
+    totals = (np.sum(x) if shape_of(x) else x for x in found)
+    return not tracing.current.get() or not has_nan(table.total(*totals))
 
 
 def _blocks(

@@ -100,22 +100,22 @@ class Learner:
     def _keep(self, recorded: Recorded, occasion: "_Occasion") -> "_Attempt":
         path, recording = Path(recorded, self._name("compiled")), recorded.recording
         reason = occasion.novelty or Reason.located(Reason.NEW_PATH, recording.guarded_at)
-        debt = pace.debt_of_path(path.guards + recording.settled_numbers)
+        debt, is_fleeting = pace.debt_of_path(path.guards + recording.settled_numbers), False
         if recording.settled_at is not None:
             reason, debt = Reason.located(Reason.NEEDS_FLOAT, recording.settled_at), pace.UNLIKELY
         elif not occasion.is_familiar and not occasion.paths.known:
             debt = pace.NEW_SHAPE
         elif occasion.novelty and occasion.call.key in self.cache.by_key:
-            debt = pace.UNLIKELY  # What the function reads has changed, and may do so again.
+            debt, is_fleeting = pace.UNLIKELY, True
         elif self.cache.by_key and not occasion.paths.known:
             debt = pace.FAMILIAR_SHAPE
         occasion.paths.add(path, recorded.conditions, occasion.miss)
         self.cache.keep(occasion.call.key, occasion.paths)
         self.last = occasion.paths
-        return _Attempt(reason, debt, path)
+        return _Attempt(reason, debt, path, is_fleeting)
 
     def _charge(self, attempt: "_Attempt", cost_in_calls: float) -> None:
-        if self.pace.charge(attempt.debt, attempt.path, cost_in_calls):
+        if self.pace.charge(attempt.debt, attempt.path, cost_in_calls, attempt.is_fleeting):
             self.explain(attempt.reason.replace(Reason.NEW_PATH, Reason.NEVER_REPEATS), warns=True)
         else:
             self.explain(attempt.reason)
@@ -149,6 +149,7 @@ class _Attempt:
     reason: str
     debt: int
     path: Path | None = None
+    is_fleeting: bool = False
 
 
 def _place_of(f: Any) -> str | None:

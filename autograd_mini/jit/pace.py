@@ -5,7 +5,7 @@ reaches PATIENCE, recording takes a rest. Rests grow, so that a function which n
 spends ever less of its time on them.
 """
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 PATIENCE = 24
 DROPPED, UNLIKELY, NEW_SHAPE, FAMILIAR_SHAPE = 8, 6, 2, 1
@@ -21,6 +21,13 @@ class Used(Protocol):
     hits: int
 
 
+class _Loan(NamedTuple):
+    path: Used
+    debt: int
+    hits: float
+    """So many uses of the path repay it."""
+
+
 def debt_of_path(guards: int) -> int:
     """The more decisions a path holds, the less likely it is to come again."""
     if guards > _MANY_GUARDS:
@@ -34,26 +41,33 @@ class Pace:
         """How many more calls that find no path are not to be recorded."""
         self.misses = 0
         """How many calls in a row have found no path."""
-        self._debt = self._rests = self._native_calls = 0
-        self._unused: list[tuple[Used, int]] = []
+        self._debt = 0.0
+        self._rests = self._native_calls = 0
+        self._calls_per_relief: float = _CALLS_PER_RELIEF
+        self._loans: list[_Loan] = []
 
     def may_record(self, native_calls: int) -> bool:
         """For a call that has found no path. Native calls since the last one pay off debts."""
         if native_calls != self._native_calls:
-            relief = native_calls // _CALLS_PER_RELIEF - self._native_calls // _CALLS_PER_RELIEF
-            repaid = sum(debt for path, debt in self._unused if path.hits)
-            self._unused = [(path, debt) for path, debt in self._unused if not path.hits]
+            relief = (native_calls - self._native_calls) / self._calls_per_relief
+            repaid = sum(loan.debt for loan in self._loans if loan.path.hits >= loan.hits)
+            self._loans = [loan for loan in self._loans if loan.path.hits < loan.hits]
             self._debt, self._native_calls = max(0, self._debt - relief - repaid), native_calls
             if repaid:
                 self.rest = 0
         self.rest -= self.rest > 0
         return not self.rest
 
-    def charge(self, debt: int, path: Used | None, cost_in_calls: float) -> bool:
-        """Note a recording. Returns True if a rest begins."""
-        self._debt = min(self._debt + debt, PATIENCE)
+    def charge(self, debt: int, path: Used | None, cost_in_calls: float, is_fleeting: bool) -> bool:
+        """Note a recording. Returns True if a rest begins.
+
+        A path `is_fleeting` if what the function reads has changed, and so may change again.
+        One use says nothing of its future, so it must earn all that it cost.
+        """
+        self._debt, hits = min(self._debt + debt, PATIENCE), cost_in_calls if is_fleeting else 1
+        self._calls_per_relief = max(_CALLS_PER_RELIEF, hits / debt)
         if path:
-            self._unused = [*self._unused[-PATIENCE:], (path, debt)]
+            self._loans = [*self._loans[-PATIENCE:], _Loan(path, debt, hits)]
         if self._debt < PATIENCE:
             return False
         length = max(SHORTEST_REST, int(_REST_PER_RECORDING * cost_in_calls))

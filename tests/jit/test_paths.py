@@ -15,6 +15,7 @@ import warnings
 from collections import defaultdict, namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import cycle
 from types import SimpleNamespace
 
 import numpy as np
@@ -26,7 +27,7 @@ from scipy import linalg, stats
 
 import autograd_mini as ag
 from autograd_mini import Value
-from autograd_mini.jit import cache, checking, paths
+from autograd_mini.jit import cache, checking, learning, paths
 from autograd_mini.jit.checking import CheckedCall
 from autograd_mini.jit.record import trace
 from tests.jit.calls import assert_same, native, run
@@ -655,3 +656,16 @@ def test_an_error_that_an_operation_raised_once_is_not_part_of_the_path(root):
 def test_an_argument_may_have_any_attribute_called_dtype():
     fast = ag.compile(lambda _, a: 2 * a)
     assert [fast(type("Table", (), {"dtype": float})(), 1.0) for _ in range(3)] == [2] * 3
+
+
+def test_data_that_changes_every_few_calls_is_soon_left_to_python(monkeypatch):
+    recordings, record = [], CheckedCall.record
+    monkeypatch.setattr(CheckedCall, "record", lambda self: recordings.append(0) or record(self))
+    monkeypatch.setattr(
+        learning, "time", SimpleNamespace(perf_counter=cycle([0, 1, 2, 20]).__next__)
+    )
+    frame = np.zeros(3)
+    f = ag.compile(lambda x: np.sum(x * frame))
+    with pytest.warns(ag.NotCompiledWarning, match="`frame`"):
+        found = [frame.fill(i // 3) or f(2.0) for i in range(90)]
+    assert (found, len(recordings) <= 6) == ([i // 3 * 6 for i in range(90)], True)

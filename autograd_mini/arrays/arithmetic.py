@@ -314,19 +314,24 @@ def _times(flow: Flow, shape: Shape, other: Array, times: Any, axis: int) -> Flo
     dense = (
         np.ascontiguousarray(dense) if type(dense) is np.ndarray and 0 in dense.strides else dense
     )
-    amount = times(dense, other)
     if flow.live is True:
-        return Flow(amount)
+        return Flow(times(dense, other))
     lives = spread(flow.live, shape)
-    if has_nan(amount):  # It may be from 0 × NaN, on a branch that was not taken.
-        is_finite = np.isfinite(other)
-        is_spoilt = times(lives * 1.0, ~is_finite * 1.0) > 0
-        amount = np.where(is_spoilt, amount, times(dense, masked(other, is_finite)))
+    amount = repaired(times, dense, lives, other)
     live = np.any(lives, axis, keepdims=True)
     if type(live) is np.ndarray and live.all():
         return Flow(amount)
     is_graph = isinstance(amount, MeetsNumPy) and len(shape_of(amount)) == len(shape)
     return Flow(masked(amount, live) if is_graph else amount, live)
+
+
+def repaired(times: Callable[..., Array], dense: Array, lives: Array, other: Array) -> Array:
+    """times(dense, other), without any 0 × NaN from a branch that was not taken."""
+    if not has_nan(amount := times(dense, other)):
+        return amount
+    is_finite = np.isfinite(other)
+    is_spoilt = times(lives * 1.0, ~is_finite * 1.0) > 0
+    return np.where(is_spoilt, amount, times(dense, masked(other, is_finite)))
 
 
 class SparseProduct(Linear):

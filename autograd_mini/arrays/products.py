@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from autograd_mini.arrays.arithmetic import Product, SparseProduct
+from autograd_mini.arrays.convolution import FULL, VALID
 from autograd_mini.arrays.dispatch import implements
 from autograd_mini.arrays.operands import UnsupportedError, as_array, settled
 from autograd_mini.arrays.reductions import axes_of
+from autograd_mini.engine import tracing
 
 product = partial(implements, "Products and differences")
 PRODUCT = Product()
+_MOST_FUSED_TAPS = 32
 
 
 @product("matmul")
@@ -201,7 +204,10 @@ def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:  # noqa: N80
 def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     size = len(np.convolve(np.zeros(np.shape(a)), np.zeros(np.shape(v)), mode))
     short, long = sorted([as_array(v).ravel(), as_array(a).ravel()], key=len)
-    first, result = (len(long) + len(short) - 1 - size) // 2, 0
+    first = (len(long) + len(short) - 1 - size) // 2
+    if not tracing.current.get() or len(short) > _MOST_FUSED_TAPS:
+        return VALID(long, short) if first == len(short) - 1 else FULL(long, short)[first:][:size]
+    result = 0  # Shifted copies compile to one loop with what is near them.
     for k, weight in enumerate(short):
         start, stop = max(k, first), min(k + len(long), first + size)
         gaps = np.zeros(start - first, int), np.zeros(first + size - stop, int)

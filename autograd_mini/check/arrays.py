@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from autograd_mini.arrays.arithmetic import Elementwise, Extreme, Fold, Product
+from autograd_mini.arrays.convolution import Convolution
 from autograd_mini.arrays.custom import Custom
 from autograd_mini.arrays.flows import Flow, Primitive, Visit, shape_of
 from autograd_mini.arrays.inspection import gradient_of
@@ -48,7 +49,7 @@ def sizes_passed_back(
     elif isinstance(op, Fold):
         partial, taken = op.slope_at(at)
         at.memo = [np.abs(partial), taken]
-    elif isinstance(op, Product):
+    elif isinstance(op, Product | Convolution):
         at.inputs = list(map(np.abs, at.inputs))
     found = (op.pattern() if isinstance(op, Linear) else op).pull(at, sizes)
     yield from ((x, share) for x, share in zip(node.inputs, found, strict=False) if share)
@@ -59,7 +60,7 @@ def rounding_errors(node: Value, adjoint: dict[Value, Any]) -> Any:
     root."""
     op, seen = graph.operation(node), graph.recorded(node)
     gradient = np.abs(gradient_of(node, adjoint[node]))
-    moves = not isinstance(op, Elementwise | Fold | Product | Custom | Linear)
+    moves = not isinstance(op, Elementwise | Fold | Product | Convolution | Custom | Linear)
     if moves and is_from_table(node):
         return np.zeros(0)
     sizes = [gradient * np.abs(seen[-1])]

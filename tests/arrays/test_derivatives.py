@@ -13,6 +13,7 @@ from autograd_mini import Value, check
 from autograd_mini.engine.graph import topological_order
 from tests.arrays import laws
 from tests.arrays.everyday import EVERYDAY
+from tests.jit.calls import native
 
 RANDOM = np.random.default_rng(0)
 X, V = RANDOM.normal(size=(2, 5))
@@ -239,3 +240,38 @@ def test_a_tangent_and_a_cotangent_go_by_their_keys_at_every_depth():
     assert ag.vjp(lambda t: {"p": {"a": t, "b": 10 * t}, "q": 100 * t}, 1.0)[1](way) == (1,)
     with pytest.raises(ValueError, match=r"must be like dict\(a: number, b: number\)"):
         ag.jvp(lambda x: x["q"], (point,), ({"p": {"a": 1.0, "c": 0.0}, "q": 0.0},))
+
+
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+@pytest.mark.parametrize("sizes", [(9, 4), (3, 8), (5, 5), (1, 3), (40, 35), (300, 40)])
+@pytest.mark.parametrize("slide", [np.convolve, np.correlate])
+def test_a_convolution_is_linear_in_each_side(slide, sizes, mode):
+    a, v = np.cos(np.arange(sizes[0])), np.sin(1 + np.arange(sizes[1]))
+    by_a = np.array([slide(unit, v, mode) for unit in np.eye(len(a))]).T
+    by_v = np.array([slide(a, unit, mode) for unit in np.eye(len(v))]).T
+
+    def slopes(a, v):
+        return ag.grad(lambda a, v: np.sum(slide(a, v, mode) ** 2) / 2, (0, 1))(a, v)
+
+    found = [
+        *ag.jacobian(lambda a, v: slide(a, v, mode), (0, 1))(a, v),
+        *native(slopes)(a, v),
+        ag.jacobian(lambda v: slopes(a, v)[1])(v),
+    ]
+    out = slide(a, v, mode)
+    for ours, true in zip(found, [by_a, by_v, out @ by_a, out @ by_v, by_v.T @ by_v], strict=True):
+        np.testing.assert_allclose(ours, true, rtol=1e-10, atol=1e-10)
+
+
+def test_a_convolution_is_one_node_and_leaves_out_what_is_not_used():
+    x, kernel = np.arange(4000.0), np.ones(300)
+    x[-1] = np.nan
+
+    def f(x, kernel):
+        y = np.convolve(np.sqrt(x), kernel, "valid")[1]
+        assert len(topological_order([y])) < 12
+        return y
+
+    by_x, by_kernel = ag.grad(f, (0, 1))(x, kernel)
+    np.testing.assert_allclose(by_kernel, np.sqrt(x[300:0:-1]))
+    np.testing.assert_allclose(by_x, np.pad(0.5 / np.sqrt(x[1:301]), (1, 3699)))

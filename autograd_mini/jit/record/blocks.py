@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from autograd_mini.arrays.arithmetic import Elementwise, Extreme, Fold, Product, Running
+from autograd_mini.arrays.convolution import Convolution
 from autograd_mini.arrays.flows import Primitive, made, shape_of
 from autograd_mini.arrays.moves import CONSTANT, Gather, Move, Pack
 from autograd_mini.arrays.operands import is_ours
@@ -31,6 +32,7 @@ from autograd_mini.jit.record.trace import Guarded
 
 SMALL, _SMALL_AMONG_BLOCKS = 256, 16
 _SMALL_PRODUCT, _SMALL_MATRIX, _MOST_IN_A_BODY = 2048, 12, 2_000_000
+_PRODUCTS = Product | Convolution
 _GROWING = (table.add, table.sub, table.mul, table.power)
 _MAY_GIVE_MINUS_ZERO = (table.neg, table.mul, table.trunc, careful.floordiv, careful.mod)
 
@@ -107,7 +109,7 @@ class Blocks(Guarded):
         if not node.inputs or type(op) is Pack:
             return node
         self.note_numpy()
-        if numbers.dtype == bool and isinstance(op, Product):
+        if numbers.dtype == bool and isinstance(op, _PRODUCTS):
             self.abandon(Reason.NARROW)
         if not numbers.size:
             return graph.made(CONSTANT, (), numbers)
@@ -125,7 +127,7 @@ class Blocks(Guarded):
             sizes = made(Elementwise(table.absolute), [node], np.abs(numbers * 1.0))
             if not np.max(self.held(sizes, float)) < float(EXACT):  # A float would lose digits.
                 self.abandon(Reason.HUGE)
-        if isinstance(op, Product) or rule in _MAY_GIVE_MINUS_ZERO:
+        if isinstance(op, _PRODUCTS) or rule in _MAY_GIVE_MINUS_ZERO:
             return made(Elementwise(table.add), [node, lift(0.0)], numbers)
         return node
 
@@ -134,8 +136,13 @@ class Blocks(Guarded):
         work, most = max([size, *map(nodes.size, node.inputs)]), SMALL
         if isinstance(op, Move | Gather):
             work = size
-        elif isinstance(op, Product):
-            work, most = size * shape_of(node.inputs[0])[-1], _SMALL_PRODUCT * (work <= SMALL)
+        elif isinstance(op, _PRODUCTS):
+            terms = (
+                shape_of(node.inputs[0])[-1]
+                if type(op) is Product
+                else min(map(nodes.size, node.inputs))
+            )
+            work, most = size * terms, _SMALL_PRODUCT * (work <= SMALL)
         if self.active is not None:
             if work > _MOST_IN_A_BODY:
                 self.abandon(Reason.too_large(_MOST_IN_A_BODY))
@@ -234,4 +241,4 @@ class Blocks(Guarded):
 def _may_grow(op: Primitive, inputs: list[Value]) -> bool:
     if isinstance(op, Fold | Running):
         return not isinstance(op, Extreme) and np.asarray(graph.number(inputs[0])).dtype != bool
-    return isinstance(op, Product) or getattr(op, "op", None) in _GROWING
+    return isinstance(op, _PRODUCTS) or getattr(op, "op", None) in _GROWING

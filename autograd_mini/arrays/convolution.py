@@ -38,10 +38,8 @@ class Convolution(Primitive):
 
     def scalars(self, node: Value, pick: Pick) -> list[Value]:
         a, v = (pick(x, np.arange(shape_of(x)[0])) for x in node.inputs)
-        found = []
-        for i, y in enumerate(
-            graph.recorded(node)[-1].tolist(), (len(v) - 1) * (self.mode == "valid")
-        ):
+        found, first = [], len(v) - 1 if self.mode == "valid" else 0
+        for i, y in enumerate(graph.recorded(node)[-1].tolist(), first):
             terms = range(max(0, i + 1 - len(a)), min(i + 1, len(v)))
             pairs = [a[i - k] for k in terms] + [v[k] for k in terms]
             found.append(graph.made(table.dot, pairs, float(y)))

@@ -203,7 +203,7 @@ def vander(x: Any, N: Any = None, increasing: bool = False) -> Any:  # noqa: N80
 @product("convolve")
 def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     size = len(np.convolve(np.zeros(np.shape(a)), np.zeros(np.shape(v)), mode))
-    short, long = sorted([as_array(v).ravel(), as_array(a).ravel()], key=len)
+    short, long = sorted((x if x.ndim else x.ravel() for x in map(as_array, (v, a))), key=len)
     first = (len(long) + len(short) - 1 - size) // 2
     if not tracing.current.get() or len(short) > _MOST_FUSED_TAPS:
         return VALID(long, short) if first == len(short) - 1 else FULL(long, short)[first:][:size]

@@ -56,9 +56,7 @@ def on_panels(kind: Product, site: Site, words: "Product.Words[Reg]") -> None:
             return amount
         x = inputs.at(panel, i).load(site.lanes)
         [(_, flow)] = shares(table.relu, [x, x], Flow(amount))
-        return flow.is_reached().select(
-            flow.amount, 0.0
-        )  # Only a product reads this, so 0 will do.
+        return flow.is_reached().select(flow.amount, 0.0)  # Its reader ignores UNREACHED.
 
     if kind.vector_varies:
         matmul.multiply(by_vector.transposed(), upstream, lanes, earlier, downstream, share)

@@ -151,9 +151,8 @@ class Tiles(BodyCode):
         function, lanes = self.function, self.lanes
         offsets = function.vector([function.constant(float(i)) for i in range(lanes)])
         fits = row + lanes <= stop
-        for is_in_turn in function.either(
-            fits if self.has_order is None else fits & ~self.has_order
-        ):
+        is_plain = fits if self.has_order is None else fits & ~self.has_order
+        for is_in_turn in function.either(is_plain):
             is_active = 1.0 if is_in_turn else offsets < (stop - row).convert("sitofp", FLOAT)
             frame.set(self.body.bound, is_active)
             rows = range(lanes) if is_in_turn else self._rows(row, stop)

@@ -1,4 +1,6 @@
 import copy
+import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import partial
 from unittest import mock
@@ -13,6 +15,7 @@ from autograd_mini import Value, check
 from autograd_mini.jit.emit import library
 from autograd_mini.jit.emit import rows as emitted
 from autograd_mini.jit.llvm import machine
+from autograd_mini.jit.record.bodies import StepPaths
 from autograd_mini.jit.run import threads
 from autograd_mini.nn import MLP, SGD, Adam, Layer, Module
 from autograd_mini.nn.losses import LOSSES
@@ -408,3 +411,15 @@ def test_a_callback_may_change_the_data_in_place():
         model, halve = MLP(20, [3, 1], "tanh", seed=0), lambda *_, xs=xs: xs.fill(xs[0, 0] / 2)
         losses.append(ag.fit(model, xs, ys, epochs=3, callback=halve, compile=compile).loss)
     np.testing.assert_allclose(*losses, rtol=1e-10)
+
+
+def test_a_draw_by_another_thread_during_a_trial_does_not_end_compiling(monkeypatch):
+    def disturbed(*arguments):
+        if not draws:
+            draws.append(ThreadPoolExecutor().submit(random.random).result())
+        return trial(*arguments)
+
+    draws, trial = [], StepPaths._new_trial
+    monkeypatch.setattr(StepPaths, "_new_trial", disturbed)
+    assert ag.fit(MLP(2, [3, 1]), *dataset(9, 2, 1), epochs=1, compile=True).compiled
+    assert draws

@@ -32,6 +32,10 @@ class Abandoned(BaseException):  # So that no `except Exception` in the function
         self.reason = reason
 
 
+class Changed(Abandoned):
+    """Something that is watched has changed during a trial."""
+
+
 @dataclass
 class Trial:
     conditions: dict[object, Condition] = field(default_factory=dict)
@@ -71,7 +75,7 @@ def on_trial(watch: Watch) -> Iterator[Trial]:
         if trial.reason:
             raise Abandoned(trial.reason)
         if change := watch.change():
-            raise Abandoned(Reason.changes(change))
+            raise Changed(Reason.changes(change))
     except BaseException as error:
         watch.restore()
         if isinstance(error, Exception):

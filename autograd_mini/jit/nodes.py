@@ -3,6 +3,7 @@
 A *block* is the node of an array. On a tape, its numbers lie side by side in C order.
 """
 
+import ctypes
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -355,6 +356,11 @@ def part(block: Value, offset: int, count: int) -> Value:
     op = Part(offset, (count,))
     op.is_light = False  # A loop's rules know its results by these parts.
     return graph.made(op, [block], graph.number(block)[offset : offset + count])
+
+
+def floats_at(address: int, count: int) -> Floats:
+    """A view of memory that something else keeps alive."""
+    return np.asarray((ctypes.c_double * count).from_address(address))
 
 
 def aligned(size: int) -> Floats:

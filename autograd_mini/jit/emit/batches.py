@@ -51,11 +51,7 @@ def loop(kind: Repeat, rule: Rule, first: int, count: int, site: Site) -> None:
     progress = Struct(context["progress"], Progress)
     body, pitch = kind.body, pitch_of(first + count)
     swept = rows.Tiles(kind, site, may_shuffle=True)
-    partials, width, chunk = (
-        context["partials"],
-        rows.partial_size(body),
-        context["chunk_rows"],
-    )
+    partials, width, chunk = context["partials"], rows.partial_size(body), context["chunk_rows"]
     goes_on = Variable(function.constant(True))
 
     def bank(which: Reg) -> Reg:

@@ -72,11 +72,7 @@ class _Merger:
     def free(self, outputs: Sequence[Value]) -> list[Value]:
         """Blocks first; then Values in their own order, which keeps a matrix's weights together;
         then plain numbers as they are read, which is alike for constants and for stand-ins."""
-        needed = dict.fromkeys(outputs)
-        for x in reversed(self._known.values()):  # Whole tuples at a time, for a network's sake.
-            if x in needed and x in self.inside:
-                needed |= dict.fromkeys(x.inputs)
-        order = sorted(needed, key=graph.serial)
+        order = graph.topological_order(outputs, self.inside.__contains__)
         constants = self._constants.items()
         own = self.inside | {x for text, x in constants if text in _BUILT_IN or not self.enabled}
         outside = list(filterfalse(own.__contains__, order))

@@ -1,13 +1,12 @@
 """Starting a `Tiled`: its chunks on threads, and then the fold of their partial results."""
 
-import ctypes
 import math
 
 import numpy as np
 
 from autograd_mini.arrays.formulas import UFUNC_OF
 from autograd_mini.jit.emit import library, nests
-from autograd_mini.jit.nodes import Floats
+from autograd_mini.jit.nodes import Floats, floats_at
 from autograd_mini.jit.run import threads
 from autograd_mini.jit.run.threads import Worker
 from autograd_mini.jit.tape.nests import Tiled
@@ -30,11 +29,7 @@ class Tiles:
         status = threads.run(self.function, self.workers)
         for fold, copies, apart, out, is_referenced, size in self.kind.partials:
             address = values.view(np.int64).item(out)
-            target = (
-                np.ctypeslib.as_array((ctypes.c_double * size).from_address(address))
-                if is_referenced
-                else values[out : out + size]
-            )
+            target = floats_at(address, size) if is_referenced else values[out : out + size]
             parts = values[copies : copies + chunks * apart].reshape(chunks, apart)
             UFUNC_OF[fold].reduce(parts[:, :size], 0, None, target)
         return status

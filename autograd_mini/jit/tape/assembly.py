@@ -1,6 +1,5 @@
 """From a listing to a tape: an instruction for each row that is computed."""
 
-import ctypes
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +9,6 @@ from autograd_mini.arrays.flows import Primitive, shape_of
 from autograd_mini.arrays.moves import Pack
 from autograd_mini.engine import Value, careful, graph, table
 from autograd_mini.engine.op import Op
-from autograd_mini.engine.state import Memory
 from autograd_mini.jit import nodes
 from autograd_mini.jit.llvm.symbols import POWERS
 from autograd_mini.jit.nodes import Floats
@@ -223,7 +221,8 @@ class _Writer:
         words, referenced = [self.slot[x] for x in rows], set()
         for i, source in enumerate(map(self.listing.op, rows)):
             if isinstance(source, nodes.MemoryOp):
-                words[i] = self.refer(_view_of(source.memory))
+                # np.frombuffer would forbid resizing it. If it moves, a watch retires this tape.
+                words[i] = self.refer(nodes.floats_at(*source.memory.buffer_info()))
                 referenced.add(i)
         shared, count = (self.listing.sizes[x] for x in rows[1:3])
         self._add(
@@ -378,12 +377,6 @@ class _Writer:
             exposed=self.exposed.union(placement.slots[results].tolist()),
             inert=placement.slots[~listing.varies & (placement.sizes == 1)],
         )
-
-
-def _view_of(memory: Memory) -> Floats:
-    """Unlike `np.frombuffer`, it lets the memory be resized. A watch then retires this tape."""
-    address, count = memory.buffer_info()
-    return np.asarray((ctypes.c_double * count).from_address(address))
 
 
 def _joined(array: Ints, more: list[int]) -> Ints:

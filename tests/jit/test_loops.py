@@ -528,3 +528,14 @@ def test_a_tall_matrix_gets_its_gradient_with_its_columns_in_lanes(target):
     with compiling_for(target), mock.patch.object(matmul, kernel.__name__, wraps=kernel) as spy:
         np.testing.assert_allclose(fast(w, xs), 2 * w @ xs.T @ xs, rtol=1e-10)
     assert spy.call_args.args[0].width == 27 - 27 % target.lanes
+
+
+def test_the_first_calls_and_the_tape_share_the_code_of_a_map_that_branches():
+    def f(p, xs):
+        return ag.sum(ag.map(lambda x: p[0] * x if p[1] * x > 0 else p[0] * x * x, xs))
+
+    xs, fast = np.cos(np.arange(6000.0)), native(ag.grad(f))
+    with mock.patch.object(library, "entry_point", wraps=library.entry_point) as spy:
+        found = fast(P, xs)
+    assert found == pytest.approx([xs[xs < 0].sum() + (xs[xs >= 0] ** 2).sum(), 0])
+    assert len({call.args[0] for call in spy.call_args_list} - {"interpreter"}) == 1

@@ -1,11 +1,12 @@
 """Merging the paths through a loop's body into one graph, which chooses among them with `where`."""
 
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import reduce
 from itertools import compress, filterfalse, groupby
 from typing import NamedTuple
 
+from autograd_mini.arrays.moves import Item
 from autograd_mini.engine import Value, graph, table
 from autograd_mini.engine.op import Op
 from autograd_mini.engine.value import leaf, lift
@@ -78,6 +79,8 @@ class _Merger:
         outside = list(filterfalse(own.__contains__, order))
         blocks = [x for x in outside if type(graph.number(x)) is not float and nodes.is_block(x)]
         varying = list(compress(outside, graph.each_varies(outside)))
+        if self.enabled is not None:
+            varying.sort(key=_place)
         if not blocks and len(varying) == len(outside):
             return varying
         read = [x for node in order if node in self.inside for x in node.inputs if x not in own]
@@ -119,7 +122,7 @@ class _Merger:
         # What is older than the recording, such as a model's weights, stays as it is.
         for x in path.order[bisect(path.order, self.since, key=graph.serial) :]:
             op, is_own = graph.operation(x), graph.serial(x) > start
-            if x in new:
+            if x in new or self._is_shared_item(x, new):
                 continue
             if x in path.made_from:
                 new[x] = self.node(table.detach, copies([path.made_from[x]]), x)
@@ -129,6 +132,11 @@ class _Merger:
                 new[x] = self.constant(graph.number(x))
         guarded = copies([guard.inputs[0] for guard in path.guards])
         return _Copy(list(map(_Decision, guarded, path.outcomes)), copies(path.outputs))
+
+    def _is_shared_item(self, x: Value, copied: Container[Value]) -> bool:
+        """All paths hold one node for a number of an outer array, whichever asked for it first."""
+        is_item = type(graph.operation(x)) is Item
+        return is_item and self.enabled is not None and x.inputs[0] not in copied
 
     def where(self, condition: Value, a: Value, b: Value) -> Value:
         return a if a is b else self.node(table.where, [condition, a, b])
@@ -159,6 +167,12 @@ class _Merger:
         if decision.outcome != 1 or graph.operation(holds) not in table.CONDITIONS:
             holds = self.node(table.equal, [holds, self.constant(decision.outcome)])
         return holds if rest is self.constant(1.0) else self.node(table.both, [holds, rest])
+
+
+def _place(x: Value) -> tuple[int, int]:
+    """An array's numbers go in its own order, and not in that in which they were first read."""
+    op = graph.operation(x)
+    return (graph.serial(x.inputs[0]), op.offset) if type(op) is Item else (graph.serial(x), 0)
 
 
 def _key(decision: _Decision) -> tuple[int, float]:

@@ -104,7 +104,7 @@ class Plan:
             )
         if type(traced) is Sparse and hasattr(real, "nnz"):
             return self._sparse(real, traced)
-        if isinstance(real, np.ndarray) and not np.ma.isMaskedArray(real):
+        if isinstance(real, np.ndarray) and not hasattr(real, "mask"):
             return self._array(real, traced)
         if not isinstance(real, _IMMUTABLE):
             abandon(Reason.returns(type(real)))

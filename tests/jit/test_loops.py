@@ -539,3 +539,15 @@ def test_the_first_calls_and_the_tape_share_the_code_of_a_map_that_branches():
         found = fast(P, xs)
     assert found == pytest.approx([xs[xs < 0].sum() + (xs[xs >= 0] ** 2).sum(), 0])
     assert len({call.args[0] for call in spy.call_args_list} - {"interpreter"}) == 1
+
+
+@pytest.mark.parametrize("last", [0, 1])
+def test_rows_get_adjoints_only_if_more_than_their_total_is_used(last):
+    def f(p, xs):
+        ys = ag.map(lambda x: p * x, xs)
+        return ag.sum(ys) + ys[-1] if last else ag.sum(ys)
+
+    xs, real = np.arange(6000.0), Workspace.run_back
+    with mock.patch.object(Workspace, "run_back", autospec=True, side_effect=real) as spy:
+        assert ag.compile(ag.grad(f))(2.0, xs) == xs.sum() + last * xs[-1]
+    assert (len(spy.call_args.args[2]) > len(xs)) == last

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from autograd_mini.arrays.flows import Flow, Visit, shape_of
-from autograd_mini.arrays.moves import Move
+from autograd_mini.arrays.moves import Move, total_of
 from autograd_mini.arrays.operands import as_array
 from autograd_mini.arrays.scalars import Items, written_out
 from autograd_mini.arrays.windows import Window
@@ -33,13 +34,22 @@ class NativeLoop(nodes.LoopOp):
         """Unless its `numbers` are given, the loop runs now."""
         node = graph.made(self, inputs, nodes.unknown_numbers(self.size))
         if numbers is None:
-            alone = _Alone(node)
+            alone = _Alone(node, self.size)
             alone.workspace.run()
             numbers = alone.workspace.values[alone.results]
         graph.set_number(node, numbers)
         return node
 
+    def pass_back(self, node: Value, adjoint: dict[Value, Any]) -> None:
+        """If only its state and its totals were used, its rows need no adjoints."""
+        total = total_of(node, adjoint)
+        if not (total.whole or total.parts) and all(x.place < self.columns for x in total.items):
+            total.shape = (self.columns,)
+        super().pass_back(node, adjoint)
+
     def pull(self, at: Visit, flow: Flow) -> list[Flow | None]:
+        if not at.batch and shape_of(flow.amount) == (self.columns,):
+            at.shape = (self.columns,)
         with self._shelf.in_use() if self._shelf else nullcontext(), under(None, None):
             return nodes.each_row(at, flow, partial(_pulled, at.node))
 
@@ -66,16 +76,18 @@ class Stacked(Move):
 class _Alone:
     """A program of one loop, with the numbers that its node was given."""
 
-    def __init__(self, node: Value) -> None:
+    def __init__(self, node: Value, size: int) -> None:
+        """It keeps the node's first `size` numbers: all, or those before the rows."""
         given = dict(zip(node.inputs, graph.recorded(node), strict=False))
         is_computed = np.arange(len(given) + 1) == len(given)
-        listing = Listing([node], [*given, node], is_computed, given=len(given))
+        roots = [node] if size == nodes.size(node) else []
+        listing = Listing(roots, [*given, node], is_computed, given=len(given))
         self.blocks = {listing.nodes[row]: row for row in listing.sizes if row < len(given)}
         self.numbers = {x: row for row, x in enumerate(given) if x not in self.blocks}
         tables = frozenset(read_by_maps_alone(listing))
         assembled = assemble(listing, Setting(referenced=tables))
         self.slots = slots = assembled.placement.slots
-        self.results = slice(slots[-1], slots[-1] + nodes.size(node))
+        self.results = slice(slots[-1], slots[-1] + size)
         self.program = Program(assembled.tape)
         self.workspace = Workspace(self.program)
         values = self.workspace.values
@@ -98,7 +110,7 @@ def _pulled(node: Value, upstream: Floats) -> list[Floats | None]:
 
 def _natively(node: Value, upstream: Floats) -> dict[Value, Floats] | None:
     with suppress(TraceError):  # A primitive's rule may not compile, though its value did.
-        alone = _Alone(node)
+        alone = _Alone(node, len(upstream))
         alone.workspace.run_back(alone.results, upstream)
         adjoints, slots = alone.workspace.adjoints, alone.slots.tolist()
         found = {

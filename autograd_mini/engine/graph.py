@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from operator import attrgetter
+from functools import reduce
+from operator import attrgetter, or_
 from typing import Any
 
 from autograd_mini.engine.backward import NO_INPUTS, UNREACHED, adjoints, topological_order
@@ -10,6 +11,7 @@ from autograd_mini.engine.fields import ARGUMENT, BARE, NUMPY, VARIES
 from autograd_mini.engine.groups import Group
 from autograd_mini.engine.op import Op
 from autograd_mini.engine.sweeps import is_array, local_derivatives, shares
+from autograd_mini.engine.table import dot, mul
 from autograd_mini.engine.value import Value, node
 
 __all__ = [
@@ -111,6 +113,18 @@ def columns(nodes: Sequence[Value]) -> tuple[list[Any], list[Any]]:
     Unlike `.inputs`, this makes no object for each node.
     """
     return [x._left for x in nodes], [x._right for x in nodes]
+
+
+def dot_of(products: Sequence[Value], bias: Sequence[Value], result: float) -> Value:
+    """One node for the sum of what `*` has made, and of a bias if there is one."""
+    inputs = *[x._left for x in products], *[x._right for x in products], *bias
+    were = *[x._left_was for x in products], *[x._right_was for x in products], *map(number, bias)
+    return node(dot, inputs, were, result, reduce(or_, {x._flags for x in (*products, *bias)}))
+
+
+def is_product(x: object, since: int) -> bool:
+    """Whether it is a node that `*` made after this serial."""
+    return type(x) is Value and x._operation is mul and x._serial > since and x._right is not None
 
 
 def each_varies(nodes: Iterable[Value]) -> bytes:

@@ -43,6 +43,7 @@ class Reason:
     INNER_WRITE = "it writes to a Value that is not a leaf; make a new Value"
     OLD_GRAPH = "backward() reaches a graph from before the call; compute that inside the function"
     OLD_GRAD = "it reads an inner node's .grad after a later backward(); read it sooner"
+    TERMS_GRAD = "it wants the gradient of a term that a generator gave to sum; sum a list"
     ELEMENTS_GRAD = "it reads an inner node's .grad after backward() through arrays; use ag.grad"
     WRITE_IN_GRAD = "it writes .data inside a transformation; write it afterwards"
     WRITE_AND_GRAPH = "it writes .data and returns a graph; return .data, or write outside"

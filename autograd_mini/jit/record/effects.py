@@ -66,6 +66,8 @@ class Effects(Blocks):
         """For each Value whose .grad was written, the node that it holds now."""
         self.remembered: dict[int, Remembered] = {}
         self.last_effect = 0
+        self.bypassed: set[int] = set()
+        """The serials of the products that a sum has taken apart. No sweep goes through them."""
         self.slopes: list[Value] = []
         """All that it has read from its backward passes."""
         self.passes: list[BackwardPass] = []
@@ -100,7 +102,12 @@ class Effects(Blocks):
         self.versions.setdefault(value, []).append(graph.mark(version, varies=True, is_numpy=False))
         graph.write_number(value, graph.number(version))
 
+    def _require_own_adjoints(self, values: Sequence[Value]) -> None:
+        if not self.bypassed.isdisjoint(map(graph.serial, values)):
+            self.abandon(Reason.TERMS_GRAD)
+
     def read_grad(self, value: Value) -> object:
+        self._require_own_adjoints([value])
         last = (
             self._backwards[-1]
             if self._backwards and self._backwards[-1] is self.passes[-1]

@@ -31,6 +31,7 @@ class Recording(Effects):
             return [{} for _ in outputs]
         if self.last_effect > min(map(graph.serial, inputs)):
             self.abandon(Reason.WRITE_IN_GRAD)
+        self._require_own_adjoints(inputs)
         journal = tracing.journal.get()
         assert journal is not None
         is_wide = not forward and len(outputs) < sum(map(nodes.size, inputs))

@@ -6,7 +6,6 @@ abandoned and the change is put back.
 
 import builtins
 import logging
-import math
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -14,14 +13,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
-from autograd_mini.engine import calls, table
-from autograd_mini.engine.tracing import StandIn
+from autograd_mini.engine import calls, tracing
 from autograd_mini.jit.llvm import machine
 from autograd_mini.jit.reasons import Reason
+from autograd_mini.jit.record import sums
 from autograd_mini.jit.watch import Watch, errstate
 
 Condition = Callable[[], bool]
@@ -119,32 +118,21 @@ def _is_silent(logger: logging.Logger, level: int) -> bool:
     return not logger.isEnabledFor(level)
 
 
-def _sum(terms: Iterable[object], /, start: Any = 0) -> object:
-    """From Python 3.12, `sum` makes up for its roundings, but only if it is given real floats."""
-    real_sum = _replaced[builtins, "sum"]
-    if not _trial.get():
-        return real_sum(terms, start)
-    terms = list(terms)
-    kinds = {x.__class__ for x in (start, *terms)}
-    is_traced = any(isinstance(x, StandIn) for x in (start, *terms))
-    if not (is_traced and float in kinds and kinds <= {float, int, bool} and len(terms) > 1):
-        return real_sum(terms, start)
-    total, lost = start + terms[0], []
-    for x in terms[1:]:  # Knuth's two-sum gives each rounding error exactly.
-        before, total = total, total + x
-        taken = total - before
-        lost.append((before - (total - taken)) + (x - taken))
-    correction = real_sum(lost[1:], lost[0])
-    return total + table.pick(abs(correction) < math.inf, correction, 0.0)
+def _sum(terms: Iterable[object], /, start: object = 0) -> object:
+    real_sum, trace = _replaced[builtins, "sum"], cast(sums.Summing | None, tracing.current.get())
+    if trace:
+        terms, start = sums.joining_products(trace, terms, start)
+        if sys.version_info >= (3, 12):
+            return sums.compensated(real_sum, terms, start)
+    return real_sum(terms, start)
 
 
 _STAND_INS: dict[tuple[object, str], Callable[..., object]] = {
     (builtins, "print"): _print,
+    (builtins, "sum"): _sum,
     (warnings, "warn"): _warn,
     (logging.Logger, "isEnabledFor"): _is_enabled_for,
 }
-if sys.version_info >= (3, 12):
-    _STAND_INS[builtins, "sum"] = _sum
 _replaced: dict[tuple[object, str], Callable[..., Any]] = {}
 _trials: list[None] = []
 _switching = machine.lock  # That one is safe across a fork.

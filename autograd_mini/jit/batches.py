@@ -5,7 +5,8 @@ function reads. Then it applies a rule to each of those Values' numbers.
 """
 
 import ctypes
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from functools import partial
 from itertools import filterfalse
@@ -27,7 +28,7 @@ from autograd_mini.jit.record.merging import merged
 from autograd_mini.jit.record.recording import Recording
 from autograd_mini.jit.record.sorts import FLOAT, Sort
 from autograd_mini.jit.record.trace import collector_paused
-from autograd_mini.jit.record.trials import Abandoned, Changed
+from autograd_mini.jit.record.trials import Abandoned
 from autograd_mini.jit.run import threads
 from autograd_mini.jit.run.parallel import SEED, Chunks, worker_for
 from autograd_mini.jit.tape.assembly import body_of
@@ -48,7 +49,6 @@ __all__ = [
 ]
 
 MOST_PASSES = 65_536
-_TRIES = 4  # It may have been another thread that drew from a global generator during a trial.
 
 
 _shelf = library.Shelf(16)  # Cross-validation fits one shape of network many times.
@@ -79,12 +79,15 @@ class RowFunction:
             sorts,
             states=0,
         )
-        first, *others = spread_over(len(tables[0]))
-        paths, row = self._paths, partial(_row, tables)
-        self._learn(lambda: paths.sample(paths.learn(row(first)), row, others))
+        with self._learning():
+            first, *others = spread_over(len(tables[0]))
+            self._paths.sample(
+                self._paths.learn(_row(tables, first)), partial(_row, tables), others
+            )
 
     def discover(self, tables: Sequence[Floats], row: int) -> None:
-        self._learn(partial(self._paths.discover, _row(tables, row)))
+        with self._learning():
+            self._paths.discover(_row(tables, row))
 
     def copy(self) -> "RowFunction":
         """One that learns further paths by itself."""
@@ -96,18 +99,13 @@ class RowFunction:
         """Whether all else that f reads is as it was."""
         return self._watch.holds()
 
-    def _learn(self, record: Callable[[], None]) -> None:
+    @contextmanager
+    def _learning(self) -> Iterator[None]:
+        self._watch.begin()
         self._paths.trace.is_on = True
         try:
             with collector_paused(), np.errstate(all="ignore"):
-                for tries_left in reversed(range(_TRIES)):
-                    self._watch.begin()
-                    try:
-                        record()
-                        break
-                    except Changed:
-                        if not tries_left:
-                            raise
+                yield
                 self._merge()
         except Abandoned as error:
             raise TraceError(error.reason) from None

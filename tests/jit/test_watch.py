@@ -1,6 +1,7 @@
 """Each case is a small program that defines `f`, run as a module of its own."""
 
 import io
+import random
 import sys
 import textwrap
 import threading
@@ -487,7 +488,13 @@ def test_everyday_code_raises_no_alarm(source):
         ("rng = random.Random(0); rng.gauss(0, 1)", "rng.gauss(0, 1)", "rng"),
         ("rng = np.random.RandomState(0)", "rng.rand()", "rng"),
         ("rng = np.random.default_rng(0)", "rng.normal()", "rng"),
-        ("rng = np.random.default_rng(0)", "rng.spawn(1)[0].normal()", "rng"),
+        ("import statistics", "statistics.NormalDist().samples(1)", "random"),
+        ("", "ag.nn.MLP(1, [1])", "random"),
+        ("class Own(ag.nn.Neuron): pass", "Own(1)", "random"),
+        ("neuron = ag.nn.Neuron(1)", "type(neuron)(1)", "random"),
+        ("law = scipy.stats.norm()", "law.rvs()", "numpy.random"),
+        ("library = [np]", "library[0].random.rand()", "numpy.random"),
+        ("draw = functools.partial(random.choices, 'ab')", "draw()", "random"),
         ("draw = np.random.default_rng(0).normal", "draw()", "draw"),
         ("law = scipy.stats.norm(); law.random_state = 1", "law.rvs()", "_random_state"),
     ],
@@ -501,27 +508,20 @@ def test_a_draw_is_a_change_but_draws_by_others_leave_the_watch_holding(setup, d
     assert watch.holds()
 
 
-def test_torchs_generator_is_watched_once_torch_is_imported(monkeypatch):
-    class Generator:
-        state = np.zeros(2)
-
-        def get_state(self):
-            return self
-
-        def numpy(self):
-            return self.state
-
-    torch = ModuleType("torch")
-    torch.default_generator = Generator()
-    monkeypatch.setitem(sys.modules, "torch", torch)
-    watch = Watch(lambda: 0)
-    Generator.state[0] = 1
-    assert watch.change() == "the state of the generator `torch`"
+def test_the_global_generators_are_left_alone_by_what_cannot_draw():
+    f = program("model = ag.nn.MLP(1, [2, 1])\nf = lambda: np.exp(model([math.pi]))")["f"]
+    watch = Watch(f)
+    watch.begin()
+    before = random.random(), np.random.rand()
+    assert watch.change() is None
+    watch.restore()
+    assert not set(before) & {random.random(), np.random.rand()}
 
 
 @pytest.mark.parametrize(
     ("setup", "expression", "cause"),
     [
+        ("rng = np.random.default_rng(0)", "rng.spawn(1)[0].normal()", "spawn"),
         ("", "time.time()", "not known to be pure"),
         ("from time import perf_counter as tick", "tick()", "not known to be pure"),
         ("", "datetime.datetime.now()", "not known to be pure"),

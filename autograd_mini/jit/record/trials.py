@@ -31,10 +31,6 @@ class Abandoned(BaseException):  # So that no `except Exception` in the function
         self.reason = reason
 
 
-class Changed(Abandoned):
-    """Something that is watched has changed during a trial."""
-
-
 @dataclass
 class Trial:
     conditions: dict[object, Condition] = field(default_factory=dict)
@@ -74,7 +70,7 @@ def on_trial(watch: Watch) -> Iterator[Trial]:
         if trial.reason:
             raise Abandoned(trial.reason)
         if change := watch.change():
-            raise Changed(Reason.changes(change))
+            raise Abandoned(Reason.changes(change))
     except BaseException as error:
         watch.restore()
         if isinstance(error, Exception):

@@ -112,6 +112,7 @@ def stream(walk: Walk) -> None:
 def library_function(walk: Walk, f: object, label: Label) -> None:
     name = getattr(f, "__name__", "")
     walk.refuse(purity.complaint(f), label)
+    walk.note_library(getattr(f, "__module__", None))
     walk.mention(libraries.FUNCTION_USES.get(name, ()), label.place)
     walk.reach_all(libraries.hidden_state(f), label)
 
@@ -124,6 +125,7 @@ def bound_method(walk: Walk, method: Any, label: Label) -> None:
         if name in libraries.SEEDING:
             walk.generator(owner, label, walk.probes)
         if any(owner is shared for shared in libraries.global_generators().values()):
+            walk.watch_draws()
             for probe in walk.traces_of_use:
                 if probe.holder is owner and not probe.label.place:
                     probe.label = Label(probe.label.name, label.place)

@@ -10,7 +10,6 @@ import operator
 import os
 import random
 import re
-import sys
 import threading
 import types
 import typing
@@ -93,10 +92,12 @@ def hidden_state(x: object) -> list[object]:
 
 
 def global_generators() -> dict[str, object]:
-    """Any library may draw from these, so they are watched whether or not f names them."""
-    found = {"random": vars(random)["_inst"], "numpy.random": vars(np.random.mtrand)["_rand"]}
-    torch = getattr(sys.modules.get("torch"), "default_generator", None)
-    return found if torch is None else found | {"torch": torch}
+    return {"random": vars(random)["_inst"], "numpy.random": vars(np.random.mtrand)["_rand"]}
+
+
+def may_draw(module: str | None) -> bool:
+    """Whether a library's module may use the global generators without being handed them."""
+    return (module or "").startswith(("random", "statistics", "numpy.random", "scipy"))
 
 
 def state_of(generator: Any) -> object:
@@ -108,9 +109,7 @@ def state_of(generator: Any) -> object:
         return _frozen(generator.state), getattr(generator.seed_seq, "n_children_spawned", None)
     if isinstance(generator, np.random.RandomState):
         return _frozen(generator.get_state(legacy=False))
-    if isinstance(generator, np.random.SeedSequence):
-        return generator.n_children_spawned
-    return generator.get_state().numpy().tobytes()  # torch
+    return generator.n_children_spawned
 
 
 def _frozen(state: object) -> object:

@@ -163,6 +163,7 @@ def _builtin_part(walk: Walk, x: Any, label: Label) -> bool:
         walk.generator(x, label, walk.traces_of_use)
         for name in libraries.SEEDING:
             walk.offer(name, SEEDED, x, label)
+        walk.offer("spawn", OUTSIDE, x, "a generator's spawn, which cannot be undone,")
     elif issubclass(kind, libraries.CARRIERS):
         walk.mention(libraries.CONSTRUCTS if kind is classmethod else (), label.place)
         own = anatomy.namespace(x)
@@ -215,6 +216,8 @@ def _class(walk: Walk, kind: type, label: Label, *, is_called: bool) -> None:
     for base in kind.__mro__:
         if is_library_class(base):
             _library_class(walk, base, label)
+            if is_called and base.__module__.startswith(f"{OWN}.nn"):
+                walk.watch_draws()
             continue
         namespace, is_new = vars(base), base not in walk.classes
         if is_new:
@@ -237,6 +240,7 @@ def _class(walk: Walk, kind: type, label: Label, *, is_called: bool) -> None:
 def _library_class(walk: Walk, kind: type, label: Label) -> None:
     if kind not in walk.classes:
         walk.classes.add(kind)
+        walk.note_library(kind.__module__)
         for name in anatomy.impure_methods(kind):
             cause = (
                 purity.complaint(kind) or f"{kind.__name__}.{name}, which is not known to be pure,"
@@ -250,6 +254,7 @@ def _module(walk: Walk, module: ModuleType, label: Label) -> None:
     """A module that is passed around, so that any name may be looked up in it."""
     namespace, trusted = vars(module), is_library(module.__name__)
     walk.namespaces[id(namespace)] = namespace, label
+    walk.note_library(module.__name__)
     for name in list(namespace):
         if name == "__getattr__" and not trusted:
             walk.offer(name, probes.ENTRY, namespace, name, now=True)

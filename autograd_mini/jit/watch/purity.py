@@ -68,7 +68,7 @@ _NAMES = {
 # What the two lists would let through by mistake, wherever it is defined.
 _EXCEPTIONS = """
     SystemRandom now today utcnow datetime64 dump load tofile save savetxt savez savez_compressed
-    load_npz save_npz rand random random_array qmc_quad clarkson_woodruff_transform
+    load_npz save_npz rand random random_array qmc_quad clarkson_woodruff_transform spawn
 """
 _PURE_MODULES, _NOT_PURE = frozenset(_MODULES.split()), frozenset(_EXCEPTIONS.split())
 _PURE_NAMES = {(module, name) for module, names in _NAMES.items() for name in names.split()}

@@ -52,8 +52,17 @@ class Walk:
         self._probed: set[tuple[Reading, int, int | str]] = set()
         self.seeds: list[tuple[str, Label]] = []
         self._spent: dict[str, int] = defaultdict(int)
-        for name, generator in libraries.global_generators().items():
+        self._watches_draws = False
+
+    def watch_draws(self) -> None:
+        """Only if f may draw, since a failed trial rewinds other threads' draws too."""
+        for name, generator in () if self._watches_draws else libraries.global_generators().items():
             self.generator(generator, Label(name), self.traces_of_use)
+        self._watches_draws = True
+
+    def note_library(self, module: str | None) -> None:
+        if libraries.may_draw(module):
+            self.watch_draws()
 
     def refuse(self, cause: str | None, label: Label) -> None:
         if cause and not self.unrepeatable:
@@ -142,6 +151,8 @@ class Walk:
 
     def finish(self) -> None:
         """Watch for the attributes that are mentioned but absent, and judge the seeds."""
+        if self.has_met("__init__"):  # A new network draws its weights.
+            self.watch_draws()
         names = frozenset(self._names) | anatomy.SPECIAL_METHODS
         absent: dict[tuple[str, ...], frozenset[str]] = {}
         for namespace, label in self.namespaces.values():

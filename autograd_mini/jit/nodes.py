@@ -5,6 +5,7 @@ A *block* is the node of an array. On a tape, its numbers lie side by side in C 
 
 import ctypes
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, count, takewhile
@@ -211,6 +212,22 @@ class Loop:
     def order(self) -> list[Value]:
         """The nodes that a step makes, in order."""
         return graph.topological_order(self.outputs, without=[*self.bound, *self.free])
+
+    def steady_states(self, constant: Iterable[int]) -> set[int]:
+        """Of these numbers of the state, which start as constants, those that no Value reaches."""
+        states = self.bound[1 : 1 + self.states]
+        steady = {states[k]: k for k in constant}
+        readers = defaultdict[Value, list[Value]](list)
+        for node in filter(graph.varies, self.order()):
+            for source in node.inputs:
+                readers[source].append(node)
+        for output, state in zip(self.outputs[2:], states, strict=False):
+            readers[output].append(state)
+        reached = [x for x in (*self.bound, *self.free) if graph.varies(x) and x not in steady]
+        for x in reached:
+            steady.pop(x, None)
+            reached += readers.pop(x, ())
+        return set(steady.values())
 
     def tables(self) -> set[Value]:
         """The free blocks that the body only takes entries from or loops over, so need not copy."""

@@ -1,5 +1,6 @@
 """Generated loops whose steps have effects, at each depth and on both sides of every threshold."""
 
+import math
 from unittest import mock
 
 import numpy as np
@@ -408,10 +409,28 @@ def passes_its_state_through_an_array(count):
     return ag.scan(step, (0.0, 0.0), length=count)[0]
 
 
+def adds_to_an_array_with_no_axes(count):
+    def step(s, t):
+        old = s
+        s += t
+        return np.where(s > 10, 0.0, s), s - old
+
+    return ag.scan(step, 0.0, np.linspace(0, 1, count))[1].sum()
+
+
+def ends_in_an_array_with_no_axes(count):
+    def step(s, t):
+        return [s[0] + 1, np.where(t > 9, s[1], s[1] + t)], None
+
+    return ag.scan(step, [np.zeros(2), 0.0], np.arange(count))[0]
+
+
 @pytest.mark.parametrize("count", [300, 6000])
 @pytest.mark.parametrize(
     "f",
     [
+        adds_to_an_array_with_no_axes,
+        ends_in_an_array_with_no_axes,
         draws_from_its_state,
         adds_to_a_set_in_its_rows,
         counts_in_its_condition,
@@ -456,7 +475,17 @@ def with_a_peak(a, count):
     return ag.scan(step, {"peak": 0.0, "sum": sums}, np.arange(count))[0]["peak"] * sums[1]
 
 
-@pytest.mark.parametrize("f", [dosed, cleared, with_a_peak])
+def counted(a, count):
+    def step(s, t):
+        s[0], s[1], s[2] = s[0] + a * t, s[0], s[2] + 1
+        s[3] += s[1]
+        return s, None
+
+    s, _ = ag.scan(step, np.zeros_like(a * np.ones(4)), np.linspace(0, 1, count))
+    return s[3] / math.sqrt(s[2])
+
+
+@pytest.mark.parametrize("f", [dosed, cleared, with_a_peak, counted])
 def test_a_step_that_writes_values_into_its_state_is_native(f, native_steps):
     assert native(ag.grad(lambda a: f(a, 600)))(0.3) == pytest.approx(ag.grad(f)(0.3, 600))
     assert 600 in native_steps

@@ -1,14 +1,14 @@
 """A loop's step that changes its state in place, as `v += dt * a` does to an array."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from autograd_mini.arrays.operands import is_ours
-from autograd_mini.engine import structure
+from autograd_mini.engine import structure, tracing
 from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.record.trials import abandon
 from autograd_mini.jit.watch import Watch
@@ -59,9 +59,8 @@ def classes_in(x: object) -> list[type]:
 
 def objects_in(x: object) -> list[object]:
     """What a structure holds besides numbers and arrays, such as a random generator."""
-    if found := structure.opened(x):
-        return [each for item in found[1] for each in objects_in(item)]
-    return [] if x is None or structure.is_number(x) or structure.is_array(x) else [x]
+    others = [leaf for leaf in _leaves(x) if leaf is not None]
+    return [leaf for leaf in others if not (structure.is_number(leaf) or structure.is_array(leaf))]
 
 
 def contents_of(part: Any) -> list[object]:
@@ -147,7 +146,7 @@ class InPlace:
 
         def merged(new: Any) -> object:
             found = structure.opened(new)
-            if not found and not _is_array(new):
+            if not found and (not _is_array(new) or _is_scalar_array(new)):
                 return new
             place, old = next(own)
             items = list(map(merged, found[1])) if found else new
@@ -158,6 +157,53 @@ class InPlace:
             return old
 
         return merged(final)
+
+
+class Boxes:
+    """The numbers of a state that come in arrays with no axes, as from `np.where`.
+
+    `+=` changes such an array in place, but not a stand-in. So Python's own steps get the arrays,
+    and a step that can tell the two apart differs from its recording.
+    """
+
+    def __init__(self, state: object) -> None:
+        self._ever = self._always = _boxed_in(state)
+
+    @property
+    def are_steady(self) -> bool:
+        return self._ever == self._always
+
+    def note(self, state: object) -> None:
+        """One that a step has returned."""
+        if tracing.current.get() is None:
+            found = _boxed_in(state)
+            self._ever, self._always = self._ever | found, self._always & found
+
+    def before(self, numbers: Iterable[object]) -> Iterator[object]:
+        return _boxed(numbers, self._ever)
+
+    def last(self, numbers: Iterable[object]) -> Iterator[object]:
+        return _boxed(numbers, self._always)
+
+
+def _boxed_in(state: object) -> set[int]:
+    """Places among all of its numbers."""
+    places, start = set(), 0
+    for x in _leaves(state):
+        if type(x) is np.ndarray and not x.ndim:
+            places.add(start)
+        start += structure.split(x, [], whole=True).size
+    return places
+
+
+def _leaves(x: object) -> list[object]:
+    found = structure.opened(x)
+    return [leaf for item in found[1] for leaf in _leaves(item)] if found else [x]
+
+
+def _boxed(numbers: Iterable[object], places: set[int]) -> Iterator[object]:
+    for k, x in enumerate(numbers):
+        yield np.array(x) if k in places and issubclass(type(x), np.generic | float | int) else x
 
 
 def _refill(part: Any, keys: tuple[Any, ...] | None, items: Any) -> None:

@@ -31,6 +31,7 @@ from autograd_mini.jit.record.blocks import SMALL
 from autograd_mini.jit.record.bodies import LoopJournal, StepPath, StepPaths, spread_over
 from autograd_mini.jit.record.comparing import number_in
 from autograd_mini.jit.record.in_place import (
+    Boxes,
     InPlace,
     classes_in,
     holds_plain_arrays,
@@ -242,6 +243,7 @@ class _Unit:
         self.may_start = may_start if run.recording else True
         self.sources: list[Source] = []
         self.in_place = InPlace(run.state, self.request.columns, watch)
+        self.boxes = Boxes(run.state)
 
     def result(self, taken: list[_Taken], may_step_through: bool) -> tuple[object, object]:
         run = self.run
@@ -278,13 +280,14 @@ class _Unit:
 
     def _step(self, held: list[object]) -> list[object]:
         """A step, from and to flat lists of numbers."""
-        request, run, items = self.request, self.run, iter(held)
+        request, run, items = self.request, self.run, self.boxes.before(held)
         before, row = run.layout.fill(items), self.row_layout.fill(items)
         with self.in_place.noting(before, row) as returned:
             state, y = loops.state_and_y(request.step(before, row))
             goes_on = True if request.condition is None else _truth(request.condition(state))
             returned(state)
         results = [goes_on, *_flat(loops.checked_state(request.name, run.layout, state))]
+        self.boxes.note(state)
         if not same(split(y, results, (list,)), run.ys.layout or Layout()):
             abandon(Reason.UNLIKE_ROWS)
         return results
@@ -363,7 +366,7 @@ class _Unit:
             return
         is_widest = list(map(sort_of, _flat(run.state))) == paths.sorts[: paths.states]
         is_unshared = paths.share_no_values() and self.in_place.keeps_its_objects()
-        if not (is_widest and paths.keeps_sorts and is_unshared):
+        if not (is_widest and paths.keeps_sorts and is_unshared and self.boxes.are_steady):
             return
         run.journal.has_loops, self.trace.is_on = True, False
         if self.request.count:  # Now, since a later step may change what they read.
@@ -373,13 +376,19 @@ class _Unit:
         run.rows, run.ys = self.request.rows(done), loops.Stack(run.ys.layout, done)
 
     def _state(self, node: Value) -> object:
-        def last(k: int, first: object) -> object:
-            is_converted = not isinstance(first, Value) and sort_of(first) != self.paths.sorts[k]
-            if self.paths.hands_on(k) and not is_converted:
-                return first
-            return self.trace.held_as(self.paths.sorts[k], nodes.item(node, nodes.HEADER + k))
+        state, loop = self.first.state, cast(NativeLoop, graph.operation(node)).loop
+        cells = [k for k, x in enumerate(state) if isinstance(x, Value) and not graph.varies(x)]
+        steady = loop.steady_states(cells) if cells else ()
 
-        return self.run.layout.fill(starmap(last, enumerate(self.first.state)))
+        def last(k: int, first: object) -> object:
+            sort, item = self.paths.sorts[k], nodes.item(node, nodes.HEADER + k)
+            if self.paths.hands_on(k) and (isinstance(first, Value) or sort_of(first) == sort):
+                return first
+            if k in steady:
+                return graph.mark(item, varies=False, is_numpy=True)
+            return self.trace.held_as(sort, item)
+
+        return self.run.layout.fill(self.boxes.last(starmap(last, enumerate(state))))
 
     def _stacked(self, node: Value) -> object:
         op, sorts, start = cast(NativeLoop, graph.operation(node)), self.paths.y_sorts, 0

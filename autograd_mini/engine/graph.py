@@ -107,12 +107,15 @@ def leaves(nodes: Iterable[Value]) -> list[Value]:
     return [x for x in nodes if x._left is NO_INPUTS and x._flags & VARIES]
 
 
-def columns(nodes: Sequence[Value]) -> tuple[list[Any], list[Any]]:
-    """Each node's first input and its second or None; or else a tuple of all its inputs, and None.
+def serials(nodes: Iterable[Value]) -> list[int]:
+    return [x._serial for x in nodes]
 
-    Unlike `.inputs`, this makes no object for each node.
-    """
-    return [x._left for x in nodes], [x._right for x in nodes]
+
+def columns(nodes: Sequence[Value]) -> tuple[list[int], list[int]]:
+    """The serials of each node's first and second input. They are 0 where there is none, and for a
+    node that keeps its inputs in a tuple. Unlike `.inputs`, this makes no object for each node."""
+    firsts = [0 if type(x._left) is tuple else x._left._serial for x in nodes]
+    return firsts, [0 if x._right is None else x._right._serial for x in nodes]
 
 
 def dot_of(products: Sequence[Value], bias: Sequence[Value], result: float) -> Value:

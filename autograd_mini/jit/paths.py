@@ -191,13 +191,13 @@ def _ancestors(roots: list[Value], since: int, backward: BackwardPass | None) ->
         [*roots, *known[:cut]], lambda x: x not in walked or graph.serial(x) <= stop, since=since
     )
     order: list[Value] = []
-    start = 0
-    for x in rest:  # A merge, since one sort of millions would hold up Ctrl-C.
+    start, late = 0, bisect(rest, graph.serial(known[-1]) if known else 0, key=graph.serial)
+    for x in rest[:late]:  # A merge, since one sort of millions would hold up Ctrl-C.
         if x not in walked:
             end = bisect(known, graph.serial(x), start, key=graph.serial)
             order += [*known[start:end], x]
             start = end
-    return order + known[start:]
+    return order + known[start:] + rest[late:]
 
 
 class Paths:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd_mini.arrays.operands import is_ours
-from autograd_mini.engine import structure, tracing
+from autograd_mini.engine import Value, structure, tracing
 from autograd_mini.jit.reasons import Reason
 from autograd_mini.jit.record.trials import abandon
 from autograd_mini.jit.watch import Watch
@@ -23,7 +23,8 @@ def parts_of(x: object) -> Iterator[object]:
     if found := structure.opened(x):
         yield x
         for item in found[1]:
-            yield from parts_of(item)
+            if not isinstance(item, (float, Value)):  # A model's lists hold thousands.
+                yield from parts_of(item)
     elif _is_array(x):
         yield x
 

@@ -57,7 +57,7 @@ def assemble(
     for run_pass in PASSES:
         run_pass(listing)
     writer = _Writer(listing, setting, placement := place(listing, setting, fused), fused)
-    for row in sorted([*placement.special, *(fused.rows if fused else ())]):
+    for row in sorted({*placement.special, *(fused.rows if fused else ())} - writer.joined):
         writer.add_special(row)
     outputs = 0
     if setting.is_body:
@@ -110,9 +110,11 @@ class _Writer:
         """Copies of constant rows, by their slots. They are made once, and not at each call."""
         self._size_before: dict[int, int] = {}
         self._has_branches = has_branches(listing)
-        self._wanted_from: dict[int, list[int]] = {}
-        for _, target, sweep in map(listing.operands, listing.computed(nodes.ADJOINT)):
-            self._wanted_from.setdefault(sweep, []).append(target)
+        rows = np.array(listing.computed(nodes.ADJOINT), int)
+        self._targets = listing.second[rows]
+        self._sweeps = np.array([listing.many[row][2] for row in rows.tolist()], int)
+        """Of each row that reads an adjoint: whose it is, and from which sweep."""
+        self._run_lengths, self.joined = _adjoint_runs(listing, placement.slots, rows)
 
     def add_special(self, row: int) -> None:
         self._size_before[row] = self.size
@@ -134,7 +136,9 @@ class _Writer:
             words = kinds.Adjoint.Words(out, slots[0], slots[1], self.listing.sizes[row])
             return self._add(row, kinds.Adjoint(has_bases=False), words, varies=False)
         if op is nodes.ADJOINT:
-            return self._adjoint(row, kinds.Adjoint.Words(out, slots[0], slots[1], 1))
+            n = self._run_lengths[row]
+            self.exposed.update(*[range(slot, slot + n) for slot in slots[:2]])
+            return self._add(row, _ADJOINT, kinds.Adjoint.Words(out, slots[0], slots[1], n), False)
         if isinstance(op, nodes.SweepOp):
             return self._sweep(row, op, root=slots[0])
         if isinstance(op, nodes.LoopOp):
@@ -206,15 +210,6 @@ class _Writer:
         bias = slots[2 * n :] if op is table.dot else []
         return self._apply(row, _JOINED_BY[op], out, parts + bias)
 
-    def _adjoint(self, row: int, words: "kinds.Adjoint.Words[int]") -> None:
-        """Adjoints that lie side by side, as a model's do, are read by one instruction."""
-        if self.instructions and (last := self.instructions[-1]).kind is _ADJOINT:
-            out, base, slot, n = last.words
-            if self.rows[-1] + n == row and words == (out + n, base + n, slot + n, 1):
-                self.instructions[-1] = Instruction(_ADJOINT, (out, base, slot, n + 1), False)
-                return
-        self._add(row, _ADJOINT, words, varies=False)
-
     def _update(self, row: int, op: nodes.UpdateOp) -> None:
         """It reads an optimiser's memory where that lies."""
         rows = [row, *self.listing.operands(row)]
@@ -233,7 +228,7 @@ class _Writer:
         address, varies = self.placement.addresses, self.listing.varies
         top, below, *_ = group.lines * 2
         biases = address[group.biases[:2]].tolist()
-        weights = [x for line in group.lines for x in line] + group.biases
+        weights = np.concatenate([*group.lines, np.array(group.biases, int)])
         kind = kinds.Product(
             height=len(group.dots),
             length=len(top),
@@ -246,10 +241,8 @@ class _Writer:
             rectifies=bool(group.rectified),
             has_rectified_vector=group.has_rectified_vector,
         )
-        if (
-            not self.setting.is_body
-        ):  # What `grad` makes of an input is computed, so may be unrolled.
-            self.exposed.update(address[weights].tolist())
+        if not self.setting.is_body:  # What `grad` makes of an input may be unrolled.
+            self.exposed.update(address[weights[self.listing.is_computed[weights]]].tolist())
         words = kinds.Product.Words(
             out=self.slot[(group.rectified or group.dots)[0]],
             vector=self.side_by_side(group.vector, row, anew=kind.is_on_a_branch),
@@ -279,13 +272,13 @@ class _Writer:
         first = listing.row_after(op.after)
         is_inside = listing.is_computed[first:row] & (placement.sizes[first:row] > 0)
         is_early = placement.is_early[first:row]
-        inputs = [*(first + np.flatnonzero(is_inside & is_early)), *self._wanted_from.get(row, [])]
+        inputs = first + np.flatnonzero(is_inside & is_early), self._targets[self._sweeps == row]
         added = next(size for at, size in self._size_before.items() if at >= first)
         words = kinds.Sweep.Words(
             first,
             root,
             *self._span(first + np.flatnonzero(is_inside & ~is_early)),
-            *self._span(np.array(inputs, np.int64)),
+            *self._span(np.concatenate(inputs)),
             added,
             self.size,
         )
@@ -377,6 +370,20 @@ class _Writer:
             exposed=self.exposed.union(placement.slots[results].tolist()),
             inert=placement.slots[~listing.varies & (placement.sizes == 1)],
         )
+
+
+def _adjoint_runs(listing: Listing, slots: Ints, rows: Ints) -> tuple[dict[int, int], set[int]]:
+    """Adjoints that lie side by side, as a model's do, are read by one instruction. This gives the
+    length of each run by its first row, and all the other rows."""
+    rows = rows[~np.isin(rows, list(listing.sizes))]
+    places = np.stack(
+        [rows, *[slots[x] for x in (rows, listing.first[rows], listing.second[rows])]]
+    )
+    is_first = np.ones(len(rows), bool)
+    is_first[1:] = (np.diff(places) != 1).any(axis=0)
+    lengths = np.diff(np.flatnonzero(is_first), append=len(rows))
+    firsts, others = rows[is_first].tolist(), rows[~is_first].tolist()
+    return dict(zip(firsts, lengths.tolist(), strict=True)), set(others)
 
 
 def _joined(array: Ints, more: list[int]) -> Ints:

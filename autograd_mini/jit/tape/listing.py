@@ -2,9 +2,10 @@
 
 import hashlib
 import sys
+from array import array
 from bisect import bisect
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, compress, islice
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, compress
 from typing import Protocol
 
 import numpy as np
@@ -18,7 +19,6 @@ from autograd_mini.jit.llvm.symbols import text_of
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 NONE = -1
-_PIECE = 1 << 16
 
 
 class Versioned(Protocol):
@@ -47,12 +47,12 @@ class Listing:
     ) -> None:
         """`given` and `held` are the rows at which each of those two kinds ends."""
         self.nodes, self.given, self.held = order, given, max(given, held)
-        # Rows are found by the nodes' ids. The last entry is for what is not here.
-        ids = _ints(map(id, order))
-        by_id = np.argsort(ids, kind="stable")
-        self._ids, self._rows = np.append(ids[by_id], sys.maxsize), np.append(by_id, NONE)
+        # Rows are found by the nodes' serials. The last entry is for what is not here.
+        serials = _ints(graph.serials(order))
+        by_age = np.argsort(serials, kind="stable")
+        self._serials, self._rows = np.append(serials[by_age], sys.maxsize), np.append(by_age, NONE)
         self.roots = self.rows(roots)
-        self.many: dict[int, list[int]] = {}
+        self.many: dict[int, Ints] = {}
         self.first, self.second = self._operands(is_computed)
         self.is_computed: Mask = self.first != NONE
         self.is_removed: Mask = np.zeros(len(order), bool)
@@ -68,7 +68,7 @@ class Listing:
         is_number[list(self.sizes)] = False
         self.numbers = np.zeros(len(order))
         """Of the constants that are single numbers."""
-        self.numbers[is_number] = list(map(graph.number, compress(order, is_number.tolist())))
+        self.numbers[is_number] = list(map(graph.number, self._nodes_at(is_number)))
         if writes:
             self._read_versions(writes)
         self.texts = {
@@ -82,7 +82,7 @@ class Listing:
     # Reading
 
     def rows(self, values: Iterable[Value]) -> Ints:
-        rows = self._find(values)
+        rows = self._find(graph.serials(values))
         assert NONE not in rows
         return rows
 
@@ -98,7 +98,7 @@ class Listing:
 
     def operands(self, row: int) -> list[int]:
         if row in self.many:
-            return self.many[row]
+            return self.many[row].tolist()  # type: ignore[no-any-return]
         return [int(x) for x in (self.first[row], self.second[row]) if x != NONE]
 
     def op(self, row: int) -> Op:
@@ -110,56 +110,59 @@ class Listing:
 
     def uses(self) -> Ints:
         """How often each row is read. A root counts twice, so that no pass absorbs it."""
-        kept = ~self.is_removed
-        rest = _ints(chain.from_iterable(xs[2:] for row, xs in self.many.items() if kept[row]))
-        reads = np.concatenate([self.first[kept], self.second[kept], rest, self.roots, self.roots])
-        return np.bincount(reads + 1, minlength=len(kept) + 1)[1:]
+        is_few = ~self.is_removed
+        many = [xs for row, xs in self.many.items() if is_few[row]]
+        is_few[list(self.many)] = False
+        reads = [self.first[is_few], self.second[is_few], *many, self.roots, self.roots]
+        return np.bincount(np.concatenate(reads) + 1, minlength=len(is_few) + 1)[1:]
 
     def row_after(self, serial: int) -> int:
         return bisect(self.nodes, serial, self.given, key=graph.serial)
 
     # For passes
 
-    def rewrite(self, row: int, op: Op, operands: Sequence[int]) -> None:
+    def rewrite(self, row: int, op: Op, operands: Sequence[int] | Ints) -> None:
         """The row is now this op of the table, applied to these earlier rows."""
         if op not in self._ops:
             self._ops.append(op)
         self.codes[row] = self._ops.index(op)
-        self._set(row, list(operands))
+        self._set(row, operands)
 
-    def remove(self, rows: Sequence[int]) -> None:
+    def remove(self, rows: Sequence[int] | Ints) -> None:
         """Nothing reads these rows any more."""
-        self.is_removed[list(rows)] = True
+        self.is_removed[np.asarray(rows, int)] = True
 
     # Building
 
-    def _operands(self, is_computed: Mask) -> tuple[Ints, Ints]:
-        lefts, rights = graph.columns(list(compress(self.nodes, is_computed.tobytes())))
-        self.first, self.second = np.full((2, len(self.nodes)), NONE)
-        rows = np.flatnonzero(is_computed)
-        self.first[rows], self.second[rows] = self._find(lefts), self._find(rights)
-        is_packed = self.first[rows] == NONE
-        packs = list(compress(lefts, is_packed.tobytes()))
-        operands = iter(self.rows(chain.from_iterable(packs)).tolist())
-        for row, inputs in zip(rows[is_packed].tolist(), packs, strict=True):
-            if inputs:
-                self._set(row, list(islice(operands, len(inputs))))
-        return self.first, self.second
+    def _nodes_at(self, is_wanted: Mask) -> list[Value]:
+        return [self.nodes[row] for row in np.flatnonzero(is_wanted).tolist()]
 
-    def _set(self, row: int, operands: list[int]) -> None:
-        self.first[row], self.second[row] = operands[0], operands[1] if operands[1:] else NONE
-        if len(operands) > 2:
-            self.many[row] = operands
+    def _operands(self, is_computed: Mask) -> tuple[Ints, Ints]:
+        first, second = (
+            np.where(is_computed, self._find(x), NONE) for x in graph.columns(self.nodes)
+        )
+        is_packed = is_computed & (first == NONE)
+        packs = [x.inputs for x in self._nodes_at(is_packed)]
+        flat, counts = np.append(self.rows(chain(*packs)), [NONE] * 2), _ints([*map(len, packs)])
+        rows, starts = np.flatnonzero(is_packed), np.cumsum(counts) - counts
+        first[rows] = np.where(counts > 0, flat[starts], NONE)
+        second[rows] = np.where(counts > 1, flat[starts + 1], NONE)
+        spans = np.stack([rows, starts, starts + counts], axis=1)[counts > 2].tolist()
+        self.many = {row: flat[start:stop] for row, start, stop in spans}
+        return first, second
+
+    def _set(self, row: int, operands: Sequence[int] | Ints) -> None:
+        count = len(operands)
+        self.first[row], self.second[row] = operands[0], operands[1] if count > 1 else NONE
+        if count > 2:
+            self.many[row] = np.asarray(operands)
         else:
             self.many.pop(row, None)
 
-    def _find(self, values: Iterable[object]) -> Ints:
+    def _find(self, serials: list[int]) -> Ints:
         """The row of each, or NONE."""
-        found = []
-        for ids in _pieces(map(id, values)):
-            at = self._ids.searchsorted(ids)
-            found.append(np.where(self._ids[at] == ids, self._rows[at], NONE))
-        return np.concatenate(found)
+        at = self._serials.searchsorted(wanted := _ints(serials))
+        return np.where(self._serials[at] == wanted, self._rows[at], NONE)
 
     def _block_sizes(self) -> dict[int, int]:
         rows = np.flatnonzero(self.where(ArrayOp, nodes.ARGUMENT, nodes.ADJOINT)).tolist()
@@ -168,7 +171,7 @@ class Listing:
     def _read_versions(self, writes: Versioned) -> None:
         """A node that was made after a write to a leaf reads what was written."""
         versions, count = writes.versions, len(self.nodes)
-        written = list(compress(versions, self._find(versions) != NONE))
+        written = list(compress(versions, self._find(graph.serials(versions)) != NONE))
         if not written:
             return
         rows = self.rows(written)
@@ -216,7 +219,7 @@ def _coded(order: Sequence[Value]) -> tuple[list[Op], Ints]:
     for op in codes:
         codes[op] = places.setdefault(type(op) if op.has_arrays else op, len(places))
         distinct += [op] * (len(places) - len(distinct))
-    return distinct, _ints(map(codes.__getitem__, ops))
+    return distinct, _ints([codes[op] for op in ops])
 
 
 def listing_of(loop: nodes.Loop) -> Listing:
@@ -240,9 +243,9 @@ def digest_of(loop: nodes.Loop) -> bytes:
         digest = hashlib.sha256(
             repr((facts, [identity_of(listing.nodes[i]) for i in own])).encode()
         )
-        operands = listing.first, listing.second, _ints(chain.from_iterable(listing.many.values()))
-        for array in *operands, listing.numbers, listing.roots, listing.varies:
-            digest.update(array.tobytes())
+        operands = listing.first, listing.second, *listing.many.values()
+        for column in *operands, listing.numbers, listing.roots, listing.varies:
+            digest.update(column.tobytes())
         loop.cache["digest"] = digest.digest()
     return loop.cache["digest"]  # type: ignore[no-any-return]
 
@@ -257,13 +260,5 @@ def identity_of(node: Value) -> object:
     return op.name, is_users(op)
 
 
-def _ints(items: Iterable[int]) -> Ints:
-    return np.concatenate(list(_pieces(items)))
-
-
-def _pieces(items: Iterable[int]) -> Iterator[Ints]:
-    """One array after another, since Ctrl-C is heard only between two calls of C code."""
-    rest, size = iter(items), _PIECE
-    while size == _PIECE:
-        yield (piece := np.fromiter(islice(rest, _PIECE), np.int64))
-        size = len(piece)
+def _ints(items: list[int]) -> Ints:
+    return np.frombuffer(array("q", items), np.int64)  # Twice as quick as np.array.

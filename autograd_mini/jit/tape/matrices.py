@@ -1,9 +1,11 @@
 """Finding matrix products: dots that share a vector, however they were written."""
 
+import operator
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -23,25 +25,38 @@ class DotGroup:
 
     dots: list[int]
     vector: Rows
-    lines: list[Rows]
+    lines: list[Ints]
     biases: list[int]
     rectified: Rows = ()
     """If it takes the relu of each dot itself: those rows."""
     has_rectified_vector: bool = False
 
 
+@dataclass(eq=False)
+class _Side:
+    """Half of a dot's operands. There is one object for all that are equal."""
+
+    rows: Ints
+    address: int
+    """Of the first."""
+    across: int | None
+    """The distance between them, if they lie evenly."""
+    born: int
+    """The row from which on they are all there."""
+
+
 class _Dot(NamedTuple):
     address: int
     """Of its first weight."""
     row: int
-    weights: Rows
+    weights: _Side
     bias: Rows
 
 
 class _Likeness(NamedTuple):
     """What the dots of one product have in common."""
 
-    vector: Rows
+    vector: _Side
     across: int
     has_bias: bool
     sweeps_before: int
@@ -52,19 +67,18 @@ def find_products(listing: Listing, addresses: Ints, *, has_lanes: bool) -> list
     """`addresses` is where each row that can be part of a matrix lies, and NONE for the others."""
     if not (rows := listing.computed(table.dot)):
         return []
-    address = addresses.tolist()
     # A number inside an input block is there from the start, whenever its row comes.
-    born = np.where(listing.where(Item), 0, np.arange(len(address))).tolist()
+    born = np.where(listing.where(Item), 0, np.arange(len(addresses)))
     found = []
-    for likeness, dots in _alike(listing, rows, address).items():
-        first = min(dot.row for dot in dots)
-        ready = sorted(
-            dot for dot in dots if max(born[x] for x in (*dot.weights, *dot.bias)) < first
-        )
-        for run in _even_runs([(dot.address, *[address[x] for x in dot.bias]) for dot in ready]):
+    for likeness, dots in _alike(listing, rows, addresses, born).items():
+        first, vector = dots[0].row, tuple(likeness.vector.rows.tolist())
+        ready = [dot for dot in dots if dot.weights.born < first]
+        ready = sorted(dot for dot in ready if not dot.bias or born[dot.bias] < first)
+        points = [(dot.address, *map(addresses.item, dot.bias)) for dot in ready]
+        for run in _even_runs(points):
             if _is_worth_it(likeness, group := ready[run], has_lanes):
-                lines, biases = [dot.weights for dot in group], [x for d in group for x in d.bias]
-                found.append(DotGroup([dot.row for dot in group], likeness.vector, lines, biases))
+                lines, biases = [d.weights.rows for d in group], [x for d in group for x in d.bias]
+                found.append(DotGroup([dot.row for dot in group], vector, lines, biases))
     return found
 
 
@@ -84,33 +98,39 @@ def has_branches(listing: Listing) -> bool:
     return bool(listing.varies[listing.where(table.where)].any())
 
 
-def _alike(listing: Listing, rows: list[int], address: list[int]) -> dict[_Likeness, list[_Dot]]:
+def _alike(
+    listing: Listing, rows: list[int], addresses: Ints, born: Ints
+) -> dict[_Likeness, list[_Dot]]:
     @cache
-    def across(side: Rows) -> int | None:
-        return even_step([address[x] for x in side])
+    def side(key: bytes) -> _Side:
+        own = np.frombuffer(key, np.int64)
+        address = addresses.item(own[0])
+        across = None if address == NONE else even_step(addresses[own].tolist())
+        return _Side(own, address, across, born[own].max().item() if across else 0)
 
-    sides = [_sides(listing.operands(row)) for row in rows]
+    def parts(row: int) -> tuple[_Side, _Side, Rows]:
+        terms = listing.many[row] if row in listing.many else np.array(listing.operands(row))
+        text, half = terms.tobytes(), len(terms) // 2 * terms.itemsize
+        return side(text[:half]), side(text[half : 2 * half]), (terms.item(-1),) * (len(terms) % 2)
+
+    rows = [row for row in rows if listing.second[row] != NONE]
+    sides = list(map(parts, rows))
     times = Counter(side for left, right, _ in sides for side in (left, right))
     sweeps_before = np.searchsorted(listing.computed(nodes.SweepOp), rows).tolist()
     groups: dict[_Likeness, list[_Dot]] = {}
     for row, (weights, vector, bias), sweeps in zip(rows, sides, sweeps_before, strict=True):
-        if not weights or any(address[x] == NONE for x in bias):
+        if bias and addresses[bias] == NONE:
             continue
-        if across(vector) and (not across(weights) or times[weights] > times[vector]):
+        if vector.across and (not weights.across or times[weights] > times[vector]):
             weights, vector = vector, weights
-        if step := across(weights):
-            likeness = _Likeness(vector, step, bool(bias), sweeps)
-            groups.setdefault(likeness, []).append(_Dot(address[weights[0]], row, weights, bias))
+        if weights.across:
+            likeness = _Likeness(vector, weights.across, bool(bias), sweeps)
+            groups.setdefault(likeness, []).append(_Dot(weights.address, row, weights, bias))
     return groups
 
 
-def _sides(operands: list[int]) -> tuple[Rows, Rows, Rows]:
-    n = len(operands) // 2
-    return tuple(operands[:n]), tuple(operands[n : 2 * n]), tuple(operands[2 * n :])
-
-
 def _is_worth_it(likeness: _Likeness, dots: Sequence[_Dot], has_lanes: bool) -> bool:
-    length, lies_along = len(likeness.vector), likeness.across == 1
+    length, lies_along = len(likeness.vector.rows), likeness.across == 1
     lies_down = has_lanes and even_step([dot.address for dot in dots]) == 1
     # Across lanes, even one long line is spared a copy of its weights in each lane.
     is_long = has_lanes and lies_along and length >= _SMALLEST_PRODUCT // 2
@@ -128,14 +148,11 @@ def even_step(addresses: list[int]) -> int | None:
 
 def _even_runs(points: list[tuple[int, ...]]) -> Iterator[slice]:
     """Cut where the distance from one point to the next changes."""
-
-    def gap(i: int) -> list[int]:
-        return [b - a for a, b in zip(points[i], points[i + 1], strict=True)]
-
+    gaps = [tuple(map(operator.sub, b, a)) for a, b in pairwise(points)]
     start = 0
     while start < len(points):
         stop = start + 1
-        while stop < len(points) and gap(stop - 1) == gap(start) and min(gap(start)) > 0:
+        while stop < len(points) and gaps[stop - 1] == gaps[start] and min(gaps[start]) > 0:
             stop += 1
         yield slice(start, stop)
         start = stop

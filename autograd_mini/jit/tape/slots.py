@@ -133,7 +133,8 @@ def place(listing: Listing, setting: Setting, fused: Fused | None) -> Placement:
     spread = np.flatnonzero(np.repeat(is_spread, sizes[: setting.shared]))
     sizes[: setting.shared] *= is_spread
 
-    vectors = [vector for row in special for vector in _vectors(listing, row, products)]
+    whole = [row for row in listing.computed(Pack, nodes.CHOOSE) if has_instruction[row]]
+    vectors = [x for row in sorted([*whole, *products]) for x in _vectors(listing, row, products)]
     slots = _in_order(sizes, is_early, vectors, is_movable=~is_early & ~is_part)
     _place_parts(listing, slots, np.flatnonzero(is_part))
     return Placement(slots, sizes, is_early, addresses, products, is_simple, special, spread)
@@ -224,12 +225,10 @@ def _read_rows(listing: Listing, is_reader: Mask, others: Mapping[int, list[int]
 
 
 def _vectors(listing: Listing, row: int, products: Mapping[int, DotGroup]) -> list[list[int]]:
-    """The runs of rows that a special row reads or writes as a whole."""
+    """The runs of rows that a product, a pack or a choice reads or writes as a whole."""
     if row in products:
         return [list(products[row].vector), list(products[row].rectified or products[row].dots)]
-    if isinstance(listing.op(row), Pack):
-        return [listing.operands(row)]
-    return [listing.operands(row)[1:]] if listing.op(row) is nodes.CHOOSE else []
+    return [listing.operands(row)[listing.op(row) is nodes.CHOOSE :]]
 
 
 def _in_order(sizes: Ints, is_early: Mask, vectors: list[list[int]], is_movable: Mask) -> Ints:

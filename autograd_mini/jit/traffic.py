@@ -4,7 +4,7 @@ They are the `.data` and `.grad` of Values, and what an optimiser remembers. Nat
 those that have a fixed address, and Python copies the rest.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,12 +32,12 @@ class Errand(NamedTuple):
     slot: int
 
 
-class _Link(NamedTuple):
-    """A slot that is read from, or written to, the .data or the .grad of a Value."""
+class _Links(NamedTuple):
+    """Slots that are read from, or written to, the .data or the .grad of some Values."""
 
-    value: Value
+    values: Collection[Value]
     field: int
-    slot: int
+    slots: list[int]
 
 
 class Writes:
@@ -55,25 +55,27 @@ class Writes:
 
 class Traffic:
     def __init__(self, recorded: Recorded, listing: Listing, out: Writes, slots: SlotsOf) -> None:
-        def links(field: int, values: Iterable[Value], held_in: Iterable[Value]) -> list[_Link]:
-            return [_Link(x, field, at) for x, at in zip(values, slots(held_in), strict=True)]
-
-        since = recorded.recording.since
-        outside = [x for x in listing.nodes[: listing.held] if graph.serial(x) < since]
-        outside = [x for x in outside if not nodes.is_block(x)]
+        since, early = recorded.recording.since, enumerate(listing.nodes[: listing.held])
+        outside = [x for row, x in early if row not in listing.sizes and graph.serial(x) < since]
         ops = {x: graph.operation(x) for x in _read_at_each_call(listing)}
         gradients = {x: op.of for x, op in ops.items() if isinstance(op, nodes.GradientOp)}
         memories = {x: op.memory for x, op in ops.items() if isinstance(op, nodes.MemoryOp)}
         for row in listing.computed(nodes.UpdateOp):  # That needs no copy.
             for operand in listing.operands(row):
                 memories.pop(listing.nodes[operand], None)
-        reads = links(_DATA, outside, outside) + links(_GRAD, gradients.values(), gradients)
-        writes = links(_DATA, out.data, out.data.values())
-        writes += links(_GRAD, out.grads, out.grads.values())
+        reads = [
+            _Links(outside, _DATA, slots(outside)),
+            _Links(gradients.values(), _GRAD, slots(gradients)),
+        ]
+        writes = [
+            _Links(out.data, _DATA, slots(out.data.values())),
+            _Links(out.grads, _GRAD, slots(out.grads.values())),
+        ]
 
         positions = {x: i for i, x in enumerate(recorded.inputs)}
-        leaves = sorted({link.value for link in reads + writes} - {*positions}, key=graph.serial)
-        moves = len(leaves) > _FEW_LEAVES or writes
+        touched = {*outside, *gradients.values(), *out.data, *out.grads}
+        leaves = sorted(touched.difference(positions), key=graph.serial)
+        moves = len(leaves) > _FEW_LEAVES or out.data or out.grads
         homes = dict(zip(leaves, state.addresses(leaves), strict=True)) if moves else {}
         written = [each.memory for each in out.memories]
         self._kept = leaves, written  # Native code knows only their addresses.
@@ -91,9 +93,12 @@ def _read_at_each_call(listing: Listing) -> list[Value]:
     return [listing.nodes[row] for row in rows.tolist()]
 
 
-def _copies(links: list[_Link], homes: _Homes, blocks: Iterable[tuple[Memory, int]]) -> Copies:
-    pairs = [(slot, home[field]) for x, field, slot in links if (home := homes.get(x))]
-    parts = [np.array(pairs, np.int64).reshape(-1, 2).T]
+def _copies(links: list[_Links], homes: _Homes, blocks: Iterable[tuple[Memory, int]]) -> Copies:
+    parts = []
+    for values, field, slots in links:
+        addresses = [home[field] if home else 0 for home in map(homes.get, values)]
+        pairs = np.array([slots, addresses], np.int64)
+        parts.append(pairs[:, pairs[1] != 0])
     for memory, slot in blocks:
         steps = np.arange(len(memory))
         parts.append(np.stack([slot + steps, memory.buffer_info()[0] + 8 * steps]))
@@ -101,13 +106,14 @@ def _copies(links: list[_Link], homes: _Homes, blocks: Iterable[tuple[Memory, in
 
 
 def _errands(
-    links: list[_Link],
+    links: list[_Links],
     homes: _Homes,
     positions: dict[Value, int],
     access: Sequence[Callable[..., object]],
 ) -> list[Errand]:
     return [
         Errand(access[field], positions.get(x), None if x in positions else x, slot)
-        for x, field, slot in links
+        for values, field, slots in links
+        for x, slot in zip(values, slots, strict=True)
         if not homes.get(x)
     ]

@@ -96,6 +96,18 @@ def assign(leaves: Iterable[Value], numbers: Iterable[Any], *also: Iterable[None
     deque(chain(writes, *also), maxlen=0)
 
 
+def clear_gradients(leaves: Sequence[Value]) -> None:
+    """As `.grad = 0.0` for each."""
+    if trace := tracing.current.get():
+        for leaf in leaves:
+            trace.write_grad(leaf, 0.0)
+        return
+    if journal := tracing.journal.get():
+        journal.note_grads(leaves)
+    for leaf in leaves:
+        leaf._grad = 0.0
+
+
 def _writer(leaf: Value) -> Callable[[float], None]:
     if type(leaf) is Resident:
         return partial(operator.setitem, leaf._home, leaf._data_at)

@@ -12,7 +12,7 @@ from typing import Any, Self
 from autograd_mini.engine import Value, graph, structure, table
 from autograd_mini.engine.evaluation import is_nested
 from autograd_mini.engine.groups import Group, innermost
-from autograd_mini.engine.state import assign
+from autograd_mini.engine.state import assign, clear_gradients
 from autograd_mini.nn import columns, holdings
 
 _exploring: ContextVar[frozenset[int]] = ContextVar("modules being explored", default=frozenset())
@@ -71,8 +71,7 @@ class Module:
         return Module.train(self, False)
 
     def zero_grad(self) -> None:
-        for parameter in self.parameters():
-            parameter.grad = 0.0
+        clear_gradients(self.parameters())
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of every parameter's number, by name, in floats and NumPy arrays."""

@@ -129,8 +129,7 @@ class Optimizer:
         raise NotImplementedError("a subclass of Optimizer must define update, or else step")
 
     def zero_grad(self) -> None:
-        for parameter in self.parameters:
-            parameter.grad = 0.0
+        state.clear_gradients(self.parameters)
 
     def step(self) -> None:
         """Update every parameter, or none if one would not be finite."""

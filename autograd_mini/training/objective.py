@@ -11,6 +11,7 @@ import numpy as np
 from autograd_mini.engine import Value, graph, structure, table
 from autograd_mini.engine.evaluation import keeping_graph
 from autograd_mini.engine.fields import next_serial
+from autograd_mini.engine.state import clear_gradients
 from autograd_mini.engine.value import lift
 from autograd_mini.nn import Dropout, Module, holdings, modes
 from autograd_mini.nn.columns import Names
@@ -48,8 +49,7 @@ class Objective:
         return [module for module in self.sensitive if isinstance(module, Dropout)]
 
     def zero_grad(self) -> None:
-        for parameter in self.parameters:
-            parameter.grad = 0.0
+        clear_gradients(self.parameters)
 
     def divisor(self, rows: int) -> int:
         return self.loss.divisor(rows, self.outputs)

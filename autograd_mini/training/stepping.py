@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_mini.engine import Value, functions, loops
+from autograd_mini.engine import Value, functions, loops, state
 from autograd_mini.jit.compiled import compile
 from autograd_mini.training.data import Dataset, Table
 from autograd_mini.training.eager import EagerRunner
@@ -51,8 +51,7 @@ def _backward(
     l2: float,
 ) -> tuple[float, float]:
     """Returns the sum of the rows' losses, and a number that is finite if the gradient is."""
-    for parameter in parameters:
-        parameter.grad = 0.0
+    state.clear_gradients(parameters)
     total = functions.sum(loops.map(of_row, table))
     (total / divisor + (penalty(l2, penalised) if penalised else 0.0)).backward()
     return total.data, functions.sum([parameter.grad for parameter in parameters])

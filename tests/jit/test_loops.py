@@ -551,3 +551,20 @@ def test_rows_get_adjoints_only_if_more_than_their_total_is_used(last):
     with mock.patch.object(Workspace, "run_back", autospec=True, side_effect=real) as spy:
         assert ag.compile(ag.grad(f))(2.0, xs) == xs.sum() + last * xs[-1]
     assert (len(spy.call_args.args[2]) > len(xs)) == last
+
+
+@pytest.mark.parametrize("target", TARGETS[:3], ids=lambda target: target.lanes)
+def test_a_matrix_before_a_relu_gets_its_gradient_from_the_rows_that_pass(target):
+    random = np.random.default_rng(0)
+    w, v, xs = (random.normal(size=size) for size in ((25, 107), 25, (333, 107)))
+    w[:2], xs[:, 0] = [[100.0], [-100.0]] * np.eye(1, 107), 1.0  # One is always on, and one never.
+    w[:, 5], xs[70, 5] = -abs(w[:, 5]) - 1e-3, 1e9  # It turns them all off.
+
+    def f(w, v, xs):
+        return ag.sum(ag.map(lambda x: ag.dot(v, [ag.relu(z) for z in w @ x]), xs))
+
+    kernel, rest = matmul._through_open_gates, np.delete(xs, 70, axis=0)
+    with compiling_for(target), mock.patch.object(matmul, kernel.__name__, wraps=kernel) as spy:
+        found = native(ag.grad(f, (0, 1)))(w, v, xs)[0]
+    np.testing.assert_allclose(found, (v * (rest @ w.T > 0)).T @ rest, atol=1e-11)
+    assert spy.call_args.args[0].width == 107 - 107 % target.lanes

@@ -17,6 +17,8 @@ _SHAPES = ((3, 4), (4, 3), (2, 6), (1, 12))
 _WIDE_SHAPES = ((4, 4), (6, 4), (3, 8), (2, 8), (8, 2), (1, 16))
 _COLUMNS_AT_ONCE, _ROWS_AT_ONCE = 2, 4  # More would be no faster, and would keep LLVM longer.
 _WORTH_TURNING = 24  # For a lower matrix, it is quicker to add up the lanes of each sum.
+_ROWS_IN_A_MASK, _WIDEST_BAND = 64, 64  # So many rows and columns fill the first-level cache.
+_NARROWEST_BAND = 8  # Fewer vectors would wait for one another.
 _CACHED_WEIGHTS = 24_000  # About 200 kB, which stays in the second-level cache.
 
 
@@ -107,21 +109,79 @@ def multiply(
         done += height
 
 
-def add_outer_products(matrix: Matrix, left: Panels, right: Panels, lanes: int, room: Reg) -> None:
+def room_for(panels: int, rows: int, slots: int) -> int:
+    """What `add_outer_products` needs, for a body of so many slots."""
+    return max(panels * rows * rows, _ROWS_IN_A_MASK * _WIDEST_BAND + slots)
+
+
+def add_outer_products(
+    matrix: Matrix, left: Panels, right: Panels, lanes: int, room: Reg, gates: Panels | None
+) -> None:
     """matrix[i, k] += Σ left[i]·right[k] over all the rows of all the panels.
 
-    There is `room` for two vectors of each row.
+    Where one of the `gates` is 0, `left` is known to be 0 too.
     """
     if matrix.across != 1:
-        matrix, left, right = matrix.transposed(), right, left
+        matrix, left, right, gates = matrix.transposed(), right, left, None
     done = matrix.width - matrix.width % lanes if matrix.height >= _WORTH_TURNING else 0
-    if done:
+    if gates and done >= _NARROWEST_BAND * lanes:
+        _through_open_gates(replace(matrix, width=done), left, right, lanes, room, gates)
+    elif done:
         _with_columns_in_lanes(replace(matrix, width=done), left, right, lanes, room)
     if done < matrix.width:
         rest = replace(matrix, start=matrix.at(0, done), width=matrix.width - done)
         _with_rows_in_lanes(
             rest, left, replace(right, start=right.start.at(done * right.rows)), lanes
         )
+
+
+def _turn(source: Panels, first: Reg, width: int, lanes: int, room: Reg) -> None:
+    """Copy a band of features, so that those of each row lie side by side."""
+    function, rows = room.function, source.rows
+    with function.loop(source.count) as panel, function.loop(width, lanes) as at:
+        columns, target = source.at(panel, first + at), room.at(panel * (rows * width) + at)
+        for part in range(0, rows, lanes):
+            square = [columns.at(j * rows + part).load(lanes) for j in range(lanes)]
+            for row, line in enumerate(squares.turned(square), part):
+                target.at(row * width).store(line)
+
+
+def _through_open_gates(
+    matrix: Matrix, left: Panels, right: Panels, lanes: int, room: Reg, gates: Panels
+) -> None:
+    """A relu is off for about half of the rows, and this visits only the others."""
+    function, rows = room.function, left.rows
+    masks, most = room.at(_ROWS_IN_A_MASK * _WIDEST_BAND), _ROWS_IN_A_MASK // rows
+
+    def add_line(i: Reg, k: Reg, factors: Panels, vectors: int) -> None:
+        mask = Variable(masks.word(i))
+        sums = [Variable(matrix.at(i, k).at(b * lanes).load(lanes)) for b in range(vectors)]
+        with function.as_long_as(lambda: mask.get().differs(0)):
+            row = (bits := mask.get()).lowest_bit()
+            factor = factors.at(row // rows, i).at(row & (rows - 1)).load()
+            for b, total in enumerate(sums):
+                x = room.at(row * (vectors * lanes)).at(b * lanes).load(lanes)
+                total.set(fma(factor, x, total.get()))
+            mask.set(bits & (bits - 1))
+        for b, total in enumerate(sums):
+            matrix.at(i, k).at(b * lanes).store(total.get())
+
+    with function.loop(left.count, most) as start:
+        count = (left.count - start).at_most(most)
+        factors, inputs, own = (
+            replace(each, start=each.at(start), count=count) for each in (left, right, gates)
+        )
+        with function.loop(matrix.height) as i:
+            mask = Variable(function.constant(0))
+            with function.loop(count) as panel:
+                is_open = own.at(panel, i).load(rows).differs(0.0)
+                mask.set(mask.get() | is_open.bits() << panel * rows)
+            masks.at(i).store(mask.get())
+        widest = min(_accumulators(lanes), _WIDEST_BAND // lanes)
+        for first, vectors in blocks(function, matrix.width // lanes, widest):
+            _turn(inputs, first * lanes, vectors * lanes, lanes, room)
+            with function.loop(matrix.height) as i:
+                add_line(i, first * lanes, factors, vectors)
 
 
 def _with_columns_in_lanes(
@@ -146,13 +206,7 @@ def _with_columns_in_lanes(
                 matrix.at(i, k).at(a * matrix.down + b * lanes).accumulate(total.get())
 
     for first, vectors in blocks(function, matrix.width // lanes, 2):
-        k, width = first * lanes, vectors * lanes
-        with function.loop(right.count) as panel, function.loop(width, lanes) as at:
-            source, target = right.at(panel, k + at), room.at(panel * (rows * width) + at)
-            for part in range(0, rows, lanes):
-                square = [source.at(j * rows + part).load(lanes) for j in range(lanes)]
-                for row, line in enumerate(squares.turned(square), part):
-                    target.at(row * width).store(line)
+        _turn(right, k := first * lanes, vectors * lanes, lanes, room)
         for i, height in blocks(function, matrix.height, _accumulators(lanes) // 2):
             add_block(i, k, height, vectors)
 

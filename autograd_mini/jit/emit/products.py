@@ -64,7 +64,8 @@ def on_panels(kind: Product, site: Site, words: "Product.Words[Reg]") -> None:
         _leave_out_unreached(kind, site, upstream, inputs, downstream)
     if kind.matrix_varies:
         slopes = _matrix(kind, gradient, words)
-        matmul.add_outer_products(slopes, upstream, by_matrix, lanes, context["room"])
+        gates = panels(values, out) if kind.rectifies else None
+        matmul.add_outer_products(slopes, upstream, by_matrix, lanes, context["room"], gates)
     if kind.matrix_varies and kind.bias_step:
         for first, size in matmul.blocks(function, kind.height, _ROWS_AT_ONCE):
             totals = [Variable(function.constant(0.0, site.lanes)) for _ in range(size)]

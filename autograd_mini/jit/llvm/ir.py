@@ -72,6 +72,16 @@ class Reg:
         name = f"llvm.vector.reduce.or.v{self.lanes}i1"
         return self.function.call(name, [self], BOOL, is_pure=True)
 
+    def bits(self) -> Reg:
+        """An integer with a bit for each lane of this condition."""
+        packed = self.function.emit(f"i{self.lanes}", 1, f"bitcast {self} to i{self.lanes}")
+        return packed.convert("zext", INT)
+
+    def lowest_bit(self) -> Reg:
+        """The place of the lowest 1 in an integer that is not 0."""
+        arguments = [self, self.function.constant(True)]
+        return self.function.call("llvm.cttz.i64", arguments, INT, is_pure=True)
+
     def at_most(self, limit: Reg | float) -> Reg:
         return (self > limit).select(limit, self)  # A NaN stays one.
 

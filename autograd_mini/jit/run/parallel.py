@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograd_mini.jit import nodes
-from autograd_mini.jit.emit import library, rows
+from autograd_mini.jit.emit import library, matmul, rows
 from autograd_mini.jit.emit.context import DONE
 from autograd_mini.jit.llvm import machine
 from autograd_mini.jit.nodes import Floats, aligned
@@ -38,7 +38,8 @@ def worker_for(kind: Repeat) -> Worker:
     lanes = rows.lanes_of(body, machine.host())
     context, panels = worker.context, 0 if body.is_inline else rows.panels_of(body, lanes)
     context.stride = stride = rows.stride_of(body, lanes)
-    worker.memory = own = [aligned(panels * size) for size in (stride, stride, lanes * lanes)]
+    room = matmul.room_for(panels, lanes, body.size) if panels else 0
+    worker.memory = own = [aligned(size) for size in (panels * stride, panels * stride, room)]
     context.own, context.own_adjoints, context.room = (part.ctypes.data for part in own)
     return worker
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from autograd_mini.engine import Value, graph
 from autograd_mini.engine.tracing import TraceError
+from autograd_mini.jit import pool
 from autograd_mini.jit.emit import batches, library, rows
 from autograd_mini.jit.emit.batches import GIVEN, MAX_SETTINGS, SKIPPED, Progress, Rule
 from autograd_mini.jit.emit.context import NOT_FINITE, OFF_PATH, OUT_OF_STACK, OUT_OF_TIME
@@ -230,7 +231,7 @@ class Batches:
         progress.passes, progress.floor, progress.ceiling = passes, floor, ceiling
         if total is not None:
             progress.mode, progress.given = SKIPPED, total
-        elif len(self._chunks.partials) > 1 and threads.available() > 1:
+        elif len(self._chunks.partials) > 1 and pool.available() > 1:
             self._sweep_on_threads()
         status = threads.run(self._native, [self._worker])
         if status == OFF_PATH and self._order is not None:

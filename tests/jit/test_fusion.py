@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import autograd_mini as ag
+from autograd_mini.jit import pool
 from autograd_mini.jit.emit import library
 from autograd_mini.jit.emit.nests import NestCode
 from autograd_mini.jit.fusion import fusing
@@ -202,7 +203,7 @@ def test_threads_give_the_same_bits():
     results = []
     for count in 1, 1, 1, 2:
         with (
-            mock.patch.object(threads, "available", return_value=count),
+            mock.patch.object(pool, "available", return_value=count),
             mock.patch.object(threads, "run", wraps=threads.run) as run,
         ):
             results.append(np.append(*f(data[0])).tobytes())

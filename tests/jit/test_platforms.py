@@ -8,8 +8,8 @@ from unittest import mock
 
 import pytest
 
+from autograd_mini.jit import pool
 from autograd_mini.jit.llvm import machine
-from autograd_mini.jit.run import threads
 from autograd_mini.jit.watch import purity
 from tests.jit.calls import run
 
@@ -53,11 +53,11 @@ def test_a_containers_quota_bounds_the_threads(files, cores, tmp_path, monkeypat
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    quota = threads._quota(tmp_path)
-    monkeypatch.setattr(threads, "_quota", lambda: quota)
+    quota = pool._quota(tmp_path)
+    monkeypatch.setattr(pool, "_quota", lambda: quota)
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64))
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    assert threads.available() == cores
+    assert pool.available() == cores
 
 
 SCRIPT = """

@@ -6,12 +6,14 @@ import sys
 import textwrap
 import threading
 from types import ModuleType
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import autograd_mini as ag
-from autograd_mini.jit.watch import Watch, functions, objects, probes, walk
+from autograd_mini.jit import pool
+from autograd_mini.jit.watch import Watch, contents, functions, objects, probes, walk
 
 PRELUDE = (
     "import abc, array, collections, contextlib, contextvars, copy, dataclasses, datetime, enum, "
@@ -666,3 +668,16 @@ def test_an_unchanged_model_is_checked_without_the_slow_comparison(monkeypatch):
 def test_too_much_state_is_refused(monkeypatch, module, limit, held):
     monkeypatch.setattr(module, limit, 100)
     assert "too much to watch: more than 100" in Watch(lambda: held).unrepeatable
+
+
+def test_threads_share_the_check_of_a_large_array_and_miss_no_byte(monkeypatch):
+    data = np.zeros(7_000_001, np.uint8)
+    watch, shared = Watch(lambda: data), mock.Mock(wraps=contents._is_same_in_shares)
+    monkeypatch.setattr(pool, "available", lambda: 3)
+    monkeypatch.setattr(contents, "_is_same_in_shares", shared)
+    for at in 0, 2_333_332, 2_333_333, 4_666_666, 4_666_667, -1:
+        assert watch.holds()
+        data[at] = 1
+        assert not watch.holds()
+        data[at] = 0
+    assert shared.call_count == 12

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd_mini.jit import nodes
+from autograd_mini.jit import nodes, pool
 from autograd_mini.jit.emit import library, matmul, rows
 from autograd_mini.jit.emit.context import DONE
 from autograd_mini.jit.llvm import machine
@@ -60,7 +60,7 @@ class Chunks:
     def sweep(self, count: int, *, alone: bool = False, **fields: int) -> Floats | None:
         """Returns each chunk's partial results, or None if the call must be made again."""
         chunks = -(-count // self.size)
-        used = 1 if alone or chunks == 1 else min(chunks, threads.available())
+        used = 1 if alone or chunks == 1 else min(chunks, pool.available())
         while len(self.workers) < used:
             self.workers.append(worker := worker_for(self.kind))
             for name, value in (self.fields | {"chunk_rows": self.size}).items():

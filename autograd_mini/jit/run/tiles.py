@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from autograd_mini.arrays.formulas import UFUNC_OF
+from autograd_mini.jit import pool
 from autograd_mini.jit.emit import library, nests
 from autograd_mini.jit.nodes import Floats, floats_at
 from autograd_mini.jit.run import threads
@@ -23,7 +24,7 @@ class Tiles:
 
     def __call__(self) -> int:
         chunks, values = self.chunks, self.values
-        used = min(chunks, threads.available())
+        used = min(chunks, pool.available())
         if used != len(self.workers):
             self.workers = [self._worker(i, used) for i in range(used)]
         status = threads.run(self.function, self.workers)

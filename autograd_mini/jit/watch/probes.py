@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd_mini.jit.watch import libraries, lists
+from autograd_mini.jit.watch import contents, libraries, lists
 
 ABSENT = object()
 _UNROLLED = 64  # More probes of one kind than this are checked in a loop.
@@ -99,14 +99,6 @@ def _array(holder: object, _: None) -> tuple[object, ...]:
     return array.shape, array.dtype, array.tobytes()
 
 
-def _is_same_array(holder: object, seen: tuple[object, ...], raw: bytes) -> bool:
-    """`raw` has the bytes in the order of memory; those of objects are their addresses."""
-    array, (shape, dtype, _) = np.asarray(holder), seen
-    return array.shape == shape and array.dtype is dtype and (
-        raw.startswith(array) if array.flags.c_contiguous else raw == array.tobytes()  # type: ignore[arg-type]
-    )  # fmt: skip
-
-
 def _cached(function: Any, _: None) -> tuple[object, ...]:
     """The results in an `lru_cache` that could be changed in place."""
     pending, mutable = [], []
@@ -157,7 +149,7 @@ def quick_check(probes: Sequence[Probe]) -> Callable[[], bool]:
 
     It asks `differs` only where an object is no longer the very same one.
     """
-    scope: dict[str, Any] = {"is_": operator.is_, "is_same_array": _is_same_array}
+    scope: dict[str, Any] = {"is_": operator.is_, "is_same_array": contents.is_same_array}
     scope["slowly"] = lambda: not any(probe.differs() for probe in probes)
     groups, lines = defaultdict(list), []
     for probe in probes:

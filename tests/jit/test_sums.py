@@ -78,3 +78,14 @@ def test_a_bias_that_is_added_to_a_sum_joins_the_product(dot):
     np.testing.assert_allclose(fast(xs), xs @ W.T + W[:, 0])
     assert "product[8×6" in str(fast.compiled.tape)
     assert "add" not in str(fast.compiled.tape)
+
+
+@pytest.mark.parametrize("dot", [SUMS["plain"], ag.dot])
+@pytest.mark.parametrize("order", [[0] * 8, range(7, -1, -1)], ids=["shared", "reversed"])
+def test_a_product_stays_one_whatever_biases_are_added(dot, order):
+    def f(w, x, b):
+        return sum([ag.sin(dot(row, x) + b[i]) for row, i in zip(w, order, strict=True)])
+
+    fast, point = native(ag.grad(f, (0, 2))), (W.tolist(), X.tolist(), W[:, 0].tolist())
+    assert_same(fast(*point), ag.grad(f, (0, 2))(*point))
+    assert "product[8×6" in str(fast.compiled.tape)

@@ -1,6 +1,7 @@
 """Finding matrix products: dots that share a vector, however they were written."""
 
 import operator
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -79,7 +80,28 @@ def find_products(listing: Listing, addresses: Ints, *, has_lanes: bool) -> list
             if _is_worth_it(likeness, group := ready[run], has_lanes):
                 lines, biases = [d.weights.rows for d in group], [x for d in group for x in d.bias]
                 found.append(DotGroup([dot.row for dot in group], vector, lines, biases))
+    _fuse_biases(listing, [group for group in found if not group.biases], addresses, born)
     return found
+
+
+def _fuse_biases(listing: Listing, groups: list[DotGroup], addresses: Ints, born: Ints) -> None:
+    """If all that reads a product is the addition of biases that lie evenly, it takes that over."""
+    if not groups:
+        return
+    adds, sweeps = np.array(listing.computed(table.add), int), listing.computed(nodes.SweepOp)
+    reader, other = np.full((2, len(addresses)), NONE)
+    for own, rest in (listing.first, listing.second), (listing.second, listing.first):
+        reader[own[adds]], other[own[adds]] = adds, rest[adds]
+    reader[listing.uses() != 1] = NONE
+    for group in groups:
+        sums, biases = reader[group.dots].tolist(), other[group.dots].tolist()
+        is_ready = NONE not in sums and born[biases].max() < min(sums)
+        is_one_stretch = bisect(sweeps, min(sums)) == bisect(sweeps, max(sums))
+        if is_ready and is_one_stretch and even_step(addresses[biases].tolist()):
+            for dot, row, bias in zip(group.dots, sums, biases, strict=True):
+                listing.rewrite(row, table.dot, [*listing.operands(dot), bias])
+            listing.remove(group.dots)
+            group.dots, group.biases = sums, biases
 
 
 def fuse_relus(listing: Listing, groups: Sequence[DotGroup]) -> None:

@@ -4,9 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from autograd_mini.arrays.moves import Item
 from autograd_mini.engine import table
-from autograd_mini.jit import nodes
 from autograd_mini.jit.tape.listing import Listing
 
 _SHORTEST_CHAIN = 3
@@ -53,25 +51,5 @@ def fuse_sums(listing: Listing) -> None:
     listing.remove(gone)
 
 
-def fuse_biases(listing: Listing) -> None:
-    """Turn a `dot` plus a bias into one `dot`, so that a matrix product can take both. A bias is a
-    weight that is read as often as the dot's own are."""
-    if not listing.computed(table.dot):
-        return
-    uses, is_given = listing.uses(), ~listing.is_computed
-    is_dot = listing.where(table.dot) & listing.is_computed & (uses == 1)
-    is_weight = is_given | (listing.where(Item) & is_given[listing.first])
-    is_weight &= listing.varies & ~listing.where(nodes.ARGUMENT)
-    is_add = listing.where(table.add) & listing.is_computed & ~listing.is_removed
-    for dots, biases in (listing.first, listing.second), (listing.second, listing.first):
-        for row in np.flatnonzero(is_add & is_dot[dots] & is_weight[biases]).tolist():
-            dot, bias = int(dots[row]), int(biases[row])
-            n, has_bias = divmod(len(terms := listing.operands(dot)), 2)
-            if not has_bias and uses[bias] in (uses[terms[0]], uses[terms[n]]):
-                listing.rewrite(row, table.dot, [*terms, bias])
-                listing.remove([dot])
-                is_add[row] = False
-
-
-PASSES: list[Callable[[Listing], None]] = [fuse_sums, fuse_biases]
+PASSES: list[Callable[[Listing], None]] = [fuse_sums]
 """They run in this order on every listing, those of loops' bodies too."""

@@ -116,6 +116,7 @@ def place(listing: Listing, setting: Setting, fused: Fused | None) -> Placement:
         for group in find_products(listing, addresses, has_lanes=setting.has_lanes):
             products[min(group.dots)] = group
             has_instruction[group.dots] = False
+        has_instruction[listing.is_removed], sizes[listing.is_removed] = False, 0
     if setting.has_lanes and not has_branches(listing):
         fuse_relus(listing, list(products.values()))
     for group in products.values():
@@ -228,7 +229,8 @@ def _vectors(listing: Listing, row: int, products: Mapping[int, DotGroup]) -> li
     """The runs of rows that a product, a pack or a choice reads or writes as a whole."""
     if row in products:
         return [list(products[row].vector), list(products[row].rectified or products[row].dots)]
-    return [listing.operands(row)[listing.op(row) is nodes.CHOOSE :]]
+    operands = listing.operands(row)
+    return [operands[1:] if listing.op(row) is nodes.CHOOSE else operands]
 
 
 def _in_order(sizes: Ints, is_early: Mask, vectors: list[list[int]], is_movable: Mask) -> Ints:

@@ -89,3 +89,10 @@ def test_a_product_stays_one_whatever_biases_are_added(dot, order):
     fast, point = native(ag.grad(f, (0, 2))), (W.tolist(), X.tolist(), W[:, 0].tolist())
     assert_same(fast(*point), ag.grad(f, (0, 2))(*point))
     assert "product[8×6" in str(fast.compiled.tape)
+
+
+def test_a_function_may_hold_sum_and_also_call_it_by_name():
+    def f(xs, reduce=sum):
+        return reduce(xs) * sum(x * x for x in xs)
+
+    assert native(f)([1.0, 2.0]) == 15

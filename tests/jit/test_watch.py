@@ -397,6 +397,11 @@ STATE = cases("""
     def f(): random.seed(0); return random.random()
     f()
     change: random.random()
+
+    # NumPy's generator, seeded inside
+    def f(): np.random.seed(0); return np.random.rand()
+    f()
+    change: np.random.rand()
 """)
 
 
@@ -524,6 +529,9 @@ def test_the_global_generators_are_left_alone_by_what_cannot_draw():
     ("setup", "expression", "cause"),
     [
         ("rng = np.random.default_rng(0)", "rng.spawn(1)[0].normal()", "spawn"),
+        ("bits = np.random.PCG64(0)", "np.random.set_bit_generator(bits)", "not known to be pure"),
+        ("reduce = sum", "reduce is sum", "could compare"),
+        ("logs = [print]", "print in logs", "could compare"),
         ("", "time.time()", "not known to be pure"),
         ("from time import perf_counter as tick", "tick()", "not known to be pure"),
         ("", "datetime.datetime.now()", "not known to be pure"),

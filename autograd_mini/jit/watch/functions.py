@@ -45,6 +45,9 @@ def function(walk: Walk, f: FunctionType, label: Label) -> None:
                 x = builtins.get(term.root, ABSENT)
                 if type(x) not in (type, BuiltinFunctionType):  # Someone has put it there.
                     walk.probe(probes.ENTRY, builtins, term.root, "global", label)
+                elif term.root in libraries.REPLACED:
+                    walk.replaced += [] if term.is_called else [(x, label)]
+                    continue
             if x is globals:
                 walk.reach(f.__globals__, label)
             named.append((_term(walk, x, term, label), term))
@@ -112,7 +115,9 @@ def stream(walk: Walk) -> None:
 def library_function(walk: Walk, f: object, label: Label) -> None:
     name = getattr(f, "__name__", "")
     walk.refuse(purity.complaint(f), label)
-    walk.note_library(getattr(f, "__module__", None))
+    walk.note_library(module := getattr(f, "__module__", None))
+    if name in libraries.SEEDING and str(module).startswith("numpy.random"):
+        walk.generator(libraries.global_generators()["numpy.random"], label, walk.probes)
     walk.mention(libraries.FUNCTION_USES.get(name, ()), label.place)
     walk.reach_all(libraries.hidden_state(f), label)
 

@@ -68,13 +68,17 @@ CARRIERS: tuple[type, ...] = (
 )  # fmt: skip
 CACHE = type(functools.cache(len))
 
+REPLACED = ("print", "sum")
+"""The builtins whose names stand for other functions during a trial."""
+
 GENERATORS = (
     random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator,
     np.random.SeedSequence,
 )  # fmt: skip
-SEEDING = frozenset(
-    {"seed", "getstate", "setstate", "get_state", "set_state", "bit_generator", "__copy__"}
-)
+SEEDING = frozenset({
+    "seed", "getstate", "setstate", "get_state", "set_state", "bit_generator", "get_bit_generator",
+    "__copy__",
+})  # fmt: skip
 """With these a function depends on a generator's state, yet may leave it as it was."""
 
 

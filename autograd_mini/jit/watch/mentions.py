@@ -25,6 +25,8 @@ class Term:
     attributes: list[str] = field(default_factory=list)
     arguments: "list[Term] | None" = None
     """What it is called with, if it is called at once and each argument is a term."""
+    is_called: bool = False
+    """Whether it is a global that is loaded for a call."""
     is_only_tested: bool = False
     """Whether it is the class in a call of `isinstance`."""
 
@@ -73,7 +75,8 @@ def _terms(code: CodeType) -> list[Term]:
         if name in _LOADS_ATTRIBUTE and terms[-1].scope.islower():
             terms[-1].attributes.append(value)
         elif name.endswith(("_GLOBAL", "_GLOBALS")) or name == "LOAD_NAME":
-            terms.append(Term("global", value, line))
+            is_called = name == "LOAD_GLOBAL" and bool((instruction.arg or 0) & 1)
+            terms.append(Term("global", value, line, is_called=is_called))
         elif name.endswith("DEREF"):
             terms.append(Term("cell" if value in code.co_freevars else "local", value, line))
         elif name.startswith("LOAD_FAST"):  # From Python 3.13, one instruction may load two.

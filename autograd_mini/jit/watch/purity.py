@@ -69,6 +69,7 @@ _NAMES = {
 _EXCEPTIONS = """
     SystemRandom now today utcnow datetime64 dump load tofile save savetxt savez savez_compressed
     load_npz save_npz rand random random_array qmc_quad clarkson_woodruff_transform spawn
+    set_bit_generator
 """
 _PURE_MODULES, _NOT_PURE = frozenset(_MODULES.split()), frozenset(_EXCEPTIONS.split())
 _PURE_NAMES = {(module, name) for module, names in _NAMES.items() for name in names.split()}
@@ -79,7 +80,8 @@ def is_pure(x: object) -> bool:
     """Of a function or a class that belongs to a library."""
     module, name = _home_of(x)
     owner, *_, last = name.split(".") * 2  # A method or an inner function counts as its owner.
-    if not is_pure_method(last) and not module.startswith("numpy.random"):  # Those are watched.
+    is_watched = module.startswith("numpy.random") and last != "set_bit_generator"
+    if not (is_pure_method(last) or is_watched):
         return False
     if isinstance(x, type):
         is_interpreters = module == "builtins" and name not in vars(builtins)  # Such as `function`.

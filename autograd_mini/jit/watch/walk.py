@@ -51,14 +51,17 @@ class Walk:
         self.classes: set[type] = set()
         self._probed: set[tuple[Reading, int, int | str]] = set()
         self.seeds: list[tuple[str, Label]] = []
+        self.replaced: list[tuple[object, Label]] = []
+        """Where code names one of `libraries.REPLACED`, other than to call it."""
         self._spent: dict[str, int] = defaultdict(int)
         self._watches_draws = False
 
     def watch_draws(self) -> None:
         """Only if f may draw, since a failed trial rewinds other threads' draws too."""
-        for name, generator in () if self._watches_draws else libraries.global_generators().items():
-            self.generator(generator, Label(name), self.traces_of_use)
-        self._watches_draws = True
+        if not self._watches_draws:
+            self._watches_draws = True
+            for name, generator in libraries.global_generators().items():
+                self.generator(generator, Label(name), self.traces_of_use)
 
     def note_library(self, module: str | None) -> None:
         if libraries.may_draw(module):
@@ -164,6 +167,9 @@ class Walk:
         for value in self.scalars() if "label" in self._names else ():
             if isinstance(value, Value):
                 self.field(value, Value, "label", "attribute", Label("label", self._names["label"]))
+        for builtin, label in self.replaced:
+            if id(builtin) in self.reached:
+                self.refuse("a builtin that it also holds, and so could compare,", label)
         for name, label in self.seeds:
             seeds = [
                 probe.seen for probe in self.probes if probe.label.name.rpartition(".")[2] == name

@@ -425,10 +425,18 @@ def ends_in_an_array_with_no_axes(count):
     return ag.scan(step, [np.zeros(2), 0.0], np.arange(count))[0]
 
 
+def has_such_an_array_on_one_path(count):
+    def step(s, t):
+        return (np.where(s > 10, 0.0, s + t) if t > 0.5 else s + t), None
+
+    return type(ag.scan(step, 0.0, np.linspace(0, 1, count))[0])
+
+
 @pytest.mark.parametrize("count", [300, 6000])
 @pytest.mark.parametrize(
     "f",
     [
+        has_such_an_array_on_one_path,
         adds_to_an_array_with_no_axes,
         ends_in_an_array_with_no_axes,
         draws_from_its_state,

@@ -168,43 +168,36 @@ class Boxes:
     """
 
     def __init__(self, state: object) -> None:
-        self._ever = self._always = _boxed_in(state)
+        self._places = {k for k, x in _starts(state) if _is_box(x)}
 
-    @property
-    def are_steady(self) -> bool:
-        return self._ever == self._always
+    def check(self, state: object) -> None:
+        """One that a step has returned. Native code could not say which kind the last one is."""
+        for k, x in _starts(state) if tracing.current.get() is None else ():
+            if _is_box(x) != (k in self._places) and not isinstance(x, Value):
+                abandon(Reason.ODD_STATE)
 
-    def note(self, state: object) -> None:
-        """One that a step has returned."""
-        if tracing.current.get() is None:
-            found = _boxed_in(state)
-            self._ever, self._always = self._ever | found, self._always & found
-
-    def before(self, numbers: Iterable[object]) -> Iterator[object]:
-        return _boxed(numbers, self._ever)
-
-    def last(self, numbers: Iterable[object]) -> Iterator[object]:
-        return _boxed(numbers, self._always)
+    def around(self, numbers: Iterable[object]) -> Iterator[object]:
+        for k, x in enumerate(numbers):
+            is_plain = issubclass(type(x), np.generic | float | int)
+            yield np.array(x) if k in self._places and is_plain else x
 
 
-def _boxed_in(state: object) -> set[int]:
-    """Places among all of its numbers."""
-    places, start = set(), 0
+def _is_box(x: object) -> bool:
+    return type(x) is np.ndarray and not x.ndim
+
+
+def _starts(state: object) -> Iterator[tuple[int, object]]:
+    """Its numbers and arrays, each with its place among all of its numbers."""
+    start = 0
     for x in _leaves(state):
-        if type(x) is np.ndarray and not x.ndim:
-            places.add(start)
-        start += structure.split(x, [], whole=True).size
-    return places
+        if size := structure.split(x, [], whole=True).size:
+            yield start, x
+        start += size
 
 
 def _leaves(x: object) -> list[object]:
     found = structure.opened(x)
     return [leaf for item in found[1] for leaf in _leaves(item)] if found else [x]
-
-
-def _boxed(numbers: Iterable[object], places: set[int]) -> Iterator[object]:
-    for k, x in enumerate(numbers):
-        yield np.array(x) if k in places and issubclass(type(x), np.generic | float | int) else x
 
 
 def _refill(part: Any, keys: tuple[Any, ...] | None, items: Any) -> None:

@@ -280,14 +280,14 @@ class _Unit:
 
     def _step(self, held: list[object]) -> list[object]:
         """A step, from and to flat lists of numbers."""
-        request, run, items = self.request, self.run, self.boxes.before(held)
+        request, run, items = self.request, self.run, self.boxes.around(held)
         before, row = run.layout.fill(items), self.row_layout.fill(items)
         with self.in_place.noting(before, row) as returned:
             state, y = loops.state_and_y(request.step(before, row))
             goes_on = True if request.condition is None else _truth(request.condition(state))
             returned(state)
         results = [goes_on, *_flat(loops.checked_state(request.name, run.layout, state))]
-        self.boxes.note(state)
+        self.boxes.check(state)
         if not same(split(y, results, (list,)), run.ys.layout or Layout()):
             abandon(Reason.UNLIKE_ROWS)
         return results
@@ -366,7 +366,7 @@ class _Unit:
             return
         is_widest = list(map(sort_of, _flat(run.state))) == paths.sorts[: paths.states]
         is_unshared = paths.share_no_values() and self.in_place.keeps_its_objects()
-        if not (is_widest and paths.keeps_sorts and is_unshared and self.boxes.are_steady):
+        if not (is_widest and paths.keeps_sorts and is_unshared):
             return
         run.journal.has_loops, self.trace.is_on = True, False
         if self.request.count:  # Now, since a later step may change what they read.
@@ -388,7 +388,7 @@ class _Unit:
                 return graph.mark(item, varies=False, is_numpy=True)
             return self.trace.held_as(sort, item)
 
-        return self.run.layout.fill(self.boxes.last(starmap(last, enumerate(state))))
+        return self.run.layout.fill(self.boxes.around(starmap(last, enumerate(state))))
 
     def _stacked(self, node: Value) -> object:
         op, sorts, start = cast(NativeLoop, graph.operation(node)), self.paths.y_sorts, 0

@@ -224,8 +224,8 @@ class Loop:
         for output, state in zip(self.outputs[2:], states, strict=False):
             readers[output].append(state)
         reached = [x for x in (*self.bound, *self.free) if graph.varies(x) and x not in steady]
-        for x in reached:
-            steady.pop(x, None)
+        while reached:
+            steady.pop(x := reached.pop(), None)
             reached += readers.pop(x, ())
         return set(steady.values())
 

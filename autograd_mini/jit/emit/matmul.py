@@ -110,7 +110,7 @@ def multiply(
 
 
 def room_for(panels: int, rows: int, slots: int) -> int:
-    """What `add_outer_products` needs, for a body of so many slots."""
+    """What `add_outer_products` needs, for a body of so many slots. No matrix has more lines."""
     return max(panels * rows * rows, _ROWS_IN_A_MASK * _WIDEST_BAND + slots)
 
 
@@ -149,7 +149,10 @@ def _turn(source: Panels, first: Reg, width: int, lanes: int, room: Reg) -> None
 def _through_open_gates(
     matrix: Matrix, left: Panels, right: Panels, lanes: int, room: Reg, gates: Panels
 ) -> None:
-    """A relu is off for about half of the rows, and this visits only the others."""
+    """A relu is off for about half of the rows, and this visits only the others.
+
+    `room` holds a turned band of `right`, and after it a mask of the open rows for each line.
+    """
     function, rows = room.function, left.rows
     masks, most = room.at(_ROWS_IN_A_MASK * _WIDEST_BAND), _ROWS_IN_A_MASK // rows
 

@@ -48,7 +48,7 @@ class NativeLoop(nodes.LoopOp):
         super().pass_back(node, adjoint)
 
     def pull(self, at: Visit, flow: Flow) -> list[Flow | None]:
-        if not at.batch and shape_of(flow.amount) == (self.columns,):
+        if not at.batch and shape_of(flow.amount) == (self.columns,):  # As `pass_back` cut it.
             at.shape = (self.columns,)
         with self._shelf.in_use() if self._shelf else nullcontext(), under(None, None):
             return nodes.each_row(at, flow, partial(_pulled, at.node))

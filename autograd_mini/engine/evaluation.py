@@ -2,13 +2,12 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from autograd_mini.engine import backward, border, calls, cones, graph, structure, table, tracing
 from autograd_mini.engine.backward import topological_order
@@ -19,6 +18,7 @@ from autograd_mini.engine.structure import RECORDED, Layout, Shape, split
 from autograd_mini.engine.sweeps import Row, derivatives
 from autograd_mini.engine.value import Value, lift
 
+Result = TypeVar("Result")
 _SEQUENCES = (list, tuple)
 _FEW_INPUTS = 32
 _inside: ContextVar[bool] = ContextVar("inside a transformation", default=False)
@@ -30,17 +30,26 @@ def is_nested() -> bool:
     return _inside.get() or tracing.current.get() is not None
 
 
-@contextmanager
-def keeping_graph(is_kept: bool = True) -> Iterator[None]:
+class keeping_graph:  # noqa: N801 (as a generator, it could be closed long after a Ctrl-C)
     """What runs in here will be differentiated, so no call may turn a Value into a float.
 
     With False, it will not be, so compiled functions run natively even inside a transformation.
     """
-    token = _inside.set(is_kept)
-    try:
-        yield
-    finally:
-        _inside.reset(token)
+
+    def __init__(self, is_kept: bool = True) -> None:
+        self._is_kept = is_kept
+
+    def __enter__(self) -> None:
+        self._token = _inside.set(self._is_kept)
+
+    def __exit__(self, *_: object) -> None:
+        _inside.reset(self._token)
+
+
+def shielded(f: Callable[..., Result], *arguments: object) -> Result:
+    """Call f with context variables of its own. Ctrl-C can cut a `with` block off from its exit,
+    and would then leave one of them set for good."""
+    return copy_context().run(f, *arguments)
 
 
 class Part(NamedTuple):
@@ -69,8 +78,9 @@ def evaluate(
         arguments[position] = layout.holding(fresh)
         inputs += map(_part, fresh)
     nodes, started = _nodes(inputs), next_serial()
-    token = _inside.set(True)
+    was_inside = _inside.get()
     try:
+        _inside.set(True)  # In here, since Python hears Ctrl-C just after a call.
         with calls.Call(nodes) as call:
             result = f(*arguments, **kwargs)
     except Exception as error:
@@ -78,7 +88,7 @@ def evaluate(
             border.arrays().advise(error, call)
         raise
     finally:
-        _inside.reset(token)
+        _inside.set(was_inside)
     if has_aux and (not isinstance(result, _SEQUENCES) or len(result) != 2):
         raise TypeError("with has_aux=True, the function must return (number, anything)")
     if call.doubt or call.has_bare_arrays:

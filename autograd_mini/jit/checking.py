@@ -31,11 +31,12 @@ def in_python(
     journal: CallJournal,
 ) -> object:
     """The real call. A function that has called backward() returns plain numbers."""
-    outer, token = tracing.journal.get(), tracing.journal.set(journal)
+    outer = tracing.journal.get()
     try:
+        tracing.journal.set(journal)
         result = f(*args, **kwargs)
     finally:
-        tracing.journal.reset(token)
+        tracing.journal.set(outer)
         if outer is not None:
             outer.sweeps += journal.sweeps
     return spent(result) if journal.sweeps else result

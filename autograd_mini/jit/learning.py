@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from autograd_mini.engine.evaluation import shielded
 from autograd_mini.engine.tracing import TraceError
 from autograd_mini.engine.transforms import Derivative
 from autograd_mini.jit import pace
@@ -86,7 +87,7 @@ class Learner:
             raise
         seconds = max(time.perf_counter() - before, 1e-7)
         try:
-            attempt = self._keep(checked.record(), occasion)
+            attempt = shielded(self._keep, shielded(checked.record), occasion)
         except Abandoned as error:
             attempt = _Attempt(error.reason, pace.DROPPED)
         except TraceError as error:

@@ -173,11 +173,12 @@ def _entry(call: Callable[..., Any]) -> Any:
         if names := self.input_names:
             args = *[_in_order(row, names) for row in args[:1]], *args[1:]
             kwargs = kwargs if args else {key: _in_order(x, names) for key, x in kwargs.items()}
-        token = innermost.set(Group(type(self).__name__, innermost.get(), self))
+        outer = innermost.get()
         try:
+            innermost.set(Group(type(self).__name__, outer, self))
             return call(self, *args, **kwargs)
         finally:
-            innermost.reset(token)
+            innermost.set(outer)
 
     return enter
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from autograd_mini.engine import Value, graph
 from autograd_mini.engine.diagnosis import why_nan
+from autograd_mini.engine.evaluation import shielded
 from autograd_mini.engine.state import assign
 from autograd_mini.nn import Adam, DivergenceError, Module, modes
 from autograd_mini.nn.arguments import non_negative, whole
@@ -73,7 +74,7 @@ def fit(
             `history` holds the epochs that finished.
     """
     epochs = whole("epochs", epochs, minimum=0)
-    objective, data = objective_for(model, xs, ys, loss)
+    objective, data = shielded(objective_for, model, xs, ys, loss)
     optimizer, trained = _checked_optimizer(optimizer, lr, objective)
     callbacks = _checked_callbacks(callback)
     job = Job(
@@ -97,17 +98,17 @@ def fit(
     sample = trained[:: 1 + len(trained) // 100]
     before = [p.data for p in sample]
     with modes.training(objective.sensitive), progress_bar(epochs, progress) as show:
-        runner = runner_for(job, epochs, compile)
+        runner = shielded(runner_for, job, epochs, compile)
         history = History(compiled=type(runner) is not EagerRunner)
         history.loss_name = loss if isinstance(loss, str) else None
         try:
             while history.stopped is None and history.epochs < epochs:
                 most = 1 if callbacks or held_out or not history.loss else epochs - history.epochs
-                if losses := runner.advance(history.epochs, most):
+                if losses := shielded(runner.advance, history.epochs, most):
                     history.loss += losses
                     if held_out:
                         with modes.evaluating(objective.sensitive):
-                            history.validation_loss.append(runner.evaluate(held_out))
+                            history.validation_loss.append(shielded(runner.evaluate, held_out))
                         best.observe(history, runner)
                     if callbacks:
                         _call_back(callbacks, history, runner, job)

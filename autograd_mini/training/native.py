@@ -78,7 +78,7 @@ class NativeRunner(EagerRunner):
             self._compile(change() or self._batches.function)
         except TraceError as error:
             self.failure = str(error)
-            warn_of(error, depth=5)
+            warn_of(error, depth=6)
 
     def advance(self, done: int, most: int) -> list[float]:
         job, batches = self.job, self._batches
@@ -120,7 +120,7 @@ class NativeRunner(EagerRunner):
                 return self._held_out() / objective.divisor(len(data))
             except TraceError as error:
                 self.failure = str(error)
-                warn_of(error, depth=4)
+                warn_of(error, depth=5)
         self.publish()
         return super().evaluate(data)
 

@@ -20,7 +20,7 @@ def runner_for(job: Job, epochs: int, compile: bool | None) -> EagerRunner:
     try:
         return NativeRunner(job)
     except TraceError as error:
-        warn_of(error, depth=4)
+        warn_of(error, depth=5)
     return EagerRunner(job)
 
 

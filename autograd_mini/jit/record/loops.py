@@ -20,6 +20,7 @@ import numpy as np
 
 from autograd_mini.arrays.value_array import ValueArray
 from autograd_mini.engine import Value, graph, loops, structure, table, tracing
+from autograd_mini.engine.evaluation import shielded
 from autograd_mini.engine.fields import next_serial
 from autograd_mini.engine.structure import Container, Layout, Shape, split
 from autograd_mini.engine.tracing import TraceError
@@ -219,7 +220,7 @@ class _Stepper:
         unit = _Unit(self, watch, taken[0], may_start)
         try:
             with collector_paused():
-                return unit.result(taken, may_step_through=bool(recording) and is_short)
+                return shielded(unit.result, taken, bool(recording) and is_short)
         except _UnsuitableError:
             guards.update(own)
             if recording:

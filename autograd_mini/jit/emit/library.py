@@ -111,7 +111,7 @@ def _compiled(orders: list[Order], target: machine.Target, are_handlers: bool) -
     module, written = Module(), []
     for order in orders:
         function = context.handler(module) if are_handlers else Function(module, "main", [POINTER])
-        function.result = function.constant(context.DONE)
+        function.result, function.aligns_stack = function.constant(context.DONE), not are_handlers
         order.write(site := Site(function, target, order.lanes, order.is_reverse, whole_table, []))
         written.append(site)
         lines = sum(len(each.lines) for each in module.functions.values())

@@ -191,6 +191,8 @@ class Function:
         self.is_pure = False
         self.keeps_stores = False
         """Whether LLVM is to leave them as written. Sorting hundreds takes half of its time."""
+        self.aligns_stack = False
+        """If not, the speed of a tight loop depends on where the caller's stack happens to be."""
         self._labels = 0
         self._known: dict[str, Reg] = {}
         module.functions[name] = self
@@ -338,7 +340,8 @@ class Function:
         result = self.result
         returns = type_of(result.kind, result.lanes) if result else "void"
         arguments = ", ".join(map(str, self.arguments))
-        head = f"define {returns} @{self.name}({arguments}) #{int(self.is_pure)} {{"
+        stack = "alignstack(64) " * self.aligns_stack
+        head = f"define {returns} @{self.name}({arguments}) {stack}#{int(self.is_pure)} {{"
         return "\n".join([head, *self.allocations, *self.lines, f"ret {result or 'void'}", "}"])
 
 

@@ -28,7 +28,7 @@ from autograd_mini.jit.tape.instructions import (
     Tape,
     Transfer,
 )
-from autograd_mini.jit.tape.listing import Ints, Mask
+from autograd_mini.jit.tape.listing import Ints, Mask, runs_of
 from autograd_mini.jit.tape.nests import Tiled
 
 
@@ -237,10 +237,8 @@ def _with_transfers(tape: Tape, reads: Copies, writes: Copies) -> tuple[Tape, in
 def _runs(copies: Copies) -> Ints:
     """The words of a `Transfer` for each run of consecutive numbers."""
     slots, addresses = copies
-    is_first = np.ones(len(slots), bool)
-    is_first[1:] = (np.diff(slots) != 1) | (np.diff(addresses) != 8)
-    firsts = np.flatnonzero(is_first)
-    words = Transfer.Words(slots[firsts], addresses[firsts], np.diff(firsts, append=len(slots)))
+    firsts, lengths = runs_of(slots, addresses // 8)
+    words = Transfer.Words(slots[firsts], addresses[firsts], lengths)
     return np.stack(words, axis=1)
 
 

@@ -15,7 +15,7 @@ from autograd_mini.jit.nodes import Floats
 from autograd_mini.jit.tape import instructions as kinds
 from autograd_mini.jit.tape.bodies import body_from
 from autograd_mini.jit.tape.instructions import Apply, Body, Instruction, Kind, Repeat, Tape
-from autograd_mini.jit.tape.listing import NONE, Ints, Listing, digest_of, listing_of
+from autograd_mini.jit.tape.listing import NONE, Ints, Listing, digest_of, listing_of, runs_of
 from autograd_mini.jit.tape.matrices import DotGroup, has_branches
 from autograd_mini.jit.tape.passes import PASSES
 from autograd_mini.jit.tape.slots import (
@@ -110,11 +110,10 @@ class _Writer:
         """Copies of constant rows, by their slots. They are made once, and not at each call."""
         self._size_before: dict[int, int] = {}
         self._has_branches = has_branches(listing)
-        rows = np.array(listing.computed(nodes.ADJOINT), int)
-        self._targets = listing.second[rows]
-        self._sweeps = np.array([listing.many[row][2] for row in rows.tolist()], int)
-        """Of each row that reads an adjoint: whose it is, and from which sweep."""
-        self._run_lengths, self.joined = _adjoint_runs(listing, placement.slots, rows)
+        self._wanted_from: dict[int, list[int]] = {}
+        for _, target, sweep in map(listing.operands, listing.computed(nodes.ADJOINT)):
+            self._wanted_from.setdefault(sweep, []).append(target)
+        self._run_lengths, self.joined = _adjoint_runs(listing, placement.slots)
 
     def add_special(self, row: int) -> None:
         self._size_before[row] = self.size
@@ -272,13 +271,13 @@ class _Writer:
         first = listing.row_after(op.after)
         is_inside = listing.is_computed[first:row] & (placement.sizes[first:row] > 0)
         is_early = placement.is_early[first:row]
-        inputs = first + np.flatnonzero(is_inside & is_early), self._targets[self._sweeps == row]
+        inputs = [*(first + np.flatnonzero(is_inside & is_early)), *self._wanted_from.get(row, [])]
         added = next(size for at, size in self._size_before.items() if at >= first)
         words = kinds.Sweep.Words(
             first,
             root,
             *self._span(first + np.flatnonzero(is_inside & ~is_early)),
-            *self._span(np.concatenate(inputs)),
+            *self._span(np.array(inputs, np.int64)),
             added,
             self.size,
         )
@@ -372,18 +371,14 @@ class _Writer:
         )
 
 
-def _adjoint_runs(listing: Listing, slots: Ints, rows: Ints) -> tuple[dict[int, int], set[int]]:
+def _adjoint_runs(listing: Listing, slots: Ints) -> tuple[dict[int, int], set[int]]:
     """Adjoints that lie side by side, as a model's do, are read by one instruction. This gives the
     length of each run by its first row, and all the other rows."""
-    rows = rows[~np.isin(rows, list(listing.sizes))]
-    places = np.stack(
-        [rows, *[slots[x] for x in (rows, listing.first[rows], listing.second[rows])]]
-    )
-    is_first = np.ones(len(rows), bool)
-    is_first[1:] = (np.diff(places) != 1).any(axis=0)
-    lengths = np.diff(np.flatnonzero(is_first), append=len(rows))
-    firsts, others = rows[is_first].tolist(), rows[~is_first].tolist()
-    return dict(zip(firsts, lengths.tolist(), strict=True)), set(others)
+    rows = np.array([x for x in listing.computed(nodes.ADJOINT) if x not in listing.sizes], int)
+    places = [slots[x] for x in (rows, listing.first[rows], listing.second[rows])]
+    firsts, lengths = runs_of(rows, *places)
+    heads = dict(zip(rows[firsts].tolist(), lengths.tolist(), strict=True))
+    return heads, set(rows.tolist()).difference(heads)
 
 
 def _joined(array: Ints, more: list[int]) -> Ints:

@@ -121,14 +121,14 @@ class Listing:
 
     # For passes
 
-    def rewrite(self, row: int, op: Op, operands: Sequence[int] | Ints) -> None:
+    def rewrite(self, row: int, op: Op, operands: Sequence[int]) -> None:
         """The row is now this op of the table, applied to these earlier rows."""
         if op not in self._ops:
             self._ops.append(op)
         self.codes[row] = self._ops.index(op)
         self._set(row, operands)
 
-    def remove(self, rows: Sequence[int] | Ints) -> None:
+    def remove(self, rows: Sequence[int]) -> None:
         """Nothing reads these rows any more."""
         self.is_removed[np.asarray(rows, int)] = True
 
@@ -151,7 +151,7 @@ class Listing:
         self.many = {row: flat[start:stop] for row, start, stop in spans}
         return first, second
 
-    def _set(self, row: int, operands: Sequence[int] | Ints) -> None:
+    def _set(self, row: int, operands: Sequence[int]) -> None:
         count = len(operands)
         self.first[row], self.second[row] = operands[0], operands[1] if count > 1 else NONE
         if count > 2:
@@ -258,6 +258,14 @@ def identity_of(node: Value) -> object:
     if isinstance(op, nodes.INSIDE):
         return op.offset, nodes.is_block(node) and nodes.size(node)
     return op.name, is_users(op)
+
+
+def runs_of(*columns: Ints) -> tuple[Ints, Ints]:
+    """The start and the length of each stretch in which every column counts up by one."""
+    is_first = np.ones(len(columns[0]), bool)
+    is_first[1:] = (np.diff(columns) != 1).any(axis=0)
+    firsts = np.flatnonzero(is_first)
+    return firsts, np.diff(firsts, append=len(is_first))
 
 
 def _ints(items: list[int]) -> Ints:

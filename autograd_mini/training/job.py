@@ -1,13 +1,11 @@
 """What a run of `fit` is to do."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
 from autograd_mini.engine import Value, graph, table
-from autograd_mini.engine.tracing import NotCompiledWarning, TraceError
 from autograd_mini.training.data import Dataset
 from autograd_mini.training.objective import Objective
 
@@ -56,8 +54,3 @@ def is_penalised(parameter: Value) -> bool:
 
 def penalty(l2: Any, weights: list[Value]) -> Any:
     return l2 * table.dot(*weights, *weights)
-
-
-def warn_of(error: TraceError, depth: int) -> None:
-    message = f"fit runs in Python: {error}. To say that this is meant, pass compile=False"
-    warnings.warn(message, NotCompiledWarning, depth)

@@ -17,14 +17,19 @@ from autograd_mini.jit.batches import (
     RowFunction,
     Totals,
 )
+from autograd_mini.jit.reasons import warn
 from autograd_mini.nn.optimizers import Optimizer
 from autograd_mini.training.data import Dataset, Table
 from autograd_mini.training.eager import EagerRunner
-from autograd_mini.training.job import Job, is_penalised, warn_of
+from autograd_mini.training.job import Job, is_penalised
 from autograd_mini.training.objective import row_loss, tables_of
 from autograd_mini.training.rules import rule_of
 
 _SHUFFLED_ROWS_AT_ONCE = 65_536
+
+
+def warn_of(error: TraceError) -> None:
+    warn(f"fit runs in Python: {error}. To say that this is meant, pass compile=False")
 
 
 class NativeRunner(EagerRunner):
@@ -78,7 +83,7 @@ class NativeRunner(EagerRunner):
             self._compile(change() or self._batches.function)
         except TraceError as error:
             self.failure = str(error)
-            warn_of(error, depth=6)
+            warn_of(error)
 
     def advance(self, done: int, most: int) -> list[float]:
         job, batches = self.job, self._batches
@@ -120,7 +125,7 @@ class NativeRunner(EagerRunner):
                 return self._held_out() / objective.divisor(len(data))
             except TraceError as error:
                 self.failure = str(error)
-                warn_of(error, depth=5)
+                warn_of(error)
         self.publish()
         return super().evaluate(data)
 

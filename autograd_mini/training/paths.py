@@ -2,7 +2,7 @@
 
 from autograd_mini.engine.tracing import TraceError
 from autograd_mini.training.eager import EagerRunner
-from autograd_mini.training.job import Job, warn_of
+from autograd_mini.training.job import Job
 
 # Compiling takes about as long as this many multiply-adds of the eager engine.
 _WORTH_COMPILING = 200_000
@@ -11,7 +11,7 @@ _WORTH_COMPILING = 200_000
 def runner_for(job: Job, epochs: int, compile: bool | None) -> EagerRunner:
     if not wanted(compile, job.objective.work, epochs * len(job.data)):
         return EagerRunner(job)
-    from autograd_mini.training.native import NativeRunner
+    from autograd_mini.training.native import NativeRunner, warn_of
     from autograd_mini.training.rules import has_a_rule
     from autograd_mini.training.stepping import SteppingRunner
 
@@ -20,7 +20,7 @@ def runner_for(job: Job, epochs: int, compile: bool | None) -> EagerRunner:
     try:
         return NativeRunner(job)
     except TraceError as error:
-        warn_of(error, depth=5)
+        warn_of(error)
     return EagerRunner(job)
 
 
